@@ -1,0 +1,188 @@
+"""The Problem record: a spec after parsing and lowering.
+
+Vectors, complex fields, `lap`, `u_n`, `let`, `exact(...)` and `manufacture` are gone by this point. What is left
+is real scalar equations, each with one place. Positions take no part in equality.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import sympy as sp
+
+from pdesym.errors import Diagnostic, Position
+from pdesym.problem.shapes import Array, Shape
+
+Value = bool | int | float | str | tuple["Value", ...]
+"""What an `option` or a stage's argument can be. A bare word is a string."""
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """An input of the solution. On a shape, `low` and `high` are those of its bounding box."""
+
+    symbol: sp.Symbol
+    role: Literal["space", "time", "param"]
+    low: sp.Expr
+    high: sp.Expr
+    position: Position = field(default=Position(), compare=False)
+
+    @property
+    def name(self) -> str:
+        return str(self.symbol.name)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A real unknown function. A complex field `psi` is the two fields `psi_re` and `psi_im`, with `part_of` set."""
+
+    name: str
+    arguments: tuple[sp.Symbol, ...]
+    region: Shape | None = None
+    periodic: tuple[sp.Symbol, ...] = ()
+    part_of: str | None = None
+    position: Position = field(default=Position(), compare=False)
+
+    @property
+    def function(self) -> sp.Expr:
+        """The field as it stands in expressions: always applied to its own arguments."""
+        return sp.Function(self.name, real=True)(*self.arguments)
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A constant to infer, or an eigenvalue (whose guess is 0)."""
+
+    symbol: sp.Symbol
+    guess: sp.Expr
+    eigenvalue: bool = False
+    position: Position = field(default=Position(), compare=False)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A set of points of the closed domain: those that meet every restriction. `Place()` is the whole domain.
+
+    A face of a box domain is a pin. On a shape, a piece of boundary is a `surface`, narrowed by `on` and `guard`.
+    """
+
+    pins: tuple[tuple[sp.Symbol, sp.Expr], ...] = ()
+    """Coordinates held at a constant, in the order of the problem's coordinates."""
+    inside: Shape | None = None
+    surface: Shape | None = None
+    """The points lie on this shape's boundary, and the symbols `nodes.normal(x)` point out of it."""
+    on: tuple[Shape, ...] = ()
+    """They also lie on the boundary of each of these."""
+    guard: sp.Basic = sp.true
+    """A condition on the coordinates. It holds an equality only together with `surface`."""
+    without: tuple["Place", ...] = ()
+
+    @property
+    def is_interior(self) -> bool:
+        return not self.pins and self.surface is None
+
+
+@dataclass(frozen=True)
+class Equation:
+    """`lhs = rhs` at every point of `place`. One line of a spec may give several.
+
+    Fields and coordinates stay symbolic: `u_x(1, t) = x` is `Derivative(u(x, t), x) = x` with x pinned at 1.
+    A value taken elsewhere is a `nodes.At`. The derivative of an expression that holds a field stays unevaluated,
+    so that `(k*u_x)_x` keeps its flux; `nodes.expand_derivatives` carries it out.
+    """
+
+    lhs: sp.Expr
+    rhs: sp.Expr
+    place: Place = Place()
+    position: Position = field(default=Position(), compare=False)
+
+    @property
+    def residual(self) -> sp.Expr:
+        return self.lhs - self.rhs
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A named expression: a field's exact solution, a manufactured source, or an output."""
+
+    name: str
+    expression: sp.Expr
+    position: Position = field(default=Position(), compare=False)
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The rows of a `data` file. Columns are named after coordinates and fields; NaN marks a missing reading."""
+
+    path: str
+    columns: Mapping[str, Array] = field(compare=False)
+    position: Position = field(default=Position(), compare=False)
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    value: Value
+    position: Position = field(default=Position(), compare=False)
+
+
+@dataclass(frozen=True)
+class StageCall:
+    name: str
+    arguments: tuple[tuple[str, Value], ...] = ()
+    position: Position = field(default=Position(), compare=False)
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that is needed to parse the problem again."""
+
+    text: str = ""
+    name: str = "<spec>"
+    constants: Mapping[str, str] = field(default_factory=dict)
+    """Values that replace those of `let` lines, as text."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """The contents of each file that the spec names, by the path as it is written there."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    coordinates: tuple[Coordinate, ...]
+    """Space, then time, then params. Arrays of points have their columns in this order."""
+    fields: tuple[Field, ...]
+    equations: tuple[Equation, ...]
+    shape: Shape | None = None
+    """The domain of the first `shape.dimension` coordinates; None if the domain is a box."""
+    system: Literal["cartesian", "polar", "cylindrical", "spherical"] = "cartesian"
+    measure: sp.Expr = sp.S.One
+    """The volume element of the coordinate system."""
+    unknowns: tuple[Unknown, ...] = ()
+    data: tuple[Observations, ...] = ()
+    exact: tuple[Definition, ...] = ()
+    sources: tuple[Definition, ...] = ()
+    """What each `manufacture` name came to. The equations already hold these expressions."""
+    outputs: tuple[Definition, ...] = ()
+    options: tuple[Option, ...] = ()
+    stages: tuple[StageCall, ...] = ()
+    notes: tuple[Diagnostic, ...] = field(default=(), compare=False)
+    """Warnings and remarks from parsing: an unused name, a field made periodic."""
+    source: Source = field(default=Source(), compare=False, repr=False)
+
+    @property
+    def symbols(self) -> tuple[sp.Symbol, ...]:
+        return tuple(c.symbol for c in self.coordinates)
+
+    @property
+    def space(self) -> tuple[Coordinate, ...]:
+        return tuple(c for c in self.coordinates if c.role == "space")
+
+    @property
+    def time(self) -> Coordinate | None:
+        return next((c for c in self.coordinates if c.role == "time"), None)
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The bounding box: lower corner in row 0, upper corner in row 1."""
+        return np.array([[float(c.low) for c in self.coordinates], [float(c.high) for c in self.coordinates]])
