@@ -1,0 +1,1 @@
+"""The floating-point geometry behind `shapes` and `places`."""
