@@ -1,0 +1,157 @@
+"""Splits an expression with `if`, `abs`, `min`, `max`, `sign`, `heaviside` or `delta` into smooth branches."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+
+import numpy as np
+import sympy as sp
+from sympy.core.relational import Relational
+
+from pdesym.analysis.charts import Chart, Point, moved
+from pdesym.analysis.intervals import CannotTellError
+from pdesym.analysis.search import sign_at, slope, survivors, zero_near
+from pdesym.problem.nodes import Binder, expand_derivatives
+
+SWITCHES = (sp.Piecewise, sp.Abs, sp.sign, sp.Heaviside, sp.Min, sp.Max, sp.DiracDelta)
+MOST_BRANCHES = 300
+
+Oracle = Callable[[sp.Expr], int]
+"""Gives the sign that a switching function has on the branch in hand."""
+
+
+def chosen(node: sp.Basic, sign: Oracle) -> sp.Expr:
+    """What a switch stands for on a branch. Switches further in are left."""
+
+    def is_positive(function: sp.Expr) -> bool:
+        return sign(on_branch(function, sign)) > 0
+
+    def holds(condition: sp.Basic) -> bool:
+        if isinstance(condition, sp.Eq | sp.Ne):
+            return isinstance(condition, sp.Ne)
+        if isinstance(condition, Relational):
+            return is_positive(condition.gts - condition.lts)
+        if isinstance(condition, sp.And | sp.Or):
+            return (all if isinstance(condition, sp.And) else any)(map(holds, condition.args))
+        return bool(condition.func(*map(holds, condition.args)) if condition.args else condition)
+
+    if isinstance(node, sp.Piecewise):
+        return next((value for value, condition in node.args if holds(condition)), sp.nan)
+    if isinstance(node, sp.Min | sp.Max):
+        return reduce(lambda a, b: a if is_positive(a - b) == isinstance(node, sp.Max) else b, node.args)
+    inner = node.args[0]
+    below, above = {sp.Abs: (-inner, inner), sp.sign: (-1, 1), sp.Heaviside: (0, 1), sp.DiracDelta: (0, 0)}[node.func]
+    return sp.S(above if is_positive(inner) else below)
+
+
+def on_branch(node: sp.Expr, sign: Oracle) -> sp.Expr:
+    """The expression on one branch, with its derivatives carried out."""
+    if isinstance(node, Binder):
+        return expand_derivatives(node)
+    if not node.has(sp.Derivative, *SWITCHES):
+        return node
+    if isinstance(node, SWITCHES):
+        return on_branch(chosen(node, sign), sign)
+    if isinstance(node, sp.Derivative):
+        return differentiate(on_branch(node.expr, sign), tuple(node.variables))
+    rebuilt = node.func(*(on_branch(argument, sign) for argument in node.args))
+    # SymPy may make a new switch, as in sqrt(x^2).
+    return on_branch(rebuilt, sign) if rebuilt.has(sp.Abs) and not rebuilt.has(Binder) else rebuilt
+
+
+@lru_cache(maxsize=4096)
+def differentiate(expression: sp.Expr, variables: tuple[sp.Symbol, ...]) -> sp.Expr:
+    """One order at a time, which skips SymPy's costly tidying and shares the lower orders."""
+    return differentiate(expression, variables[:-1]).diff(variables[-1]) if variables else expression
+
+
+def normalised(function: sp.Expr) -> tuple[sp.Expr, int]:
+    """One form for all constant multiples of a function, and the sign of the factor taken out."""
+    if function.is_polynomial() and function.free_symbols and sp.count_ops(function) < 20:
+        polynomial = sp.Poly(function, *sorted(function.free_symbols, key=str))
+        if polynomial.total_degree() == 1 and polynomial.LC().is_nonzero:
+            return sp.expand(function / polynomial.LC()), 1 if polynomial.LC().is_positive else -1
+    function = function.as_content_primitive()[1]
+    return (-function, -1) if function.could_extract_minus_sign() else (function, 1)
+
+
+@dataclass(frozen=True)
+class Branch:
+    expression: sp.Expr
+    """Smooth, and in the problem's coordinates."""
+    signs: Mapping[sp.Expr, int]
+    """The switching functions that bound the branch, in the chart's variables."""
+    points: tuple[Point, ...]
+    """None are known if the branch is probably empty."""
+
+
+class _Unsettled(Exception):
+    """A switching function whose sign is not chosen yet."""
+
+
+def branches(expression: sp.Expr, chart: Chart, points: tuple[Point, ...]) -> list[Branch]:
+    """Every branch that is not proved empty, with points in it however small it is."""
+    found: list[Branch] = []
+    pending: list[tuple[dict[sp.Expr, int], tuple[Point, ...]]] = [({}, points)]
+    while pending:
+        signs, points = pending.pop()
+        if len(found) + len(pending) > MOST_BRANCHES:
+            raise CannotTellError(f"there are more than {MOST_BRANCHES} branches")
+
+        def sign(function: sp.Expr, signs: Mapping[sp.Expr, int] = signs) -> int:
+            restricted = chart.restrict(function)
+            if not restricted.free_symbols and (constant := sign_at(restricted, chart, chart.origin)):
+                return constant
+            key, factor = normalised(restricted if restricted.free_symbols else function)
+            if key not in signs:
+                raise _Unsettled(key, restricted)
+            return factor * signs[key]
+
+        try:
+            found.append(Branch(on_branch(expression, sign), signs, points))
+        except _Unsettled as unsettled:
+            pending += _split(*unsettled.args, signs, chart, points)
+    return found
+
+
+def inequalities(signs: Mapping[sp.Expr, int], chart: Chart) -> list[tuple[sp.Expr, int]]:
+    """A switch that lies along the chart itself, and so is not in its variables, bounds nothing."""
+    return [(key, sign) for key, sign in signs.items() if key.free_symbols and key.free_symbols <= set(chart.variables)]
+
+
+def _split(
+    key: sp.Expr, restricted: sp.Expr, signs: Mapping[sp.Expr, int], chart: Chart, points: tuple[Point, ...]
+) -> Iterator[tuple[dict[sp.Expr, int], tuple[Point, ...]]]:
+    sides = [sign_at(key, chart, point) for point in points] if restricted.free_symbols else [0]
+    for side in (-1, 1):
+        chosen_signs = {**signs, key: side}
+        if sides and not any(sides):
+            yield chosen_signs, points
+            continue
+        bounds = inequalities(chosen_signs, chart)
+        inside = [point for point, sign in zip(points, sides) if sign == side]
+        if len(inside) < 3:
+            centres = survivors(chart, bounds)
+            if not centres:
+                continue
+            centres = centres[:: len(centres) // 8 + 1]
+            inside += [point for point in centres if _is_inside(point, bounds, chart)]
+            for start in (*points[:3], *centres[:3]) if len(inside) < 3 else ():
+                inside += _just_across(key, side, start, bounds, chart)
+        yield chosen_signs, tuple(inside)
+
+
+def _is_inside(point: Point, bounds: list[tuple[sp.Expr, int]], chart: Chart) -> bool:
+    return all(sign_at(function, chart, point) == sign for function, sign in reversed(bounds)) and chart.surrounds(point)
+
+
+def _just_across(key: sp.Expr, side: int, start: Point, bounds: list[tuple[sp.Expr, int]], chart: Chart) -> list[Point]:
+    """A point of the branch next to the switch's zero set, if there is one."""
+    zero = zero_near(key, chart, start)
+    if zero is None:
+        return []
+    gradient = slope(key, chart, zero)
+    if not 0 < np.abs(gradient).max() < np.inf:
+        return []
+    steps = (side * 0.731 * 10.0**-power * gradient / np.abs(gradient).max() for power in range(1, 52))
+    return next(([point] for step in steps if _is_inside(point := moved(zero, step), bounds, chart)), [])

@@ -1,0 +1,160 @@
+"""A place as exact maps from boxes, so that its points can be named to any precision."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+import sympy as sp
+
+from pdesym.analysis.integrals import Approximator, put, put_ends
+from pdesym.analysis.intervals import DIGITS, middle
+from pdesym.problem import places
+from pdesym.problem.nodes import normal
+from pdesym.problem.numeric import evaluate
+from pdesym.problem.record import Place, Problem
+from pdesym.problem.shapes import Array, Ball, Box, Piece, Polygon, Shape
+
+Point = tuple[Fraction, ...]
+"""A point of a chart, in the unit cube."""
+
+MOST_PIECES = 64
+_PROBES = 256
+
+
+def moved(point: Point, step: Array) -> Point:
+    """The step stops at the faces of the unit cube."""
+    return tuple(min(max(share + Fraction(part), Fraction(0)), Fraction(1)) for share, part in zip(point, step))
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """A box of variables. Its image holds part of a place, and may reach beyond it."""
+
+    problem: Problem
+    place: Place
+    variables: tuple[sp.Symbol, ...]
+    lows: tuple[sp.Expr, ...]
+    highs: tuple[sp.Expr, ...]
+    piece: Mapping[sp.Symbol, sp.Expr]
+    """On a surface, the space coordinates and the normal in terms of the variables."""
+    seeds: tuple[tuple[float, ...], ...] = ()
+    """Values of the piece's parameters that are known to give points of the place."""
+
+    @property
+    def origin(self) -> Point:
+        return (Fraction(0),) * len(self.variables)
+
+    @cached_property
+    def widths(self) -> Array:
+        return np.array([float(high - low) for low, high in zip(self.lows, self.highs)])
+
+    @cached_property
+    def _shapes(self) -> list[Shape]:
+        return [shape for shape in (self.problem.shape, self.place.inside) if shape is not None]
+
+    @cached_property
+    def _coordinates(self) -> list[sp.Expr]:
+        return [self.restrict(symbol) for symbol in self.problem.symbols]
+
+    def restrict(self, expression: sp.Expr) -> sp.Expr:
+        """The expression in the chart's variables."""
+        return put_ends(put(expression, self.piece), dict(self.place.pins), self.problem)
+
+    def evaluator(self, point: Point, far: Point | None = None, digits: int = DIGITS) -> Approximator:
+        """Evaluates at the point, or over the box from it to the corner `far`."""
+        result = Approximator(self.problem, digits)
+        for axis, (variable, low, high) in enumerate(zip(self.variables, self.lows, self.highs)):
+            share = result.number(point[axis])
+            if far is not None:
+                share = result.iv.mpf([share.a, result.number(far[axis]).b])
+            result.known[variable] = result(low) + share * (result(high) - result(low))
+        return result
+
+    def witness(self, point: Point) -> dict[str, float]:
+        at = self.evaluator(point)
+        return {symbol.name: middle(at(value)) for symbol, value in zip(self.problem.symbols, self._coordinates)}
+
+    def _image(self, shares: Array) -> Array:
+        values = dict(zip(self.variables, (np.array(self.lows, dtype=float) + shares * self.widths).T))
+        return np.column_stack([np.broadcast_to(evaluate(x, values), len(shares)) for x in self._coordinates])
+
+    def _covered(self, shares: Array) -> Array:
+        if not self._shapes and self.place == Place(pins=self.place.pins):
+            return np.ones(len(shares), dtype=bool)
+        image = self._image(shares)
+        covered = places.covers(self.problem, self.place, image)
+        if self.place.surface is not None and covered.any():
+            # Another part of a combination may have a face here too, looking the other way.
+            count = self.place.surface.dimension
+            values = dict(zip(self.variables, shares[covered].T))
+            own = [evaluate(self.piece[normal(x)], values) for x in self.problem.symbols[:count]]
+            covered[covered] = (self.place.surface.normal(image[covered]) * np.column_stack(own)).sum(axis=1) > 0
+        return covered
+
+    def holds(self, point: Point) -> bool:
+        """Whether the point is in the closed place, as far as floating point tells."""
+        return bool(self._covered(np.array([point], dtype=float))[0])
+
+    def surrounds(self, point: Point) -> bool:
+        """Whether the point is certainly in the place and off its edges."""
+        if not (all(0 < share < 1 for share in point) and self.holds(point)):
+            return False
+        shapes = self._shapes if self.place.is_interior else []
+        return all(shape.level(self._flat(point, shape))[0] < -10 * shape.slack() for shape in shapes)
+
+    def misses(self, low: Point, high: Point) -> bool:
+        """Whether the box lies outside the place. Only these shapes give true distances."""
+        for shape in self._shapes if self.place.is_interior else []:
+            if all(isinstance(leaf, Box | Ball | Polygon) for leaf, _ in shape.leaves):
+                a, b = self._flat(low, shape), self._flat(high, shape)
+                if shape.level((a + b) / 2)[0] > np.linalg.norm(b - a) / 2 + shape.slack():
+                    return True
+        return False
+
+    def _flat(self, point: Point, shape: Shape) -> Array:
+        return self._image(np.array([point], dtype=float))[:, : shape.dimension]
+
+    def points(self, count: int) -> tuple[Point, ...]:
+        """Scattered points of the place, the same at every call."""
+        shares = np.random.default_rng(0).random((max(_PROBES, count), len(self.variables)))
+        for row, seed in zip(shares[::-1], self.seeds):
+            row[: len(seed)] = seed
+        shares = shares[self._covered(shares)]
+        if len(shares) < count and self.place.surface is None and self.variables:
+            found = places.sample(self.problem, self.place, count, np.random.default_rng(0))
+            columns = [self.problem.symbols.index(variable) for variable in self.variables]
+            shares = (found[:, columns] - np.array(self.lows, dtype=float)) / self.widths
+        return tuple(dict.fromkeys(tuple(map(Fraction, row)) for row in shares[:count].tolist()))
+
+
+def charts(problem: Problem, place: Place) -> tuple[list[Chart], bool]:
+    """Charts of a place, and whether they cover it. A surface of very many pieces gets a sample of them."""
+    pinned = dict(place.pins)
+    count = 0 if place.surface is None else place.surface.dimension
+    free = [c for c in problem.coordinates[count:] if c.symbol not in pinned]
+    flat = Chart(problem, place, tuple(c.symbol for c in free), tuple(c.low for c in free), tuple(c.high for c in free), {})
+    if place.surface is None:
+        return [flat], True
+
+    seeds: dict[Piece, list[tuple[float, ...]]] = {}
+    for point in places.sample(problem, place, 24, np.random.default_rng(0)):
+        piece, values = place.surface.piece_at(point)
+        seeds.setdefault(piece, []).append(values)
+    pieces = list(islice(place.surface.pieces(), MOST_PIECES + 1))
+    is_whole = len(pieces) <= MOST_PIECES
+    space = problem.symbols[:count]
+    found = [
+        replace(
+            flat,
+            variables=piece.parameters + flat.variables,
+            lows=(sp.S.Zero,) * (count - 1) + flat.lows,
+            highs=(sp.S.One,) * (count - 1) + flat.highs,
+            piece=dict(zip((*space, *map(normal, space)), (*piece.point, *piece.normal))),
+            seeds=tuple(seeds.get(piece, ())),
+        )
+        for piece in (pieces if is_whole else seeds)
+    ]
+    return [chart for chart in found if chart.points(1)], is_whole

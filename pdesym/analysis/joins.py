@@ -1,0 +1,172 @@
+"""The delta terms that an equation has where the solution or a coefficient changes its formula.
+
+Near a surface g = 0 an expression is a smooth function on each side, plus a sum of c[k] * delta(g, k). The
+equation holds across the surface when that sum is the zero distribution.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import numpy as np
+import sympy as sp
+
+from pdesym.analysis.branches import SWITCHES, Branch, Oracle, chosen, differentiate, inequalities, on_branch
+from pdesym.analysis.charts import Chart, Point, moved
+from pdesym.analysis.claims import Claim
+from pdesym.analysis.integrals import GAP, put
+from pdesym.analysis.intervals import CannotTellError
+from pdesym.analysis.search import sign_at, slope, zero_near
+from pdesym.problem.nodes import Binder
+from pdesym.problem.shapes import Array
+
+Deltas = list[sp.Expr]
+"""The coefficient of each derivative of delta(g)."""
+
+_WAY = sp.Symbol("[way]", real=True)
+"""How far through a jump a factor is taken. Averaging over it keeps the chain rule, as in u*u_x = (u^2/2)_x."""
+
+
+def _direction(x: sp.Symbol) -> sp.Symbol:
+    return sp.Symbol(f"[across {x.name}]", real=True)
+
+
+@dataclass(frozen=True, eq=False)
+class _Join:
+    surface: sp.Expr
+    x: sp.Symbol
+    """A coordinate that crosses the surface."""
+    chart: Chart
+    sides: dict[int, Point]
+    required: list[Deltas]
+    """Deltas that must vanish by themselves, because they stand inside a nonlinear function."""
+
+    def oracle(self, side: int) -> Oracle:
+        return lambda function: sign_at(function, self.chart, self.sides[side]) or 1
+
+    def value(self, node: sp.Expr, side: int, variables: tuple[sp.Symbol, ...] = ()) -> sp.Expr:
+        """The limit from one side of the node, or of a derivative of it."""
+        shift = {x: x + side * GAP * _direction(x) for x in self.surface.free_symbols & set(self.chart.variables)}
+        return put(differentiate(on_branch(node, self.oracle(side)), variables), shift)
+
+    def between(self, node: sp.Expr) -> sp.Expr:
+        if node.has(*SWITCHES) and not isinstance(node, (sp.Derivative, Binder, *SWITCHES)):
+            return node.func(*map(self.between, node.args))
+        return (1 - _WAY) * self.value(node, -1) + _WAY * self.value(node, 1) if node.free_symbols else node
+
+    def derive(self, deltas: Deltas, x: sp.Symbol) -> Deltas:
+        rate = self.surface.diff(x)
+        return [a + b for a, b in zip([*(c.diff(x) for c in deltas), 0], [0, *(c * rate for c in deltas)])]
+
+    def deltas(self, node: sp.Expr) -> Deltas:
+        if isinstance(node, Binder) or not node.has(sp.Derivative, sp.DiracDelta):
+            return []
+        if isinstance(node, sp.DiracDelta):
+            return self._point_load(node)
+        if isinstance(node, sp.Derivative):
+            found = self.deltas(node.expr)
+            for count, x in enumerate(variables := tuple(node.variables)):
+                jump = self.value(node.expr, 1, variables[:count]) - self.value(node.expr, -1, variables[:count])
+                found = self.derive(found, x)
+                found[0] += jump * self.surface.diff(x)
+            return found if any(c != 0 for c in found) else []
+        if node.is_Add:
+            return [sp.Add(*column) for column in zip_longest(*map(self.deltas, node.args), fillvalue=0)]
+        if node.is_Mul:
+            parts = {factor: self.deltas(factor) for factor in node.args}
+            main = max(parts, key=lambda factor: (bool(parts[factor]) and factor.has(sp.DiracDelta), len(parts[factor])))
+            carried = parts.pop(main)
+            self.required.extend(parts.values())
+            return [c * sp.Mul(*map(self.between, parts)) for c in carried]
+        inner = {chosen(node, self.oracle(side)) for side in self.sides} if isinstance(node, SWITCHES) else node.args
+        if isinstance(node, SWITCHES) and len(inner) == 1:
+            return self.deltas(*inner)
+        self.required.extend(map(self.deltas, inner))
+        return []
+
+    def _point_load(self, node: sp.DiracDelta) -> Deltas:
+        """delta(h, k) is the derivative of order k + 1 of heaviside(h) with respect to h."""
+        below, above = (chosen(sp.Heaviside(node.args[0]), self.oracle(side)) for side in (-1, 1))
+        if below == above:
+            return []
+        rate = on_branch(node.args[0], self.oracle(1)).diff(self.x)
+        found = [(above - below) * self.surface.diff(self.x) / rate]
+        for _ in range(node.args[1] if len(node.args) > 1 else 0):
+            found = [c / rate for c in self.derive(found, self.x)]
+        return found
+
+    def strengths(self, deltas: Deltas) -> Iterator[sp.Expr]:
+        """Values on the surface that all vanish when the sum of deltas does, the highest order first."""
+        found = [sp.S.Zero] * len(deltas)
+        for order, c in enumerate(deltas):
+            for taken in range(order + 1):
+                found[order - taken] += (-1) ** taken * sp.binomial(order, taken) * c
+                c = c.diff(self.x) / self.surface.diff(self.x) if taken < order else c
+        for c in reversed(found):
+            ways = (put(c, {_WAY: way}) for way in (sp.S.Zero, sp.S.Half, sp.S.One))
+            yield sum(weight * value for weight, value in zip((1, 4, 1), ways)) / 6 if c.has(_WAY) else c
+
+
+def crossings(found: list[Branch], chart: Chart) -> list[tuple[sp.Expr, Point]]:
+    """Points on the switching surfaces round each branch."""
+    points = []
+    for branch in found:
+        for function, _ in inequalities(branch.signs, chart):
+            # A line has one zero; other functions can have a different one near each start.
+            is_line = len(function.free_symbols) == 1 and function.diff(*function.free_symbols).is_number
+            for start in branch.points[: 2 if is_line else 8]:
+                if (zero := zero_near(function, chart, start)) is not None:
+                    points.append((function, zero))
+    return points
+
+
+def join_claims(residual: sp.Expr, chart: Chart, found: list[tuple[sp.Expr, Point]]) -> Iterator[Claim]:
+    """What must vanish for the equation to hold across each of these points of a surface."""
+    seen = set()
+    for function, point in found:
+        key = (function, *(round(float(share), 12) for share in point))
+        if key in seen or not chart.surrounds(point):
+            continue
+        seen.add(key)
+        direction, is_simple = _normal(function, chart, point)
+        if direction is None:
+            continue
+        crossing = {x: float(part) for x, part in zip(chart.variables, direction * chart.widths) if part}
+        x = chart.variables[int(np.abs(direction).argmax())]
+        # Where the function only touches zero, its tangent plane stands for it.
+        plane = sum(sp.Rational(part / width) * y for y, part, width in zip(chart.variables, direction, chart.widths))
+        surface = function if is_simple else plane
+        join = _Join(surface, x, chart, {side: moved(point, side * 1e-45 * direction) for side in (-1, 1)}, [])
+        constants = {_direction(y): crossing.get(y, 0.0) for y in chart.variables}
+        for deltas in (join.deltas(residual), *join.required):
+            for strength in join.strengths(deltas):
+                meaning = "a jump or kink and the `delta` terms do not balance; the residual is the strength left over"
+                yield Claim(strength, chart, (point,), {}, function, constants, meaning)
+
+
+def _normal(function: sp.Expr, chart: Chart, point: Point) -> tuple[Array | None, bool]:
+    """The direction in which the function grows, and whether it crosses zero at a finite rate.
+
+    None where its zeros are too thin to part two sides, as those of x^2 + y^2.
+    """
+    aside = np.random.default_rng(0).uniform(0.5, 1, len(point))
+    here, near = slope(function, chart, point), slope(function, chart, moved(point, 1e-30 * aside))
+    size = np.abs(near).max()
+    if not 0 < size < np.inf:
+        raise CannotTellError("the surface between two branches has no normal")
+    direction = np.where(np.abs(near) > 1e-20 * size, near / size, 0)
+    if np.abs(here - near).max() < 1e-3 * size:
+        return direction, True
+    if len(point) > 1:
+        along = moved(point, 1e-8 * (aside[::-1] ** 2 - direction * (aside[::-1] ** 2 @ direction) / (direction @ direction)))
+        back = zero_near(function, chart, along)
+        if back is None or max(abs(a - b) for a, b in zip(along, back)) > 1e-11:
+            return None, False
+    return direction, False
+
+
+def are_all_found(found: list[Branch], chart: Chart) -> bool:
+    """Whether `crossings` is sure to meet every kind of join: there is one surface, or all are parallel planes."""
+    functions = {function for branch in found for function, _ in inequalities(branch.signs, chart)}
+    slopes = {tuple(function.diff(x) for x in chart.variables) for function in functions}
+    return len(functions) == 1 or (len(slopes) == 1 and all(rate.is_number for rate in slopes.pop()))

@@ -1,0 +1,118 @@
+"""Whether a claimed solution is real and bounded on its closed domain, and where it may hide a jump or a kink."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sympy as sp
+
+from pdesym.analysis.branches import Branch, branches, inequalities
+from pdesym.analysis.charts import Chart, Point, moved
+from pdesym.analysis.intervals import NotRealError, middle, sign_of
+from pdesym.analysis.report import Finding
+from pdesym.analysis.search import factors, landmarks, survivors, zero_near
+from pdesym.problem.numeric import REWRITES
+
+POLE = "the exact solution has a pole"
+
+
+@dataclass(frozen=True)
+class Regularity:
+    finding: Finding
+    expression: sp.Expr
+    """The solution, without its switches if it has just one branch in its domain."""
+    zeros: tuple[tuple[sp.Expr, Point], ...] = ()
+    """Points at which a denominator, a root or a branch cut may make a join that no switch shows."""
+
+
+def hazards(expression: sp.Expr) -> Iterator[sp.Expr]:
+    """Functions away from whose zeros the expression is smooth."""
+    for node in sorted(expression.atoms(sp.Pow, sp.Function), key=sp.count_ops):
+        inner = node.args[0]
+        if node.func in REWRITES and not isinstance(node, sp.sech | sp.Heaviside):
+            yield from hazards(REWRITES[node.func](*node.args))
+        elif node.is_Pow and not (node.exp.is_Integer and node.exp >= 0):
+            yield from factors(inner)
+        elif isinstance(node, sp.log | sp.atan2):
+            yield from factors(inner)
+        elif isinstance(node, sp.tan):
+            yield sp.cos(inner)
+        elif isinstance(node, sp.asin | sp.acos | sp.atanh | sp.acosh):
+            yield from factors(1 - inner) | factors(1 + inner)
+
+
+def examine(solution: sp.Expr, chart: Chart, points: tuple[Point, ...]) -> Regularity:
+    found = branches(solution, chart, points)
+    peopled = [branch for branch in found if branch.points]
+    zeros: list[tuple[sp.Expr, Point]] = []
+    is_certain = len(peopled) != 1 or len(found) == 1
+    for branch in found:
+        for point in branch.points:
+            if fault := _fault(branch.expression, chart, [point]):
+                return Regularity(fault, solution)
+        for function in dict.fromkeys(hazards(branch.expression)):
+            doubtful = _doubtful(function, branch, chart)
+            is_certain &= not doubtful
+            starts = [*doubtful[:: len(doubtful) // 6 + 1], *branch.points[:3]] if doubtful else []
+            for zero in _zeros(function, branch.expression, chart, starts):
+                zeros.append((function, zero))
+                if fault := _approach(solution, chart, zero, points[:3]):
+                    return Regularity(fault, solution)
+    reason = "a search found no pole or hidden jump, but none is ruled out"
+    finding = Finding("proved") if is_certain else Finding("numerical", reason=reason)
+    return Regularity(finding, peopled[0].expression if len(peopled) == 1 else solution, tuple(zeros))
+
+
+def _doubtful(function: sp.Expr, branch: Branch, chart: Chart) -> list[Point]:
+    """Points near which the function may vanish on the branch. None if that is ruled out, or is harmless."""
+    bounds = inequalities(branch.signs, chart)
+    uses = [node for node in branch.expression.atoms(sp.Pow, sp.Function) if function in hazards(node)]
+    innermost = [node for node in uses if not any(other != node and node.has(other) for other in uses)]
+    if function.is_Symbol and chart.lows[chart.variables.index(function)] == 0:
+        if all(node.is_Pow and node.base == function and node.exp.is_positive for node in innermost):
+            if not any(node.is_Pow and node.exp.is_negative for node in uses):
+                return []  # A root of a coordinate that starts at 0 is continuous there.
+    # atan2(y, x) has its cut where y = 0 and x <= 0.
+    signs = [node.args[1] for node in innermost] if all(isinstance(node, sp.atan2) for node in innermost) else []
+    return survivors(
+        chart,
+        bounds,
+        lambda at: bool(sign_of(at(function)) or (signs and all(sign_of(at(x)) > 0 for x in signs))),
+        sp.Tuple(function, *signs),
+    )
+
+
+def _zeros(function: sp.Expr, expression: sp.Expr, chart: Chart, starts: list[Point]) -> list[Point]:
+    """Zeros in the closed domain, with those at the heart of a bump, such as the heat kernel's at t = 0."""
+    found = [zero for start in starts if (zero := zero_near(function, chart, start)) is not None]
+    for other in landmarks(expression)[:4] if found and len(chart.variables) > 1 else ():
+        if (heart := zero_near(other, chart, found[0])) and (zero := zero_near(function, chart, heart)):
+            found.append(zero)
+    distinct = {tuple(round(float(share), 12) for share in zero): zero for zero in found}
+    return [zero for zero in distinct.values() if chart.holds(zero)]
+
+
+def _approach(solution: sp.Expr, chart: Chart, zero: Point, towards: tuple[Point, ...]) -> Finding | None:
+    for target in towards:
+        way = np.array(target, dtype=float) - np.array(zero, dtype=float)
+        for direction in (way, -way):
+            if all(chart.surrounds(moved(zero, size * direction)) for size in (1e-5, 1e-7)) or (
+                chart.problem.shape is None and chart.surrounds(moved(zero, 1e-25 * direction)) and not chart.place.inside
+            ):
+                path = [moved(zero, size * direction) for size in (1e-25, 1e-35, 1e-45)]
+                if fault := _fault(solution, chart, path):
+                    return replace(fault, witness=chart.witness(zero))
+    return None
+
+
+def _fault(expression: sp.Expr, chart: Chart, path: list[Point]) -> Finding | None:
+    """Whether there is no real value along the path, or the value grows without bound, if only as a logarithm."""
+    try:
+        values = [chart.evaluator(point, digits=400 if len(path) > 1 else 30)(expression) for point in path]
+    except NotRealError as error:
+        return Finding("refuted", expression, chart.witness(path[0]), None, "{} has no real value", error.args[0])
+    if len(values) == 3:
+        first, second = values[1] - values[0], values[2] - values[1]
+        if sign_of(first) and sign_of(second) == sign_of(first) and not middle(second / first) < 0.99:
+            return Finding("refuted", expression, reason=POLE)
+    return None

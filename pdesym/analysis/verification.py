@@ -1,0 +1,210 @@
+"""Checks a claimed exact solution against every line of its problem."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from pdesym.analysis.branches import SWITCHES, branches, normalised
+from pdesym.analysis.charts import Chart, Point, charts
+from pdesym.analysis.claims import Claim, judge, refutation
+from pdesym.analysis.integrals import GAP, localised, put, put_ends
+from pdesym.analysis.intervals import CannotTellError, NotRealError, sign_of
+from pdesym.analysis.joins import are_all_found, crossings, join_claims
+from pdesym.analysis.proof import Budget, is_zero
+from pdesym.analysis.regularity import POLE, Regularity, examine
+from pdesym.analysis.report import Check, Finding, Verification
+from pdesym.analysis.search import sign_at, survivors
+from pdesym.analysis.structure import order_along
+from pdesym.analysis.unknowns import infer
+from pdesym.errors import Diagnostic, Position, SpecError
+from pdesym.problem.nodes import At, Binder
+from pdesym.problem.record import Equation, Field, Place, Problem
+
+FEW = 6
+
+
+def verify(problem: Problem, seconds: float = 5.0) -> Verification:
+    """A verdict on each equation and condition. The attempts at proof take about `seconds` in all, at most."""
+    if not problem.exact:
+        first = problem.fields[0]
+        fix = f"add a line such as `exact {first.part_of or first.name} = ...`"
+        raise SpecError(Diagnostic(first.position, "there is no exact solution to verify", fix))
+    verifier = _Verifier(problem, Budget(seconds), proves=True)
+    checks = verifier.checks()
+    notes = ["the data are not compared with the exact solution"] if problem.data else []
+    if any(unknown.eigenvalue for unknown in problem.unknowns):
+        notes.append("this checks for an eigenpair, not that it is the lowest")
+    return Verification(checks, {symbol.name: value for symbol, value in verifier.values.items()}, tuple(notes))
+
+
+def refute(problem: Problem) -> tuple[Check, ...]:
+    """The lines that the exact solution is quickly seen to break. No proof is tried."""
+    checks = _Verifier(problem, Budget(1.0), proves=False).checks() if problem.exact else ()
+    return tuple(check for check in checks if check.verdict == "refuted")
+
+
+class _Verifier:
+    def __init__(self, problem: Problem, budget: Budget, proves: bool) -> None:
+        self.problem, self.budget, self.proves = problem, budget, proves
+        self.exact = {definition.name: definition for definition in problem.exact}
+        self.fields = [field for field in problem.fields if field.name in self.exact]
+        self.solution = {field.function: _real(self.exact[field.name].expression) for field in self.fields}
+        self.values = {u.symbol: self.exact[u.symbol.name].expression for u in problem.unknowns if u.symbol.name in self.exact}
+        self.zeros: list[tuple[sp.Expr, Point]] = []
+        self.judged: dict[tuple[sp.Expr, sp.Expr | None], Finding] = {}
+
+    def checks(self) -> tuple[Check, ...]:
+        findings: dict[Position, list[Finding]] = {}
+        self._settle_unknowns()
+        for field in self.fields:
+            findings.setdefault(self.exact[field.name].position, []).append(self._examine(field))
+        if any(unknown.eigenvalue for unknown in self.problem.unknowns) and set(self.solution.values()) == {0}:
+            findings[self.problem.exact[0].position] = [Finding("refuted", reason="zero is not an eigenfunction")]
+        for equation in self.problem.equations:
+            findings.setdefault(equation.position, []).append(self._finding(equation))
+        for meaning, equation in self._seams():
+            found = self._finding(equation)
+            if found.verdict != "proved":
+                findings.setdefault(equation.position, []).append(replace(found, reason=found.reason or meaning))
+        lines: dict[int, list[Position]] = {}
+        for position in findings:
+            lines.setdefault(position.line, []).append(position)
+        return tuple(
+            Check.of(positions[0], Finding.worst(found for position in positions for found in findings[position]))
+            for _, positions in sorted(lines.items())
+        )
+
+    def _settle_unknowns(self) -> None:
+        guesses = {u.symbol: u.guess for u in self.problem.unknowns if u.symbol not in self.values}
+        if guesses:
+            claims: list[Claim] = []
+            try:
+                for equation in self.problem.equations:
+                    residual = self._residual(equation)
+                    if residual.has(*guesses) and not residual.has(AppliedUndef):
+                        for chart in charts(self.problem, equation.place)[0]:
+                            found = branches(residual, chart, chart.points(FEW + len(guesses)))
+                            claims += [Claim.on(branch, chart) for branch in found]
+                self.values |= infer(self.problem, claims, guesses, self.budget)
+            except CannotTellError:
+                return  # The lines that hold an unknown are then undecided.
+        self.solution = {function: put(expression, self.values) for function, expression in self.solution.items()}
+
+    @cached_property
+    def _has_point_source(self) -> bool:
+        """Whether a delta sits on a point of a plane, or in a condition. The solution then has a pole by right."""
+        return any(
+            equation.residual.has(sp.DiracDelta) and (_multiplies_deltas(equation.residual) or not equation.place.is_interior)
+            for equation in self.problem.equations
+        )
+
+    def _examine(self, field: Field) -> Finding:
+        (chart,), _ = charts(self.problem, Place(inside=field.region))
+        try:
+            found: Regularity = examine(self.solution[field.function], chart, chart.points(FEW))
+        except (CannotTellError, NotRealError) as error:
+            return Finding("undecided", reason=str(error))
+        self.solution[field.function] = found.expression
+        self.zeros += found.zeros
+        if found.finding.reason == POLE and self._has_point_source:
+            return replace(found.finding, verdict="undecided", reason=f"{POLE}, which a point source may account for")
+        return found.finding
+
+    def _seams(self) -> Iterator[tuple[str, Equation]]:
+        """A periodic field and its derivatives below the order of its equations agree at the two ends."""
+        for field in self.fields:
+            for c in (c for c in self.problem.coordinates if c.symbol in field.periodic):
+                for order in range(max(order_along(self.problem, field, c.symbol), 1)):
+                    value = field.function.diff(c.symbol, order)
+                    low, high = (At(value, sp.Tuple(c.symbol), sp.Tuple(end)) for end in (c.low, c.high))
+                    name = f"{field.name}_{c.name * order}" if order else field.name
+                    position = self.exact[field.name].position
+                    yield f"{name} must be periodic in {c.name}", Equation(low, high, Place(inside=field.region), position)
+
+    def _residual(self, equation: Equation) -> sp.Expr:
+        """Data take their value on the place itself; the solution is approached from the side."""
+        pins = dict(equation.place.pins)
+
+        def pinned(node: sp.Expr) -> sp.Expr:
+            if isinstance(node, sp.Derivative | Binder) or not node.has(*SWITCHES):
+                return node
+            if node.has(AppliedUndef) or not isinstance(node, sp.Expr):
+                return node.func(*map(pinned, node.args))
+            value = put_ends(node, pins, self.problem)
+            return node if value.has(GAP) else value
+
+        residual = _real(pinned(equation.residual) if pins else equation.residual)
+        return localised(put(residual, self.values).xreplace(self.solution), self.problem)
+
+    def _finding(self, equation: Equation) -> Finding:
+        found = []
+        try:
+            for item in self._claims(equation):
+                found.append(item if isinstance(item, Finding) else self._judge(item))
+                if found[-1].verdict == "refuted":
+                    break
+        except (CannotTellError, NotRealError) as error:
+            found.append(Finding("undecided", reason=str(error)))
+        return Finding.worst(found)
+
+    def _judge(self, claim: Claim) -> Finding:
+        if not self.proves:
+            return refutation(claim) or Finding("undecided")
+        if claim.surface is None:
+            return judge(claim, self.budget)
+        # The same join is met at many points, and one attempt at proof does for all.
+        key = claim.expression, claim.surface
+        if key not in self.judged or refutation(claim):
+            self.judged[key] = judge(claim, self.budget)
+        return self.judged[key]
+
+    def _claims(self, equation: Equation) -> Iterator[Claim | Finding]:
+        """All that must vanish for the equation to hold, and the limits on what can be concluded from that."""
+        residual, place = self._residual(equation), equation.place
+        missing = sorted(f.name for f in residual.atoms(AppliedUndef))
+        missing += [u.symbol.name for u in self.problem.unknowns if residual.has(u.symbol)]
+        if missing:
+            raise CannotTellError(f"there is no exact value for {', '.join(missing)}")
+        if place.guard is not sp.true and not place.guard.has(sp.Eq):
+            # As a branch, a guard gets points however small it is.
+            residual, place = sp.Piecewise((residual, place.guard), (0, True)), replace(place, guard=sp.true)
+        found, is_whole = charts(self.problem, place)
+        for chart in found:
+            parts = branches(residual, chart, chart.points(FEW))
+            yield from (Claim.on(part, chart) for part in parts)
+            if not is_whole and not (self.proves and all(is_zero(part.expression, self.budget) for part in parts)):
+                yield Finding("numerical", reason="only some of the surface's many pieces were checked")
+            if place.is_interior and residual.has(sp.Derivative, sp.DiracDelta):
+                joins = crossings(parts, chart) if len(parts) > 1 else []
+                is_smooth = not any(node.has(*SWITCHES) for node in residual.atoms(sp.Derivative, sp.DiracDelta))
+                yield from join_claims(residual, chart, ([] if is_smooth else joins) + self.zeros)
+                if len(parts) > 1 and not is_smooth and not are_all_found(parts, chart):
+                    yield Finding("numerical", reason="the joins between branches were found by a search")
+                yield from _stray_deltas(residual, chart, joins)
+            else:
+                yield from _stray_deltas(residual, chart, [])
+
+
+def _stray_deltas(residual: sp.Expr, chart: Chart, joins: list[tuple[sp.Expr, Point]]) -> Iterator[Finding]:
+    """A delta that no join accounts for leaves the line open."""
+    outside = residual.xreplace({node: sp.Dummy() for node in residual.atoms(Binder)})
+    for delta in outside.atoms(sp.DiracDelta):
+        inner = chart.restrict(delta.args[0])
+        is_met = any(chart.surrounds(point) and not sign_at(normalised(inner)[0], chart, point) or
+                     (chart.surrounds(point) and function == normalised(inner)[0]) for function, point in joins)
+        if _multiplies_deltas(outside) or not (is_met or not survivors(chart, [], lambda at: bool(sign_of(at(inner))), inner)):  # noqa: B023
+            yield Finding("undecided", delta, reason="a delta is checked only on a surface that cuts the domain in two")
+
+
+def _multiplies_deltas(expression: sp.Expr) -> bool:
+    return any(sum(factor.has(sp.DiracDelta) for factor in node.args) > 1 for node in expression.atoms(sp.Mul))
+
+
+def _real(expression: sp.Expr) -> sp.Expr:
+    """Write real and imaginary parts without the imaginary unit."""
+    return expression.replace(
+        lambda node: isinstance(node, sp.re | sp.im | sp.Abs) and node.has(sp.I), lambda node: sp.expand_complex(node)
+    )

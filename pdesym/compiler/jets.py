@@ -1,0 +1,171 @@
+"""Derivatives of a perceptron by Taylor jets pushed forward through its layers.
+
+A jet is a tensor [channel, point, unit] that holds a layer's value in channel 0 and one derivative, or one fixed
+combination of derivatives, in each other channel. A linear layer is then a single matrix product, and an activation
+follows Faa di Bruno's formula. Points are independent, so one backward sweep gives every row of the Jacobian.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+from itertools import combinations
+
+import numpy as np
+import torch
+from sympy.utilities.iterables import multiset_partitions
+from torch import Tensor
+
+from pdesym.compiler.forms import Index
+
+Parts = tuple[tuple[Index, float], ...]
+Activation = Callable[[Tensor, int], list[Tensor]]
+"""Gives the function and its first n derivatives."""
+
+
+def sine(z: Tensor, count: int) -> list[Tensor]:
+    values = [torch.sin(z), torch.cos(z)]
+    while len(values) <= count:
+        values.append(-values[-2])
+    return values
+
+
+@cache
+def _tanh_factor(n: int) -> tuple[float, ...]:
+    """The polynomial q, lowest power first, such that the n-th derivative of s = tanh is (1 - s^2) q(s)."""
+    if n == 1:
+        return (1.0,)
+    previous = np.polynomial.Polynomial(_tanh_factor(n - 1)) * np.polynomial.Polynomial([1, 0, -1])
+    return tuple(map(float, previous.deriv().coef))
+
+
+def tanh(z: Tensor, count: int) -> list[Tensor]:
+    # The logistic function is several times faster than torch.tanh on the CPU.
+    s = torch.sigmoid(2 * z).mul_(2).sub_(1)
+    square = s * s
+    values = [s, 1 - square]
+    for n in range(2, count + 1):
+        highest, *lower = _tanh_factor(n)[::-2]
+        factor: Tensor | float = highest
+        for coefficient in lower:
+            factor = square * factor + coefficient
+        values.append((values[1] * s).mul_(factor) if n % 2 == 0 else values[1] * factor)
+    return values
+
+
+ACTIVATIONS: dict[str, Activation] = {"sine": sine, "tanh": tanh}
+
+
+@dataclass(frozen=True)
+class Channels:
+    """The channels that some derivatives need, and the nonlinear part of the chain rule for each.
+
+    A rule (channel, k, products) adds the k-th derivative of the activation times a sum of products of k channels.
+    """
+
+    parts: tuple[Parts, ...]
+    rules: tuple[tuple[int, int, tuple[tuple[float, tuple[int, ...]], ...]], ...]
+    order: int
+
+
+@cache
+def channels_for(wanted: frozenset[Parts]) -> Channels:
+    lower = {sub for parts in wanted for index, _ in parts for k in range(len(index)) for sub in combinations(index, k)}
+    every = {((index, 1.0),) for index in {(), *lower}} | wanted
+    ordered = tuple(sorted(every, key=lambda parts: (max(len(index) for index, _ in parts), parts)))
+    rules = []
+    for channel, parts in enumerate(ordered):
+        sums: dict[int, Counter[tuple[int, ...]]] = {}
+        for index, factor in parts:
+            for blocks in multiset_partitions(list(range(len(index)))) if len(index) > 1 else ():
+                if len(blocks) > 1:
+                    product = sorted(ordered.index(((tuple(index[i] for i in block), 1.0),)) for block in blocks)
+                    sums.setdefault(len(blocks), Counter())[tuple(product)] += factor  # type: ignore[assignment]
+        rules += [(channel, k, tuple((float(c), p) for p, c in products.items())) for k, products in sums.items()]
+    return Channels(ordered, tuple(rules), max(len(index) for index, _ in ordered[-1]))
+
+
+@dataclass(frozen=True)
+class Layer:
+    weight: Tensor
+    bias: Tensor
+
+
+@dataclass(frozen=True)
+class Tape:
+    """What the backward sweep needs: each layer's input, and each activation's argument, derivatives and sums."""
+
+    inputs: list[Tensor]
+    activations: list[tuple[Tensor, list[Tensor], list[Tensor]]]
+
+
+def forward(layers: Sequence[Layer], activation: Activation, channels: Channels, jet: Tensor) -> tuple[Tensor, Tape]:
+    tape = Tape([], [])
+    for layer in layers:
+        tape.inputs.append(jet)
+        z = jet @ layer.weight
+        z[0].add_(layer.bias)
+        if layer is layers[-1]:
+            break
+        rows = z.unbind(0)
+        slopes = activation(rows[0], channels.order + 1)
+        jet = torch.empty_like(z)
+        jet[0] = slopes[0]
+        torch.mul(z[1:], slopes[1], out=jet[1:])
+        sums = [_sum_of_products(rows, products) for _, _, products in channels.rules]
+        for (channel, k, _), total in zip(channels.rules, sums):
+            jet[channel].addcmul_(slopes[k], total)
+        tape.activations.append((z, slopes, sums))
+    return z, tape
+
+
+def backward(layers: Sequence[Layer], channels: Channels, tape: Tape, seed: Tensor) -> list[Tensor]:
+    """For each layer, the derivative of sum(seed * output) with respect to the jet that the layer puts out."""
+    adjoints = [seed]
+    for layer, (z, slopes, sums) in zip(layers[:0:-1], tape.activations[::-1]):
+        outer = adjoints[-1] @ layer.weight.T
+        adjoint = outer * slopes[1]
+        rows, outers, adjoint_rows = z.unbind(0), outer.unbind(0), adjoint.unbind(0)
+        if len(rows) > 1:
+            adjoint_rows[0].addcmul_(slopes[2], _sum_of_products((*outers, *rows), [(1.0, (c, len(rows) + c)) for c in range(1, len(rows))]))
+        for (channel, k, products), total in zip(channels.rules, sums):
+            adjoint_rows[0].addcmul_(outers[channel] * slopes[k + 1], total)
+            scaled = outers[channel] * slopes[k]
+            for factor, product in products:
+                for target in set(product):
+                    others = list(product)
+                    others.remove(target)
+                    rest = reduce(torch.mul, (rows[c] for c in others))
+                    adjoint_rows[target].addcmul_(scaled, rest, value=factor * product.count(target))
+        adjoints.append(adjoint)
+    return adjoints[::-1]
+
+
+def gradient(tape: Tape, adjoints: list[Tensor]) -> Tensor:
+    """The flat gradient, summed over the points: each layer's weight, then its bias."""
+    pieces = []
+    for jet, adjoint in zip(tape.inputs, adjoints):
+        pieces += [(jet.flatten(0, 1).T @ adjoint.flatten(0, 1)).flatten(), adjoint[0].sum(0)]
+    return torch.cat(pieces)
+
+
+def write_jacobian(tape: Tape, adjoints: list[Tensor], out: Tensor) -> None:
+    """The same gradient for each point by itself, into the leading columns of `out` [point, parameter]."""
+    start = 0
+    for jet, adjoint in zip(tape.inputs, adjoints):
+        weights = torch.bmm(jet.permute(1, 2, 0), adjoint.permute(1, 0, 2)).flatten(1)
+        for piece in (weights, adjoint[0]):
+            out[:, start : start + piece.shape[1]] = piece
+            start += piece.shape[1]
+
+
+def _sum_of_products(rows: Sequence[Tensor], products: Sequence[tuple[float, tuple[int, ...]]]) -> Tensor:
+    total = None
+    for factor, (first, *others) in products:
+        rest = reduce(torch.mul, (rows[c] for c in others))
+        if total is None:
+            total = rows[first] * rest if factor == 1 else (rows[first] * rest).mul_(factor)
+        else:
+            total.addcmul_(rows[first], rest, value=factor)
+    assert total is not None
+    return total

@@ -1,0 +1,187 @@
+"""The one way to build each kind of scalar node, so that equal meanings give equal expressions.
+
+Every derivative, restriction and integral has a real body: a complex one is split first.
+"""
+
+from collections.abc import Callable, Mapping
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from pdesym.language import limits
+from pdesym.language.diagnostics import Mistake
+from pdesym.problem.nodes import At, Binder, LineIntegral, SpaceIntegral
+
+JUMPS = (sp.Piecewise, sp.Abs, sp.Heaviside, sp.sign, sp.Min, sp.Max)
+
+
+def parts(expression: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """The real and imaginary parts. Whatever does not hold `I` is real."""
+    if not expression.has(sp.I):
+        return expression, sp.S.Zero
+    if expression == sp.I:
+        return sp.S.Zero, sp.S.One
+    if expression.is_Add:
+        real, imaginary = zip(*map(parts, expression.args))
+        return sp.Add(*real), sp.Add(*imaginary)
+    if expression.is_Mul:
+        scale, rest = expression.as_independent(sp.I, as_Add=False)
+        a, b = _multiplied([parts(factor) for factor in sp.Mul.make_args(rest)])
+        return scale * a, scale * b
+    if isinstance(expression, sp.Piecewise):
+        branches = [(parts(value), condition) for value, condition in expression.args]
+        a, b = (sp.Piecewise(*((pair[i], condition) for pair, condition in branches)) for i in (0, 1))
+        return a, b
+    if expression.is_Pow:
+        return _power_parts(*expression.args)
+    a, b = parts(expression.args[0])
+    if isinstance(expression, sp.log):
+        return sp.log(a**2 + b**2) / 2, sp.atan2(b, a)
+    p, q = sp.Dummy(real=True), sp.Dummy(real=True)
+    real, imaginary = expression.func(p + sp.I * q).as_real_imag() if len(expression.args) == 1 else (sp.I, sp.I)
+    if sp.Tuple(real, imaginary).has(sp.I, sp.re, sp.im):
+        raise Mistake(f"{expression.func.__name__.lower()} of a complex value is not supported", unsupported=True)
+    return real.xreplace({p: a, q: b}), imaginary.xreplace({p: a, q: b})
+
+
+def _multiplied(factors: list[tuple[sp.Expr, sp.Expr]]) -> tuple[sp.Expr, sp.Expr]:
+    a, b = sp.S.One, sp.S.Zero
+    for c, d in factors:
+        a, b = limits.bounded(a * c - b * d), a * d + b * c
+    return a, b
+
+
+def _power_parts(base: sp.Expr, exponent: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    a, b = parts(base)
+    if exponent.is_Integer:
+        pair = (a, b) if exponent > 0 else (a / (a**2 + b**2), -b / (a**2 + b**2))
+        return _multiplied([pair] * abs(int(exponent)))
+    size, angle = _multiplied([parts(exponent), (sp.log(a**2 + b**2) / 2, sp.atan2(b, a))])
+    return sp.exp(size) * sp.cos(angle), sp.exp(size) * sp.sin(angle)
+
+
+def by_parts(linear: Callable[[sp.Expr], sp.Expr], expression: sp.Expr) -> sp.Expr:
+    """Apply a real linear operation to a value that may be complex."""
+    real, imaginary = parts(expression)
+    return linear(real) if imaginary == 0 else linear(real) + sp.I * linear(imaginary)
+
+
+def derivative(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
+    """One derivative. It stays unevaluated where that keeps a flux, or the delta of a jump."""
+    if expression.has(sp.I):
+        return by_parts(lambda part: derivative(part, symbol), expression)
+    if isinstance(expression, At) and not any(value.free_symbols for value in expression.values):
+        return at(derivative(expression.body, symbol), pins_of(expression))
+    if symbol not in expression.free_symbols:
+        return sp.S.Zero
+    if not expression.has(AppliedUndef, *JUMPS):
+        if limits.extent(expression)[0] > limits.NODES_TO_DIFFERENTIATE:
+            limit = f"{limits.NODES_TO_DIFFERENTIATE:,}"
+            raise Mistake(f"this expression grows too large to differentiate: the limit is {limit} terms and factors")
+        return rebuilt(expression.diff(symbol)) if expression.has(Binder) else expression.diff(symbol)
+    scale, rest = expression.as_independent(AppliedUndef, symbol, *JUMPS, as_Add=False)
+    if not scale.is_number:
+        scale, rest = expression.as_coeff_Mul()
+    if scale != 1:
+        return scale * derivative(rest, symbol)
+    result = sp.Derivative(expression, symbol).canonical
+    if result.derivative_count > limits.DERIVATIVE_ORDER:
+        raise Mistake(f"this derivative's order is past the limit of {limits.DERIVATIVE_ORDER}")
+    return result
+
+
+def pins_of(value: At) -> dict[sp.Symbol, sp.Expr]:
+    return dict(zip(value.bound, value.values))
+
+
+def at(expression: sp.Expr, pins: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
+    """The expression where some symbols take other values: put in at once if that is safe, else an `At`."""
+    pins = {symbol: value for symbol, value in pins.items() if symbol in expression.free_symbols and value != symbol}
+    if not pins:
+        return expression
+    if not expression.has(AppliedUndef, Binder, sp.Derivative):
+        return rebuilt(expression, pins.get)
+    if expression.has(sp.I):
+        return by_parts(lambda part: at(part, pins), expression)
+    if isinstance(expression, At):
+        inner = {symbol: at(value, pins) for symbol, value in pins_of(expression).items()}
+        return at(expression.body, pins | inner)
+    bound = sorted(pins, key=str)
+    return At(expression, sp.Tuple(*bound), sp.Tuple(*(pins[symbol] for symbol in bound)))
+
+
+def line_integral(body: sp.Expr, symbol: sp.Symbol, low: sp.Expr, high: sp.Expr) -> sp.Expr:
+    return by_parts(lambda part: part if part == 0 else LineIntegral(part, sp.Tuple(symbol), low, high), body)
+
+
+def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
+    """A power, refused before SymPy would work out a number past the limits."""
+    if base == sp.E:
+        return exponential(exponent)
+    if exponent.is_Rational:
+        numbers = [factor.as_base_exp()[0] for factor in sp.Mul.make_args(base) if factor.is_number]
+        digits = sum(limits.digits(number) for number in numbers if number.is_Rational)
+        if abs(exponent) > limits.EXPONENT or digits * abs(exponent) > limits.DIGITS:
+            raise Mistake(f"this power is too large: the limit is {limits.DIGITS} digits, and as much for an exponent")
+        if exponent.q > 2 and base.is_number and base.is_negative:
+            raise Mistake("a fractional power of a negative number is not real", "for a real root write -(8^(1/3))")
+        if exponent.q > 1000 and digits:
+            # SymPy would raise the base's prime factors to the exponent's numerator.
+            scale, rest = base.as_independent(*base.free_symbols, as_Add=False)
+            rounded = sp.Rational(str(abs(scale).evalf(50) ** exponent.evalf(50)))
+            return rounded * (sp.sign(scale) * rest) ** exponent
+    return limits.bounded_constant(base**exponent)
+
+
+def exponential(argument: sp.Expr) -> sp.Expr:
+    terms = [term for term in sp.Add.make_args(argument) if term.is_Mul and term.has(sp.log)]
+    for scale, rest in (term.as_coeff_Mul() for term in terms):
+        if isinstance(rest, sp.log):  # SymPy turns exp(c*log(b)) into b^c.
+            return power(rest.args[0], scale) * exponential(argument - scale * rest)
+    return limits.bounded_constant(sp.exp(argument))
+
+
+def rebuilt(expression: sp.Basic, replace: Callable[[sp.Basic], sp.Basic | None] = lambda _: None) -> sp.Basic:
+    """Replace nodes from the top down, and build what holds them again through this module."""
+    seen: dict[sp.Basic, sp.Basic] = {}
+
+    def visit(node: sp.Basic) -> sp.Basic:
+        if node not in seen:
+            replaced = replace(node)
+            seen[node] = descend(node) if replaced is None else replaced
+        return seen[node]
+
+    def descend(node: sp.Basic) -> sp.Basic:
+        if isinstance(node, At):
+            return at(visit(node.body), {symbol: visit(value) for symbol, value in pins_of(node).items()})
+        if isinstance(node, LineIntegral):
+            return line_integral(visit(node.body), node.bound[0], *map(visit, node.limits))
+        if isinstance(node, SpaceIntegral):
+            return by_parts(node.with_body, visit(node.body))
+        arguments = [visit(argument) for argument in node.args]
+        if all(new is old for new, old in zip(arguments, node.args)):
+            return node
+        if isinstance(node, sp.Derivative):
+            result = arguments[0]
+            for symbol in node.variables:
+                result = derivative(result, symbol)
+            return result
+        return power(*arguments) if node.is_Pow else node.func(*arguments)
+
+    return visit(expression)
+
+
+def outside_binders(expression: sp.Basic, kind: type) -> list[sp.Basic]:
+    """The nodes of a kind that no integral or restriction encloses, each once."""
+    found = []
+    walk = sp.preorder_traversal(expression)
+    for node in walk:
+        if isinstance(node, kind):
+            found.append(node)
+        if isinstance(node, Binder):
+            walk.skip()
+    return list(dict.fromkeys(found))
+
+
+def field_names(expression: sp.Basic) -> set[str]:
+    return {field.name for field in expression.atoms(AppliedUndef)}

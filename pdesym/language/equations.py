@@ -1,0 +1,163 @@
+"""From one line to real scalar equations, each with its place."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from pdesym.language import calculus, domain, tensors, where
+from pdesym.language.calculus import outside_binders, pins_of
+from pdesym.language.diagnostics import Mistake, located
+from pdesym.language.scope import Scope, symbol
+from pdesym.language.syntax import Node
+from pdesym.problem.nodes import At, normal
+from pdesym.problem.record import Equation, Place
+from pdesym.problem.shapes import Box
+
+Pins = dict[sp.Symbol, sp.Expr]
+
+
+def sides(scope: Scope, node: Node) -> list[tuple[sp.Expr, sp.Expr]]:
+    """The two sides of each component of each member of the chain. They may be complex."""
+    chain = node.children[0].children
+    for relation in chain[1::2]:
+        if relation.text != "=":
+            raise relation.error(f"expected = between the sides of an equation, not {relation.text}")
+    values = [scope.value(side) for side in chain[::2]]
+    with located(node.children[0].position):
+        *members, last = tensors.aligned(values, *scope.frame.sizes)
+    return [pair for member in members for pair in zip(tensors.entries(member), tensors.entries(last))]
+
+
+def lower(scope: Scope, node: Node) -> list[Equation]:
+    qualifiers = node.children[1:]
+    pairs = [sp.Tuple(*pair) for lhs, rhs in sides(scope, node) for pair in zip(*map(calculus.parts, (lhs, rhs)))]
+    pairs = [pair for pair in pairs if pair[0] != pair[1]]
+    in_domain = any(q.kind == "inside" and where.is_word(scope, q.children[0], "domain") for q in qualifiers)
+    in_line = [] if in_domain else [value for pair in pairs for value in _restrictions(pair)]
+    equations = []
+    for pair in pairs:
+        _require_subject(scope, node, pair)
+        selection = where.Selection(scope, where.held_fields(scope, pair, restricted=True))
+        values = [] if in_domain else _restrictions(pair)
+        if in_line and not values:
+            values = _shared(in_line, pair)
+        placed = [_placed(selection, pair, values, place, qualifiers) for place in selection.qualified(qualifiers)]
+        if not any(placed):
+            span = qualifiers[0].through(qualifiers[-1]) if qualifiers else node
+            fix = "its fields may live in regions that do not meet there" if len(selection.regions) > 1 else ""
+            raise span.error("this selects no point of the domain", fix)
+        equations += [replace(e, position=node.position) for e in placed if e and e.lhs != e.rhs]
+    if not equations:
+        raise node.error("this equation says nothing: its two sides are the same")
+    return list(dict.fromkeys(equations))
+
+
+def _require_subject(scope: Scope, node: Node, pair: sp.Tuple) -> None:
+    unknowns = [symbol(declaration.name) for declaration in scope.named("unknown", "eigenvalue")]
+    if pair.has(AppliedUndef, *unknowns):
+        return
+    if any(side.has(sp.I) for both in sides(scope, node) for side in both):
+        raise node.error("this equation has an imaginary part that holds no field", "declare a `complex field`")
+    raise node.error("this equation holds no field", "to name a constant or an expression, start the line with `let`")
+
+
+def _restrictions(pair: sp.Tuple) -> list[At]:
+    """The values taken at a constant place: those of the left side first, and the lower place first."""
+
+    def order(value: At) -> tuple[list[float], list[str]]:
+        return [float(at) for at in value.values], [str(x) for x in value.bound]
+
+    found = ([v for v in outside_binders(side, At) if all(at.is_number for at in v.values)] for side in pair)
+    return list(dict.fromkeys(value for side in found for value in sorted(side, key=order)))
+
+
+def _absorbs(pins: Pins, value: At) -> bool:
+    """Whether, on a place with these pins, a value is the same as its bare body."""
+    return {x: at for x, at in pins.items() if x in value.body.free_symbols} == pins_of(value)
+
+
+def _first_place(values: Sequence[At]) -> Pins:
+    pins = pins_of(values[0]) if values else {}
+    for value in values:
+        if pins.items() < pins_of(value).items() and _absorbs(pins_of(value), values[0]):
+            pins = pins_of(value)
+    return pins
+
+
+def _shared(in_line: list[At], pair: sp.Tuple) -> list[At]:
+    """The place of the rest of the line, for a member of a chain that names none."""
+    pins = _first_place(in_line)
+    if not all(_absorbs(pins, value) for value in in_line) and pair.free_symbols & set(pins):
+        raise Mistake("this line names two places, so a bare field is ambiguous", "give every field its arguments")
+    return in_line
+
+
+def _placed(
+    selection: where.Selection, pair: sp.Tuple, values: list[At], place: Place, qualifiers: Sequence[Node]
+) -> Equation | None:
+    scope = selection.scope
+    taken = set(dict(place.pins)) | set(scope.space[: place.surface.dimension] if place.surface else ())
+    free = [value for value in values if taken.isdisjoint(value.bound)]
+    pins = _first_place(free)
+    _check_bare(scope, pair, free, pins)
+    place = selection.both(place, Place(pins=domain.ordered(scope, pins))) or place
+    pins = dict(place.pins)
+    local = {value: value.body for value in _restrictions(pair) if _absorbs(pins, value)}
+    pair = sp.Tuple(*(calculus.rebuilt(side, local.get) for side in pair))
+    if values and not local and taken and not outside_binders(pair, AppliedUndef):
+        raise Mistake("the arguments and the `on` of this line name different places", "keep one of the two")
+    settled = selection.settled(place, where.held_fields(scope, pair))
+    if settled is None:
+        return None
+    if pair.free_symbols & set(map(normal, scope.space)):
+        _check_side(selection, place, settled)
+    lhs, rhs = (selection.with_normal(own_normals(scope, side), settled) for side in pair)
+    check_derivatives(sp.Tuple(lhs, rhs))
+    return Equation(lhs, rhs, settled)
+
+
+def _check_side(selection: where.Selection, asked: Place, settled: Place) -> None:
+    if len(selection.regions) > 1 and isinstance(settled.inside, Box) and not asked.inside:
+        raise Mistake("between two regions the normal can point either way", "write `on a & b`: it points out of a")
+
+
+def _check_bare(scope: Scope, pair: sp.Tuple, values: Sequence[At], pins: Pins) -> None:
+    """Refuse a bare field or coordinate whose place the line leaves in doubt."""
+    fields = outside_binders(pair, AppliedUndef)
+    others = [value for value in values if not _absorbs(pins, value)]
+    named = {x for value in values for x in value.bound}
+    bare = [field for field in fields if named & set(field.args)]
+    if others:
+        doubtful = {x for v in others for x in pins if x in v.body.free_symbols and pins_of(v).get(x) != pins[x]}
+        loose = pair.xreplace({value: sp.Dummy() for value in values}).free_symbols & doubtful
+        if bare or loose:
+            name = bare[0].name if bare else min(map(str, loose))
+            fix = "give it its place, or end the line with `in domain` if it holds everywhere"
+            raise Mistake(f"this line ties two places, so a bare {name} is ambiguous", fix)
+    ends = {c.symbol: (c.low, c.high) for c in domain.geometry(scope).coordinates}
+    for x, at in pins.items():
+        if at not in ends[x] and (field := next((f for f in fields if x in f.args), None)) is not None:
+            fix = f"end the line with `in domain` if it holds everywhere, or with `on {x} = {at}` if only there"
+            raise Mistake(f"a bare {field.name} beside a value at {x} = {at} can be read two ways", fix)
+
+
+def own_normals(scope: Scope, expression: sp.Expr) -> sp.Expr:
+    """Put in the normal of each value that is taken at a place of its own."""
+
+    def resolve(node: sp.Basic) -> sp.Expr | None:
+        if not isinstance(node, At) or node.body.free_symbols.isdisjoint(map(normal, scope.space)):
+            return None
+        selection = where.Selection(scope, where.held_fields(scope, node.body))
+        place = Place(pins=domain.ordered(scope, pins_of(node)), inside=next(iter(selection.regions), None))
+        return calculus.at(selection.with_normal(node.body, place), pins_of(node))
+
+    return calculus.rebuilt(expression, resolve) if expression.has(At) else expression
+
+
+def check_derivatives(expression: sp.Basic) -> None:
+    for node in expression.atoms(sp.Derivative):
+        for x in {x for value in _restrictions(sp.Tuple(node.expr)) for x in value.bound} & set(node.variables):
+            fix = f"differentiate first, as in (k*u_{x})({x} = 0); a value that is constant along {x} can go outside"
+            raise Mistake(f"a derivative by {x} of an expression that fixes {x} can be read two ways", fix)

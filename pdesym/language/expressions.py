@@ -1,0 +1,144 @@
+"""From the syntax tree of an expression to SymPy."""
+
+from collections.abc import Sequence
+
+import sympy as sp
+
+from pdesym.language import calculus, domain, exact, limits, tensors
+from pdesym.language.diagnostics import Mistake, located
+from pdesym.language.runs import Run
+from pdesym.language.scope import COORDINATES, Declaration, Scope, symbol
+from pdesym.language.syntax import Node
+from pdesym.language.tensors import Value
+from pdesym.problem.record import Field
+
+RELATIONS = {"=": sp.Eq, "==": sp.Eq, "!=": sp.Ne, "<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge}
+
+
+class Evaluator(Scope):
+    _calls = 0
+    _calling: tuple[str, ...] = ()
+
+    def value(self, node: Node) -> Value:
+        with located(node.position):
+            if node.kind == "sum":
+                result = self._sum(node)
+            elif node.kind in ("product", "signed", "run"):
+                result = tensors.product(self._factors(node))
+            elif node.kind == "conditional":
+                result = self._conditional(node)
+            elif node.kind == "qualified":
+                raise Mistake("`on` and `in` end an equation, or the argument of integral(...)")
+            else:
+                raise Mistake("expected a value, but this is a condition", "write (if x < 1 then a else b)")
+            return tensors.each(limits.bounded, result)
+
+    def _sum(self, node: Node) -> Value:
+        terms = [self.value(node.children[0])]
+        for sign, term in zip(node.children[1::2], node.children[2::2]):
+            if sign.text == "&":
+                raise sign.error("& joins shapes", "join conditions with `and`")
+            with located(term.position):
+                factors = [self.value(term)] if term.kind == "sum" else self._factors(term)
+                terms.append(tensors.product([sp.S.NegativeOne, *factors] if sign.text == "-" else factors))
+        return tensors.combine(sp.Add, tensors.aligned(terms, *self.frame.sizes))
+
+    def _factors(self, node: Node) -> list[Value]:
+        """All the factors at once, since SymPy would multiply a number into the first sum that it met."""
+        if node.kind == "run":
+            return [value for _, value in Run(self, node).factors()]
+        if node.kind == "signed":
+            signs = sum(sign.text == "-" for sign in node.children[:-1])
+            return [sp.S.NegativeOne**signs, *self._factors(node.children[-1])]
+        factors = self._factors(node.children[0])
+        for index in range(2, len(node.children), 2):
+            operator, operand = node.children[index - 1 : index + 1]
+            if operator.text == "/":
+                factors += self._divisor(node.children[0].through(node.children[index - 2]), operand)
+                continue
+            more = self._factors(operand)
+            if operator.text != "*" and all(any(map(tensors.shape, side)) for side in (factors, more)):
+                left, right = tensors.product(factors), tensors.product(more)
+                if len(tensors.shape(right)) > 1:
+                    raise operator.error("this product with a matrix can be read two ways", "write dot(a, b)")
+                factors, more = [(self.frame.dot if operator.text == "·" else self.frame.cross)(left, right)], []
+            factors += more
+            if sum(limits.digits(factor) for factor in factors if isinstance(factor, sp.Rational)) > 10 * limits.DIGITS:
+                raise limits.too_large()
+        return factors
+
+    def _divisor(self, numerator: Node, node: Node) -> list[Value]:
+        *signs, run = node.children if node.kind == "signed" else (node,)
+        (span, value), *others = Run(self, run).factors()
+        if others:
+            top, first = numerator.text, node.through(span).text
+            rest = "*".join(other.text for other, _ in others)
+            fix = f"write {top}/({first}*{rest}) or ({top}/{first})*{rest}"
+            raise numerator.through(node).error("this division can be read two ways", fix)
+        with located(span.position):
+            if tensors.scalar(value) == 0:
+                raise Mistake("division by zero")
+            return [sp.S.NegativeOne ** sum(sign.text == "-" for sign in signs), 1 / value]
+
+    def _conditional(self, node: Node) -> Value:
+        *pairs, otherwise = node.children
+        tests = [*map(self.condition, pairs[::2]), sp.true]
+        values = tensors.aligned([self.value(branch) for branch in (*pairs[1::2], otherwise)], *self.frame.sizes)
+        return tensors.combine(lambda *entries: sp.Piecewise(*zip(entries, tests)), values)
+
+    def condition(self, node: Node) -> sp.Basic:
+        node = node.unbracketed
+        with located(node.position):
+            if node.kind in ("disjunction", "conjunction"):
+                return (sp.Or if node.kind == "disjunction" else sp.And)(*map(self.condition, node.children))
+            if node.kind == "opposite":
+                return sp.Not(self.condition(node.children[0])).to_nnf(False)
+            if node.kind != "comparison":
+                raise Mistake("expected a condition, such as x < 1/2")
+            sides = [self.scalar(side) for side in node.children[::2]]
+            if any(side.has(sp.I) for side in sides):
+                raise Mistake("complex values cannot be compared", "take re(...) or abs(...) first")
+            return sp.And(*(RELATIONS[r.text](a, b) for r, a, b in zip(node.children[1::2], sides, sides[1:])))
+
+    def meaning(self, declaration: Declaration) -> Value:
+        kind, name, body = declaration.kind, declaration.name, declaration.body
+        if kind in (*COORDINATES, "unknown", "eigenvalue"):
+            return symbol(name)
+        if kind in ("field", "part"):
+            return Field(name, domain.arguments(self, declaration)).function
+        if kind == "complex":
+            return self.meaning(self.declared[f"{name}_re"]) + sp.I * self.meaning(self.declared[f"{name}_im"])
+        if kind == "shape":
+            raise Mistake(f"expected a value, but {name} is a shape")
+        if body is None:
+            return self.sources.get(name, exact.placeholder(self, name))
+        return self.once(("let", name), name, declaration.node, lambda: self.value(body))
+
+    def call(self, declaration: Declaration, arguments: Sequence[Value]) -> Value:
+        name, body = declaration.name, declaration.body or declaration.node
+        if name in self._calling:
+            raise Mistake(f"{name} is defined through itself, which is circular")
+
+        def evaluate() -> Value:
+            self._calls += 1
+            if self._calls > limits.FUNCTION_CALLS:
+                raise Mistake(f"this spec is too large: the limit is {limits.FUNCTION_CALLS:,} different calls")
+            outer, self._calling = self._calling, (*self._calling, name)
+            try:
+                with self.binding(dict(zip(declaration.parameters or (), arguments)), declaration):
+                    return self.value(body)
+            finally:
+                self._calling = outer
+
+        key = tuple((tensors.shape(argument), *tensors.entries(argument)) for argument in arguments)
+        return self.once(("call", name, key), name, declaration.node, evaluate)
+
+
+
+def components(name: str, value: Value, index: str) -> dict[str, sp.Expr]:
+    """The real scalar components of a value by name. `index` is the format of one index."""
+    if tensors.shape(value):
+        rows = (components(name + index.format(i), row, index) for i, row in enumerate(value))
+        return {key: part for row in rows for key, part in row.items()}
+    real, imaginary = calculus.parts(value)
+    return {name: real} if imaginary == 0 else {f"{name}_re": real, f"{name}_im": imaginary}

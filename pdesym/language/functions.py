@@ -1,0 +1,191 @@
+"""The built-in functions and operators."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
+
+import sympy as sp
+
+from pdesym.language import calculus, domain, exact, files, limits, tensors, where
+from pdesym.language.diagnostics import Mistake
+from pdesym.language.scope import COORDINATES, Scope, symbol
+from pdesym.language.syntax import Node
+from pdesym.language.tensors import Value
+from pdesym.problem.nodes import Payload, SpaceIntegral
+from pdesym.problem.record import Place
+
+CIRCULAR = [stem + end for stem in ("sin", "cos", "tan", "cot", "sec", "csc") for end in ("", "h")]
+
+
+def _real(function: Callable[..., sp.Expr]) -> Callable[..., sp.Expr]:
+    def checked(*arguments: sp.Expr) -> sp.Expr:
+        if any(argument.has(sp.I) for argument in arguments):
+            raise Mistake("this function takes real values only", "take re(...) or abs(...) first")
+        return function(*arguments)
+
+    return checked
+
+
+def _modulus(value: sp.Expr) -> sp.Expr:
+    real, imaginary = calculus.parts(value)
+    return sp.Abs(real) if imaginary == 0 else sp.sqrt(real**2 + imaginary**2)
+
+
+def _conjugate(value: sp.Expr) -> sp.Expr:
+    real, imaginary = calculus.parts(value)
+    return real - sp.I * imaginary
+
+
+SCALAR: dict[str, Callable[[sp.Expr], sp.Expr]] = {
+    **{name: getattr(sp, name) for name in (*CIRCULAR, "log", "erf", "erfc")},
+    **{prefix + name: getattr(sp, "a" + name) for name in CIRCULAR for prefix in ("a", "arc")},
+    **{"ar" + name: getattr(sp, "a" + name) for name in CIRCULAR if name.endswith("h")},
+    "ln": sp.log,
+    "log10": lambda value: sp.log(value, 10),
+    "exp": calculus.exponential,
+    "sqrt": lambda value: calculus.power(value, sp.S.Half),
+    "abs": _modulus,
+    "sign": _real(sp.sign),
+    "heaviside": _real(sp.Heaviside),
+    "delta": _real(sp.DiracDelta),
+}
+BY_COMPONENT: dict[str, Callable[[sp.Expr], sp.Expr]] = {
+    "re": lambda value: calculus.parts(value)[0],
+    "im": lambda value: calculus.parts(value)[1],
+    "conj": _conjugate,
+}
+SEVERAL = {"min": _real(sp.Min), "max": _real(sp.Max), "atan2": _real(sp.atan2)}
+ALGEBRA = {"transpose": tensors.transpose, "trace": tensors.trace, "eye": tensors.eye}
+OPERATORS = ("grad", "div", "curl", "lap")
+PRODUCTS = ("dot", "outer", "cross")
+NAMES = (*SCALAR, *BY_COMPONENT, *SEVERAL, *ALGEBRA, *OPERATORS, *PRODUCTS, "diff", "integral", "exact", "table")
+
+
+def builtin(name: str) -> str:
+    """The built-in function that a name spells, or nothing."""
+    lower = name.lower()
+    return lower if lower in NAMES and (lower == name or lower not in ("re", "im")) else ""
+
+
+def apply(scope: Scope, name: str, nodes: Sequence[Node]) -> Value:
+    if name == "diff":
+        return _diff(scope, nodes)
+    if name == "integral":
+        return _integral(scope, nodes)
+    if name in ("min", "max"):
+        if not 2 <= len(nodes) <= 20:
+            raise Mistake(f"{name} takes from 2 to 20 arguments")
+    elif len(nodes) != (wanted := 2 if name in (*PRODUCTS, "atan2") else 1):
+        fix = "in two dimensions write delta(x - a)*delta(y - b)" if name == "delta" else ""
+        raise Mistake(f"{name} takes {wanted} argument{'s' * (wanted - 1)}, not {len(nodes)}", fix)
+    if name == "table":
+        return files.tabulated(scope, nodes[0])
+    if name in SEVERAL:
+        return SEVERAL[name](*map(scope.scalar, nodes))
+    values = [scope.value(node) for node in nodes]
+    if name in PRODUCTS:
+        return getattr(scope.frame, name)(*values)
+    (value,) = values
+    if name in OPERATORS:
+        return operator(scope, name, value)
+    if name in ALGEBRA:
+        return ALGEBRA[name](value)
+    if name == "exact":
+        return tensors.each(lambda entry: exact.substituted(scope, entry), value)
+    if name in BY_COMPONENT:
+        return tensors.each(BY_COMPONENT[name], value)
+    if name == "abs" and len(tensors.shape(value)) == 1:
+        return sp.sqrt(sp.Add(*(part**2 for entry in value for part in calculus.parts(entry))))
+    return limits.bounded_constant(SCALAR[name](tensors.scalar(value)))
+
+
+def operator(scope: Scope, name: str, value: Value) -> Value:
+    if not scope.space:
+        raise Mistake(f"{name} acts on the space coordinates, and there are none")
+    if name != "grad" and symbol("r") in scope.space and not scope.lines("coordinates"):
+        fix = "add the line `coordinates cylindrical`, or polar, spherical or cartesian"
+        raise Mistake(f"{name} depends on the coordinate system, and r looks like a radius", fix)
+    return getattr(scope.frame, name)(value)
+
+
+def differentiate(value: Value, symbols: Sequence[sp.Symbol]) -> Value:
+    if len(symbols) > limits.DERIVATIVE_ORDER:
+        raise Mistake(f"this derivative's order is past the limit of {limits.DERIVATIVE_ORDER}")
+    for x in symbols:
+        value = tensors.each(lambda entry, x=x: limits.bounded(calculus.derivative(entry, x)), value)  # type: ignore[misc]
+    return value
+
+
+def _diff(scope: Scope, nodes: Sequence[Node]) -> Value:
+    if len(nodes) < 2:
+        raise Mistake("diff takes an expression and a coordinate", "as in diff(u, x) or diff(u, x, 2)")
+    symbols: list[sp.Symbol] = []
+    may_count = False
+    for node in nodes[1:]:
+        item = scope.scalar(node)
+        if item.is_Symbol and scope.kind(node.word) in (*COORDINATES, "local"):
+            symbols.append(item)
+        elif may_count and item.is_Integer and item >= 0:
+            symbols[-1:] = symbols[-1:] * min(int(item), limits.DERIVATIVE_ORDER + 1)
+        else:
+            raise node.error("expected a coordinate, or after one a whole number", "as in diff(u, x, 2)")
+        may_count = bool(item.is_Symbol)
+    return differentiate(scope.value(nodes[0]), symbols)
+
+
+def _integral(scope: Scope, nodes: Sequence[Node]) -> Value:
+    if len(nodes) == 1:
+        body, *qualifiers = nodes[0].children if nodes[0].kind == "qualified" else nodes
+        return tensors.each(lambda entry: _over_space(scope, entry, qualifiers), scope.value(body))
+    if len(nodes) != 4 or not nodes[1].word:
+        raise Mistake("these are not the arguments of integral", "write integral(expr), or integral(expr, s, a, b)")
+    name, (low, high) = nodes[1].word, map(scope.scalar, nodes[2:])
+    if low.has(sp.I) or high.has(sp.I):
+        raise Mistake("the limits of an integral are real")
+    values = [entry for key, value in scope.local.items() if key != name for entry in tensors.entries(value)]
+    taken = {str(x) for entry in values for x in entry.free_symbols} | set(scope.declared)
+    variable = symbol(name)
+    if scope.kind(name) not in COORDINATES:
+        variable = symbol(next(fresh for n in count() if (fresh := f"{name}{n or ''}") not in taken))
+    outer, scope.integrating = scope.integrating, scope.integrating | {variable}
+    try:
+        with scope.binding({**scope.local, name: variable}, scope.function):
+            value = scope.value(nodes[0])
+    finally:
+        scope.integrating = outer
+    return tensors.each(lambda entry: calculus.line_integral(entry, variable, low, high), value)
+
+
+def _over_space(scope: Scope, body: sp.Expr, qualifiers: Sequence[Node]) -> sp.Expr:
+    if not scope.space:
+        raise Mistake("integral(expr) is over space, and there is none", "give limits: integral(expr, t, a, b)")
+    selection = where.Selection(scope, where.held_fields(scope, body))
+    places = list(dict.fromkeys(filter(None, map(selection.settled, selection.qualified(qualifiers)))))
+    if not places:
+        raise Mistake("this integral selects no point of the domain")
+    terms = []
+    for place in places:
+        if not place.guard.free_symbols <= set(scope.space):
+            raise Mistake("an integral's place is narrowed by space coordinates only", "use integral(expr, t, a, b)")
+        within = replace(place, pins=tuple(pin for pin in place.pins if pin[0] in scope.space))
+        weighted = selection.with_normal(body, place) * scope.frame.element(dict(within.pins))
+        node = SpaceIntegral(sp.S.One, sp.Tuple(*scope.space), Payload(within))
+        elsewhere = {x: value for x, value in place.pins if x not in scope.space}
+        terms.append(calculus.at(calculus.by_parts(node.with_body, weighted), elsewhere))
+    return sp.Add(*terms)
+
+
+def restricted(scope: Scope, value: Value, pins: dict[sp.Symbol, sp.Expr]) -> Value:
+    """A value where some coordinates are given. A field is only taken at points that it is defined on."""
+    constant = {x: domain.pin(scope, x, at) for x, at in pins.items() if at.is_number}
+
+    def restrict(entry: sp.Expr) -> sp.Expr:
+        fields = where.held_fields(scope, entry)
+        selection = where.Selection(scope, fields)
+        place = Place(pins=domain.ordered(scope, constant))
+        if constant and fields and not selection.settled(place):
+            point = ", ".join(f"{x} = {at}" for x, at in place.pins)
+            raise Mistake(f"{point} is outside the domain" + f" of {fields[0].name}" * bool(selection.regions))
+        return calculus.at(entry, pins | constant)
+
+    return tensors.each(restrict, value)

@@ -1,0 +1,93 @@
+"""Periodicity: declared by `periodic x`, or meant by equal values at opposite ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from pdesym.errors import Diagnostic
+from pdesym.language import calculus, domain, where
+from pdesym.language.diagnostics import suggestion
+from pdesym.language.scope import Scope, symbol
+from pdesym.problem.nodes import At
+from pdesym.problem.record import Equation
+
+Seam = tuple[str, sp.Symbol]
+"""A field's name, and a coordinate whose two ends meet."""
+
+
+@dataclass(frozen=True)
+class Periodicity:
+    periodic: set[Seam]
+    joined: set[Seam]
+    """Also those whose values are equal at the two ends, while other lines tie their derivatives."""
+    equations: list[Equation]
+    notes: list[Diagnostic]
+
+
+def declared(scope: Scope) -> set[Seam]:
+    seams = set()
+    for node in (child for line in scope.lines("periodic") for child in line.children):
+        if scope.kind(node.text) not in ("space", "time"):
+            fix = suggestion(node.text, map(str, scope.space)) or "it applies to every field, as in: periodic x"
+            raise node.error(f"periodic takes a coordinate, and {node.text} is not one", fix)
+        x = symbol(node.text)
+        seams |= {(field.name, x) for field in domain.fields(scope).values() if x in field.arguments}
+    return seams
+
+
+def infer(scope: Scope, equations: Sequence[Equation]) -> Periodicity:
+    """Find the periodic fields, and drop the lines that only said so."""
+    given = declared(scope)
+    matches: dict[Equation, Seam] = {}
+    tied: set[Seam] = set()
+    valued: set[Seam] = set()
+    for equation in equations:
+        if (end := _end(scope, equation)) is None:
+            continue
+        x, opposite = end
+        residual = equation.residual
+        far = [v for v in calculus.outside_binders(residual, At) if calculus.pins_of(v) == {x: opposite}]
+        body = far[0].body if len(far) == 1 and _is_difference(residual, far[0]) else None
+        names = calculus.field_names(residual)
+        seam = (min(names, default=""), x)
+        if isinstance(body, AppliedUndef) or (body is not None and seam in given):
+            matches[equation] = seam
+        elif far:
+            derivatives = (node for node in residual.atoms(sp.Derivative) if x in node.variables)
+            tied |= {(name, x) for node in derivatives for name in calculus.field_names(node)}
+        elif len(names) == 1 and not residual.has(sp.Derivative):
+            valued.add(seam)
+    joined = set(matches.values()) - valued
+    periodic = given | (joined - tied)
+    notes = [
+        Diagnostic(equation.position, f"equal values at both ends make {name} periodic in {x}", severity="note")
+        for equation, (name, x) in matches.items()
+        if (name, x) in periodic - given
+    ]
+    kept = [equation for equation in equations if matches.get(equation) not in periodic]
+    return Periodicity(periodic, joined | given, kept, notes)
+
+
+def _end(scope: Scope, equation: Equation) -> tuple[sp.Symbol, sp.Expr] | None:
+    """If an equation holds on one whole end of a space coordinate: that coordinate and its other end."""
+    place, pins = equation.place, where.fixed(equation.place)
+    is_whole = not place.without and (place.guard == sp.true or isinstance(place.guard, sp.Eq))
+    for c in domain.geometry(scope).space if is_whole else ():
+        if pins in ({c.symbol: c.low}, {c.symbol: c.high}):
+            return c.symbol, c.high if pins[c.symbol] == c.low else c.low
+    return None
+
+
+def _is_difference(residual: sp.Expr, far: At) -> bool:
+    """Whether the residual is zero just where a field, or its derivative, equals its value at the far end."""
+    if not isinstance(far.body.expr if isinstance(far.body, sp.Derivative) else far.body, AppliedUndef):
+        return False
+    here, there = sp.Dummy(), sp.Dummy()
+    form = residual.xreplace({far: there, far.body: here})
+    if form.has(AppliedUndef, sp.Derivative):
+        return False
+    numerator = form.as_numer_denom()[0]
+    slope = numerator.diff(here)
+    return slope != 0 and not slope.has(here, there) and sp.expand_mul(numerator - slope * (here - there)) == 0

@@ -1,0 +1,263 @@
+"""A Problem as .pde text, which parses back to an equal Problem."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count, groupby
+from typing import Any
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+from sympy.printing.precedence import PRECEDENCE, precedence
+from sympy.printing.str import StrPrinter
+
+from pdesym.language.calculus import outside_binders
+from pdesym.language.frame import Frame
+from pdesym.problem.nodes import At, LineIntegral, SpaceIntegral, Tabulated, normal
+from pdesym.problem.record import Equation, Place, Problem, Value
+from pdesym.problem.shapes import Ball, Box, Difference, Intersection, Mesh, Polygon, Shape, Union
+
+OPERATORS = {Union: "+", Difference: "-", Intersection: "&"}
+
+
+class Printer(StrPrinter):  # type: ignore[misc]
+    """Prints expressions, places and shapes. With a problem, it names each shape and table for a line of its own."""
+
+    def __init__(self, problem: Problem | None = None) -> None:
+        super().__init__()
+        self.problem = problem
+        self.space = tuple(c.symbol for c in problem.space) if problem else ()
+        self.taken: set[str] = set()
+        if problem:
+            self.taken |= {item.name for item in (*problem.coordinates, *problem.fields, *problem.sources, *problem.outputs)}
+            self.taken |= {u.symbol.name for u in problem.unknowns} | {f.part_of for f in problem.fields if f.part_of}
+        self.shapes: dict[Shape, str] = {}
+        self.tables: dict[Any, str] = {}
+
+    def word(self, name: str) -> str:
+        """A built-in name, in a letter case that the spec has not taken for itself."""
+        return next((word for word in (name, name.title(), name.upper()) if word not in self.taken), name)
+
+    def fresh(self, stem: str) -> str:
+        name = next(name for n in count(1) if (name := f"{stem}{n if n > 1 else ''}") not in self.taken)
+        self.taken.add(name)
+        return name
+
+    def call(self, name: str, *arguments: Any) -> str:
+        return f"{self.word(name)}({', '.join(map(self._print, arguments))})"
+
+    def vector(self, items: Sequence[sp.Expr]) -> str:
+        return f"[{', '.join(map(self._print, items))}]"
+
+    def shape(self, shape: Shape) -> str:
+        if self.problem is None:
+            return self._operand(shape)
+        if shape not in self.shapes:
+            self.shapes[shape] = self.fresh("body" if shape == self.problem.shape else "region")
+        return self.shapes[shape]
+
+    def _operand(self, shape: Shape) -> str:
+        return f"({self.outline(shape)})" if type(shape) in OPERATORS else self.outline(shape)
+
+    def outline(self, shape: Shape) -> str:
+        if isinstance(shape, Box):
+            return f"box({', '.join(f'{x} = {self.vector(ends)}' for x, ends in zip(self.space, shape.ranges))})"
+        if isinstance(shape, Ball):
+            return f"{'disk' if shape.dimension == 2 else 'ball'}({self.vector(shape.centre)}, {self._print(shape.radius)})"
+        if isinstance(shape, Polygon):
+            return f"polygon({', '.join(map(self.vector, shape.vertices))})"
+        if isinstance(shape, Mesh):
+            return f'mesh("{shape.name}")'
+        assert isinstance(shape, Union | Difference | Intersection)
+        left = self.outline(shape.left) if type(shape.left) is type(shape) else self._operand(shape.left)
+        return f"{left} {OPERATORS[type(shape)]} {self._operand(shape.right)}"
+
+    def place(self, place: Place) -> str:
+        """The qualifiers that select a place, after a space; nothing for the whole domain."""
+        terms = self._terms(place)
+        return (f" on {' and '.join(terms)}" if terms else "") + (f" in {self.shape(place.inside)}" if place.inside else "")
+
+    def _terms(self, place: Place) -> list[str]:
+        terms = [" & ".join(map(self.shape, (place.surface, *(place.on or (place.surface,)))))] if place.surface else []
+        if place.surface and self._is_whole_boundary(place):
+            terms = [self.shape(place.on[0]) if place.on else self.word("boundary")]
+        terms += [f"{x} = {self._print(value)}" for x, value in place.pins]
+        terms += [self._condition(term) for term in sp.And.make_args(place.guard) if term != sp.true]
+        return terms + [f"not ({self.place(other).removeprefix(' on ')})" for other in place.without]
+
+    def _is_whole_boundary(self, place: Place) -> bool:
+        """Whether `on boundary` and `on hole` mean this surface, with nothing added or left out."""
+        problem = self.problem
+        if not problem or not problem.shape or place.surface != problem.shape or len(place.on) > 1:
+            return False
+        is_plain = not any(field.region or field.periodic or field.arguments != problem.symbols for field in problem.fields)
+        return is_plain and problem.shape.dimension == len(self.space) and problem.system == "cartesian"
+
+    def equation(self, equation: Equation) -> str:
+        is_remote = outside_binders(sp.Tuple(equation.lhs, equation.rhs), At)
+        place = self.place(equation.place) + (f" in {self.word('domain')}" if is_remote else "")
+        return f"{self._print(equation.lhs)} = {self._print(equation.rhs)}{place}"
+
+    def _condition(self, condition: sp.Basic) -> str:
+        text: str = self._print(condition)
+        return f"({text})" if isinstance(condition, sp.And | sp.Or | sp.ITE) else text
+
+    def _bracketed(self, item: sp.Expr, level: int) -> str:
+        text: str = self._print(item)
+        return f"({text})" if precedence(item) <= level or text.startswith("-") else text
+
+    def _print_And(self, node: sp.And) -> str:
+        return " and ".join(map(self._condition, node.args))
+
+    def _print_Or(self, node: sp.Or) -> str:
+        return " or ".join(map(self._condition, node.args))
+
+    def _print_Not(self, node: sp.Not) -> str:
+        return f"not ({self._print(node.args[0])})"
+
+    def _print_ITE(self, node: sp.ITE) -> Any:
+        return self._print(node.to_nnf(False))
+
+    def _print_Relational(self, node: sp.Rel) -> str:
+        return f"{self._print(node.lhs)} {node.rel_op.replace('==', '=')} {self._print(node.rhs)}"
+
+    def _print_Pi(self, _: sp.Expr) -> str:
+        return self.word("pi")
+
+    def _print_Exp1(self, _: sp.Expr) -> str:
+        return self.call("exp", 1)
+
+    def _print_Symbol(self, node: sp.Symbol) -> str:
+        normals = [normal(x) for x in self.space]
+        return f"{self.word('normal')}[{normals.index(node)}]" if node in normals else str(node.name)
+
+    def _print_Mul(self, node: sp.Expr) -> str:
+        scale, rest = node.as_coeff_Mul(rational=True)
+        factors = [factor for factor in rest.as_ordered_factors() if factor != 1]
+        below = [1 / f for f in factors if f.is_Pow and f.exp.is_Rational and f.exp < 0]
+        above = [f for f in factors if not (f.is_Pow and f.exp.is_Rational and f.exp < 0)]
+        top, bottom = (
+            [str(number)] * (number != 1) + [self._bracketed(f, PRECEDENCE["Add"]) for f in side]
+            for number, side in ((abs(scale.p), above), (scale.q, below))
+        )
+        if len(bottom) > 1 and not (len(below) == 1 and below[0].is_Add):  # 2*(a + b) would be multiplied out
+            bottom = [f"({'*'.join(bottom)})"]
+        return "-" * (scale.p < 0) + "/".join(["*".join(top) or "1", *bottom])
+
+    def _print_Pow(self, node: sp.Pow) -> str:
+        if node.exp.is_Rational and node.exp < 0:
+            return self._print_Mul(node)
+        if node.exp == sp.S.Half:
+            return self.call("sqrt", node.base)
+        return "^".join(self._bracketed(part, PRECEDENCE["Pow"]) for part in node.args)
+
+    def _print_Function(self, node: sp.Function) -> str:
+        if isinstance(node, AppliedUndef):
+            return str(node.name)
+        if isinstance(node, Tabulated):
+            return self._measured(*node.args)
+        return self.call(node.func.__name__.lower(), *node.args)
+
+    def _print_LatticeOp(self, node: sp.Expr) -> str:
+        return self.call(node.func.__name__.lower(), *node.args)
+
+    def _print_Heaviside(self, node: sp.Heaviside) -> str:
+        return self.call("heaviside", node.args[0])
+
+    def _print_DiracDelta(self, node: sp.DiracDelta) -> str:
+        return self.word("delta") + "'" * int(sum(node.args[1:])) + f"({self._print(node.args[0])})"
+
+    def _measured(self, payload: Any, argument: sp.Expr, order: sp.Integer) -> str:
+        table = payload.value
+        if table not in self.tables:
+            self.tables[table] = self.fresh("measured") if self.problem else str(table.output)
+        return self.tables[table] + "'" * int(order) + f"({self._print(argument)})"
+
+    def _print_Piecewise(self, node: sp.Piecewise) -> str:
+        *branches, (otherwise, _) = node.args
+        text = "".join(f"if {self._print(test)} then {self._print(value)} else " for value, test in branches)
+        return f"({text}{self._print(otherwise)})"
+
+    def _print_Derivative(self, node: sp.Derivative) -> str:
+        names = [x.name for x in (self.problem.symbols if self.problem else node.variables)]
+        subscript = "".join(x.name for x in node.variables)
+        if any(a != b and b.startswith(a) for a in names for b in names) or not set(map(str, node.variables)) <= set(names):
+            return self.call("diff", node.expr, *node.variables)
+        inner = self._print(node.expr)
+        return f"{inner}_{subscript}" if isinstance(node.expr, AppliedUndef) else f"({inner})_{subscript}"
+
+    def _print_At(self, node: At) -> str:
+        body, pins = self._print(node.body), dict(zip(node.bound, node.values))
+        field = node.body.expr if isinstance(node.body, sp.Derivative) else node.body
+        if isinstance(field, AppliedUndef) and "(" not in body and all(value.is_number for value in node.values):
+            return f"{body}({', '.join(self._print(pins.get(x, x)) for x in field.args)})"
+        arguments = ", ".join(f"{x} = {self._print(value)}" for x, value in pins.items())
+        return f"{body}({arguments})" if isinstance(field, AppliedUndef) else f"({body})({arguments})"
+
+    def _print_LineIntegral(self, node: LineIntegral) -> str:
+        return self.call("integral", node.body, *node.bound, *node.limits)
+
+    def _print_SpaceIntegral(self, node: SpaceIntegral) -> str:
+        self.space = node.bound
+        return f"{self.word('integral')}({self._print(integrand(node, self.problem))}{self.place(node.place)})"
+
+
+def integrand(node: SpaceIntegral, problem: Problem | None) -> sp.Expr:
+    """The body of an integral without the coordinate system's element of volume."""
+    return node.body / Frame.of(problem.system if problem else "cartesian", node.bound).element(dict(node.place.pins))
+
+
+def expression_text(expression: sp.Basic) -> str:
+    """An expression in the syntax of a spec."""
+    return str(Printer().doprint(expression))
+
+
+def to_spec(problem: Problem) -> str:
+    """The problem as it was understood: real scalar equations, each with its place, and no `let`."""
+    printer = Printer(problem)
+    text = printer.doprint
+    head = [*_coordinates(problem, printer), *_fields(problem, printer)]
+    head += [
+        f"eigenvalue {u.symbol}" if u.eigenvalue else f"unknown {u.symbol} = {text(u.guess)}" for u in problem.unknowns
+    ]
+    head += [f'data "{observations.path}"' for observations in problem.data]
+    body = [*_periodic(problem, printer), *map(printer.equation, problem.equations)]
+    listed = (("exact", problem.exact), ("manufacture", problem.sources), ("output", problem.outputs))
+    tail = [f"{word} {d.name} = {text(d.expression)}" for word, definitions in listed for d in definitions]
+    tail += [f"option {option.name} = {_setting(option.value)}" for option in problem.options]
+    for stage in problem.stages:
+        arguments = ", ".join(f"{name} = {_setting(value)}" for name, value in stage.arguments)
+        tail.append(f"stage {stage.name}" + (f"({arguments})" if arguments else ""))
+    shapes = [f"shape {name} = {printer.outline(shape)}" for shape, name in printer.shapes.items()]
+    head += [f'let {name}(s) = table("{t.name}", "{t.input}", "{t.output}")' for t, name in printer.tables.items()]
+    return "\n\n".join("\n".join(lines) for lines in ([*shapes, *head], body, tail) if lines) + "\n"
+
+
+def _coordinates(problem: Problem, printer: Printer) -> Iterator[str]:
+    if problem.system != "cartesian":
+        yield f"coordinates {problem.system}"
+    shaped = problem.shape.dimension if problem.shape else 0
+    if problem.shape:
+        yield f"space {', '.join(c.name for c in problem.coordinates[:shaped])} in {printer.shape(problem.shape)}"
+    for role, members in groupby(problem.coordinates[shaped:], key=lambda c: c.role):
+        yield f"{role} " + ", ".join(f"{c.name} in {printer.vector((c.low, c.high))}" for c in members)
+
+
+def _fields(problem: Problem, printer: Printer) -> Iterator[str]:
+    for field in {field.part_of or field.name: field for field in problem.fields}.values():
+        name = f"complex field {field.part_of}" if field.part_of else f"field {field.name}"
+        region = f" in {printer.shape(field.region)}" if field.region else ""
+        yield f"{name}({', '.join(map(str, field.arguments))}){region}"
+
+
+def _periodic(problem: Problem, printer: Printer) -> Iterator[str]:
+    for c in problem.coordinates:
+        periodic = [field for field in problem.fields if c.symbol in field.periodic]
+        if periodic and periodic == [field for field in problem.fields if c.symbol in field.arguments]:
+            yield f"periodic {c.name}"
+        else:
+            yield from (" = ".join(f"{f.name}({c.name} = {printer.doprint(end)})" for end in (c.low, c.high)) for f in periodic)
+
+
+def _setting(value: Value) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_setting, value))}]"
+    return f'"{value}"' if isinstance(value, str) else str(value).lower()

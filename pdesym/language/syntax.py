@@ -1,0 +1,190 @@
+"""From a statement to its syntax tree, by the grammar in grammars/pde.lark."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+
+from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
+
+from pdesym.errors import Position, SpecError
+from pdesym.language.diagnostics import Errors, Mistake, suggestion
+from pdesym.language.text import Statement, statements
+from pdesym.resources import shipped
+
+KEYWORDS = {
+    "space": "space x in [0, 1]",
+    "time": "time t in [0, 1]",
+    "param": "param mu in [1, 2]",
+    "field": "field u, v",
+    "complex": "complex field psi",
+    "coordinates": "coordinates cylindrical",
+    "shape": "shape hole = disk([0, 0], 0.1)",
+    "let": "let k = 0.1",
+    "unknown": "unknown nu = 0.5",
+    "exact": "exact u = sin(x)",
+    "output": "output heat = integral(u_n on boundary)",
+    "manufacture": "manufacture f",
+    "eigenvalue": "eigenvalue E",
+    "periodic": "periodic x",
+    "data": 'data "probes.csv"',
+    "option": "option tol = 1e-6",
+    "stage": "stage decompose(x = [0])",
+}
+RESERVED = ("in", "on", "if", "then", "else", "and", "or", "not")
+FIXES = {
+    "if": "put brackets round it: (if x < 0 then a else b)",
+    "|": "write abs(...)",
+    "√": "write sqrt(...)",
+    "∂": "write a derivative as u_x or diff(u, x), and the domain's edge as `on boundary`",
+    "∫": "write integral(...)",
+    "∞": "every range must be finite",
+    "\ufffd": "write it in plain characters, such as x^n or 1/2",
+    "\\": "this is not LaTeX: write sin(pi*x), a/b",
+    ";": "write one statement a line",
+    ",": "a decimal is written 0.5; write one equation a line, and its place after `on` or `in`",
+    "'": 'a file name takes double quotes: "probes.csv"',
+    "%": "a comment starts with #",
+    **dict.fromkeys("{}", "use round brackets, and none in a subscript: u_xx"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A rule (lower case) or a token (upper case) of the grammar, with the span that it covers."""
+
+    kind: str
+    children: tuple["Node", ...]
+    statement: Statement = field(repr=False)
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.statement.text[self.start : self.end]
+
+    @property
+    def position(self) -> Position:
+        return self.statement.position(self.start, self.end)
+
+    @property
+    def only(self) -> "Node":
+        """The atom that this node consists of, or else the node itself."""
+        return self.children[0] if self.kind == "run" and len(self.children) == 1 else self
+
+    @property
+    def unbracketed(self) -> "Node":
+        node = self
+        while node.only.kind == "group" and len(node.only.children) == 1:
+            node = node.only.children[0]
+        return node
+
+    @property
+    def word(self) -> str:
+        """The bare name that this node consists of, or nothing."""
+        return self.only.text if self.only.kind == "NAME" else ""
+
+    @property
+    def assignment(self) -> tuple["Node", "Node"] | None:
+        """The two sides of `name = value`."""
+        parts = self.children
+        if self.kind == "comparison" and len(parts) == 3 and parts[1].text in ("=", "==") and parts[0].word:
+            return parts[0], parts[2]
+        return None
+
+    def through(self, last: "Node") -> "Node":
+        return Node("span", (), self.statement, self.start, last.end)
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def error(self, message: str, fix: str = "") -> SpecError:
+        return Mistake(message, fix).at(self.position)
+
+
+@cache
+def _parser() -> Lark:
+    grammar = (shipped("grammars") / "pde.lark").read_text("utf-8")
+    starts = ["statement", "argument", "setting", "call"]
+    return Lark(grammar, parser="lalr", start=starts, propagate_positions=True)
+
+
+def parse_statements(text: str, file: str, errors: Errors) -> list[Node]:
+    """The statements that parse. Past a broken declaration nothing more can be told, so that raises."""
+    nodes: list[Node] = []
+    sound = True
+    for statement in statements(text, file, errors):
+        try:
+            nodes.append(_parse(statement, "statement"))
+        except SpecError as error:
+            errors.add(error)
+            sound = sound and not re.match(r"\w+\s+[^\W\d]", statement.text)
+    if not sound or any(_first_word(error.position.text) in KEYWORDS for error in errors.found):
+        errors.raise_any()
+    return nodes
+
+
+def parse_fragment(text: str, file: str, start: str) -> Node:
+    """Parse text that comes from outside a spec, such as the value of a command-line flag."""
+    errors = Errors()
+    found = list(statements(text, file, errors))
+    errors.raise_any()
+    if len(found) != 1:
+        raise Mistake("expected one line of text").at(Position(file))
+    return _parse(found[0], start)
+
+
+def _parse(statement: Statement, start: str) -> Node:
+    try:
+        node = _convert(_parser().parse(statement.text, start=start), statement)
+    except UnexpectedInput as error:
+        raise _explain(error, statement, start) from None
+    if node.kind == "equation":
+        sides = node.children[0]
+        if sides.kind != "comparison" or _misspelt_keyword(statement.text) and len(node.children) > 1:
+            fix = _example(statement.text) or "to continue a line, end the one before in an operator, or use brackets"
+            raise node.error("expected an equation with =, or a declaration", fix)
+    return node
+
+
+def _convert(tree: Tree[Token] | Token, statement: Statement) -> Node:
+    if isinstance(tree, Token):
+        return Node(tree.type, (), statement, tree.start_pos or 0, tree.end_pos or 0)
+    children = tuple(_convert(child, statement) for child in tree.children)
+    return Node(str(tree.data), children, statement, tree.meta.start_pos, tree.meta.end_pos)
+
+
+def _first_word(text: str) -> str:
+    return re.split(r"\W", text.strip(), maxsplit=1)[0].lower()
+
+
+def _misspelt_keyword(text: str) -> str:
+    """The keyword that a line of the form `word name ...` was meant to start with."""
+    word = _first_word(text)
+    return suggestion(word, KEYWORDS) if len(word) > 3 and re.match(r"\w+\s+[\w\"]", text) else ""
+
+
+def _example(text: str) -> str:
+    word = _first_word(text)
+    return f"for example: {KEYWORDS[word]}" if word in KEYWORDS else _misspelt_keyword(text)
+
+
+def _explain(error: UnexpectedInput, statement: Statement, start: str) -> SpecError:
+    text = statement.text
+    fix = _example(text) if start == "statement" else ""
+    if start in ("setting", "call"):
+        fix = "for example: " + KEYWORDS["option" if start == "setting" else "stage"].split(" ", 1)[1]
+    if isinstance(error, UnexpectedToken) and "_ELSE" in error.accepts:
+        fix = "an `if` needs an `else`, so that it has a value in every case"
+    if isinstance(error, UnexpectedToken) and error.token.type == "$END":
+        return Mistake("unexpected end of the line", fix).at(statement.position(len(text) - 1, len(text)))
+    index = error.pos_in_stream or 0
+    found = str(error.token) if isinstance(error, UnexpectedToken) else text[index]
+    position = statement.position(index, index + len(found))
+    shown = position.text[position.column - 1 : position.column - 1 + position.length]
+    message = f"unexpected {shown[:40]!r}"
+    if found.lower() in RESERVED and isinstance(error, UnexpectedToken) and "NAME" in error.expected:
+        message += ", a reserved word"
+    return Mistake(message, FIXES.get(found.lower(), fix) if found != "," else fix or FIXES[","]).at(position)

@@ -1,0 +1,294 @@
+"""From `on` and `in` to places: which points a line selects, and the normal there."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from pdesym.language import calculus, domain
+from pdesym.language.diagnostics import Mistake, located
+from pdesym.language.domain import geometry
+from pdesym.language.scope import COORDINATES, Scope, symbol
+from pdesym.language.syntax import Node
+from pdesym.problem.nodes import At, normal
+from pdesym.problem.places import is_empty
+from pdesym.problem.record import Equation, Field, Place
+from pdesym.problem.shapes import Box, Intersection, Shape
+
+MOST_PLACES = 500
+
+
+def is_word(scope: Scope, node: Node, word: str) -> bool:
+    return node.word.lower() == word and node.word not in scope.declared
+
+
+def held_fields(scope: Scope, expression: sp.Basic, restricted: bool = False) -> list[Field]:
+    """The fields that stand bare in an expression, and if asked also those taken at a place."""
+    names = {field.name for field in calculus.outside_binders(expression, AppliedUndef)}
+    for value in calculus.outside_binders(expression, At) if restricted else ():
+        names |= {field.name for field in held_fields(scope, value.body, restricted)}
+    return [field for field in domain.fields(scope).values() if field.name in names]
+
+
+def regions_of(fields: Iterable[Field]) -> list[Shape]:
+    return list(dict.fromkeys(field.region for field in fields if field.region))
+
+
+def fixed(place: Place) -> dict[sp.Symbol, sp.Expr]:
+    """The coordinates that a place holds constant, by pins or as a flat piece of a surface."""
+    flat = [term for term in sp.And.make_args(place.guard) if isinstance(term, sp.Eq)]
+    return dict(place.pins) | {term.lhs: term.rhs for term in flat if term.lhs.is_Symbol and term.rhs.is_number}
+
+
+class Selection:
+    """Reads the qualifiers of an equation, or of an integral, that holds these fields."""
+
+    def __init__(self, scope: Scope, fields: Sequence[Field]) -> None:
+        self.scope, self.fields, self.problem = scope, fields, geometry(scope)
+        self.regions = regions_of(fields)
+
+    def qualified(self, qualifiers: Sequence[Node]) -> list[Place]:
+        return self._meet([self._qualifier(qualifier) for qualifier in qualifiers])
+
+    def _qualifier(self, qualifier: Node) -> list[Place]:
+        node = qualifier.children[0]
+        if qualifier.kind == "on" or node.unbracketed.kind in ("comparison", "conjunction", "opposite"):
+            return self._select(node)
+        if node.only.kind == "list":
+            raise node.error("expected a shape after `in`", "write a range as inequalities: on 0 < x < 1/2")
+        if is_word(self.scope, node, "boundary"):
+            raise node.error("expected a shape after `in`", "write `on boundary`")
+        return [Place(inside=domain.region(self.scope, node))]
+
+    def _select(self, node: Node) -> list[Place]:
+        node = node.unbracketed
+        with located(node.position):
+            if node.kind == "disjunction":
+                places = [place for child in node.children for place in self._select(child)]
+                guards = [place.guard for place in places if place == Place(guard=place.guard)]
+                return [Place(guard=sp.Or(*guards))] if len(guards) == len(places) else places
+            if node.kind == "conjunction":
+                return self._meet([self._select(child) for child in node.children])
+            if node.kind == "qualified":
+                return self._meet([self._select(node.children[0]), self.qualified(node.children[1:])])
+            if node.kind == "opposite":
+                return [Place(without=tuple(self._select(node.children[0])))]
+            if node.kind == "comparison":
+                return [self._compare(node)]
+            if is_word(self.scope, node, "boundary"):
+                return self._boundary()
+            if is_word(self.scope, node, "rest"):
+                return self._rest()
+            if is_word(self.scope, node, "domain"):
+                raise Mistake("`on` selects a boundary", "write `in domain`, or `on boundary`")
+            if node.kind == "sum" and {operator.text for operator in node.children[1::2]} == {"&"}:
+                return self._between(*(domain.shape(self.scope, child) for child in node.children[::2]))
+            if not domain.is_shape(self.scope, node) and not node.word:
+                raise Mistake("expected a place", "such as: on boundary, on x = 0 or x = 1, on hole")
+            return self._on_shape(node)
+
+    def _compare(self, node: Node) -> Place:
+        scope, operators = self.scope, [operator.text for operator in node.children[1::2]]
+        if not {"=", "=="}.isdisjoint(operators):
+            *sides, last = sorted(node.children[::2], key=lambda side: scope.kind(side.word) not in COORDINATES)
+            if set(operators) <= {"=", "=="} and all(scope.kind(side.word) in COORDINATES for side in sides):
+                value = scope.scalar(last)
+                if value.is_number:
+                    pins = {symbol(side.word): domain.pin(scope, symbol(side.word), value) for side in sides}
+                    return Place(pins=domain.ordered(scope, pins))
+        guard = scope.condition(node)
+        if guard.has(AppliedUndef) or not guard.free_symbols <= set(scope.symbols):
+            raise Mistake("a place is given by coordinates and constants only")
+        if not guard.has(sp.Eq):
+            return Place(guard=guard)
+        surface = self.regions[0] if self.regions else self.problem.shape
+        if surface is None:
+            fix = "write a coordinate alone, as in x = 1/2; or make the line the edge of a shape"
+            raise Mistake("this equality is not a coordinate set to a constant", fix, unsupported=True)
+        return Place(surface=surface, guard=guard)
+
+    def _meet(self, factors: Sequence[list[Place]]) -> list[Place]:
+        places = [Place()]
+        for others in factors:
+            if len(places) * len(others) > MOST_PLACES:
+                raise Mistake(f"this selects too many places: the limit is {MOST_PLACES}")
+            places = [both for one in places for other in others if (both := self.both(one, other))]
+        return [p for p in dict.fromkeys(places) if not any(_is_edge_of(p, other) for other in places)]
+
+    def both(self, one: Place, other: Place) -> Place | None:
+        pins = dict(one.pins)
+        if any(pins.setdefault(x, value) != value for x, value in other.pins):
+            return None
+        surfaces = list(dict.fromkeys(s for p in (one, other) if p.surface for s in (p.surface, *p.on)))
+        insides = list(dict.fromkeys(p.inside for p in (one, other) if p.inside))
+        if not _overlap(insides):
+            return None
+        return Place(
+            domain.ordered(self.scope, pins),
+            reduce(Intersection, insides) if insides else None,
+            surfaces[0] if surfaces else None,
+            tuple(surfaces[1:]),
+            sp.And(one.guard, other.guard),
+            one.without + other.without,
+        )
+
+    def _is_boundary(self, x: sp.Symbol, end: sp.Expr) -> bool:
+        """False for the axis, a periodic seam, and the ends of a coordinate that none of the fields depends on."""
+        fields = self.fields or domain.fields(self.scope).values()
+        is_open = any(x in f.arguments and (f.name, x) not in self.scope.seams for f in fields)
+        return is_open and self.problem.measure.subs(x, end) != 0
+
+    def _sides(self, owner: Shape | None) -> list[Place]:
+        """The boundary of the domain or of a region, less the parts of the bounding box that are not boundary."""
+        space, outline = self.problem.space, self.problem.shape
+        ends = [(c.symbol, end) for c in space for end in (c.low, c.high)]
+        closed = [pin for pin in ends if not self._is_boundary(*pin)]
+        shape = owner or outline
+        faces = [Place(pins=(pin,)) for pin in ends[2 * shape.dimension if shape else 0 :] if pin not in closed]
+        if isinstance(shape, Box) and not outline:
+            own = [(c.symbol, end) for c, limits in zip(space, shape.ranges) for end in limits]
+            return [Place(pins=(pin,), inside=shape) for pin in own if pin not in closed] + faces
+        flat = [Place(surface=shape, guard=sp.Eq(*pin)) for pin in closed if shape and pin in ends[: 2 * shape.dimension]]
+        return [Place(surface=shape, without=tuple(flat)), *faces] if shape else faces
+
+    def _boundary(self) -> list[Place]:
+        if not self.scope.space:
+            raise Mistake("there is no boundary, as there is no space coordinate", "give a time: on t = 0")
+        sides = self._sides(None)
+        if self.regions and self.regions[0] != self.problem.shape:
+            return [replace(p, surface=self.regions[0], on=(p.surface,)) if p.surface else p for p in sides]
+        return sides
+
+    def _rest(self) -> list[Place]:
+        names = {field.name for field in self.fields}
+        taken = [
+            place
+            for equation in self.scope.equations
+            if names & {f.name for f in held_fields(self.scope, sp.Tuple(equation.lhs, equation.rhs), True)}
+            for place in self._sides_held(equation)
+        ]
+        sides = self._sides(self.regions[0]) if self.regions else self._boundary()
+        return [replace(side, without=(*side.without, *taken)) for side in sides]
+
+    def _sides_held(self, equation: Equation) -> list[Place]:
+        """The side that an equation holds on, and the opposite one if it ties the two."""
+        place, pins = equation.place, fixed(equation.place)
+        if len(place.pins) + bool(place.surface) != 1 or not set(pins) <= set(self.scope.space):
+            return []
+        tied = calculus.outside_binders(equation.residual, At)
+        return [place, *(Place(pins=((v.bound[0], v.values[0]),)) for v in tied if v.bound == tuple(pins))]
+
+    def _on_shape(self, node: Node) -> list[Place]:
+        other = domain.shape(self.scope, node)
+        own = other if other in self.regions else self.regions[0] if self.regions else None
+        owner = own or self.problem.shape or domain.bounding_box(self.scope)
+        places = self._sides(own) if other == owner else self._between(owner, other)
+        if other == owner and other.dimension < len(self.scope.space):
+            places = [place for place in places if place.surface or place.inside]
+        places = [place if own else replace(place, inside=None) for place in places]
+        if not any(self.settled(place) for place in places):
+            fix = "for a boundary between two regions, write: on a & b"
+            raise Mistake(f"this selects nothing: no boundary of the domain lies on that of {node.text}", fix)
+        return places
+
+    def _between(self, first: Shape, *others: Shape) -> list[Place]:
+        """Where the boundaries of shapes coincide: faces, if they are all boxes in a box."""
+        others = tuple(dict.fromkeys(other for other in others if other != first))
+        boxes = [shape for shape in (first, *others) if isinstance(shape, Box)]
+        if self.problem.shape or len(boxes) <= len(others):
+            return [Place(surface=first, on=others)]
+        places = []
+        for axis, x in enumerate(self.scope.space[: min(box.dimension for box in boxes)]):
+            for end in boxes[0].ranges[axis]:
+                if all(end in box.ranges[axis] for box in boxes) and not self._is_closed_end(x, end):
+                    guard = sp.And(*(self._overhang(boxes[0], box, axis) for box in boxes[1:]))
+                    places.append(Place(pins=((x, end),), inside=first, guard=guard))
+        return places
+
+    def _is_closed_end(self, x: sp.Symbol, end: sp.Expr) -> bool:
+        coordinate = self.problem.space[self.scope.space.index(x)]
+        return end in (coordinate.low, coordinate.high) and not self._is_boundary(x, end)
+
+    def _overhang(self, first: Box, second: Box, axis: int) -> sp.Basic:
+        """The condition that keeps a face of the first box within the second."""
+        terms = []
+        for index, (x, (a, b), (low, high)) in enumerate(zip(self.scope.space, first.ranges, second.ranges)):
+            if index != axis:
+                terms += [x > low if low > a else True, x < high if high < b else True, low < b, a < high]
+        return sp.And(*terms)
+
+    def settled(self, place: Place, fields: Sequence[Field] | None = None) -> Place | None:
+        """A place in its final form, within the regions of these fields; None if it holds no point."""
+        regions = self.regions if fields is None else regions_of(fields)
+        place = self._flattened(replace(place, guard=place.guard.subs(dict(place.pins))), regions)
+        others, place = place.without, replace(place, without=())
+        if regions and not place.inside and not place.surface:
+            across = any(x in self.scope.space for x, _ in place.pins)
+            if not across and not _overlap(regions):
+                return None
+            place = replace(place, inside=regions[0] if across else reduce(Intersection, regions))
+        for other in others:
+            place = self._less(place, self._flattened(other, regions), regions)
+        if place.guard == sp.false or not is_plain(self.problem.shape, place) and is_empty(self.problem, place):
+            return None
+        return place
+
+    def _flattened(self, place: Place, regions: Sequence[Shape]) -> Place:
+        """A pin that picks out a flat piece of a shape's boundary, as that piece."""
+        shape = place.surface or (regions[0] if len(regions) == 1 else self.problem.shape)
+        pins = [pin for pin in place.pins if shape and pin[0] in self.scope.space[: shape.dimension]]
+        if len(pins) != 1 or (isinstance(shape, Box) and not self.problem.shape and not place.surface):
+            return place
+        rest = tuple(pin for pin in place.pins if pin != pins[0])
+        flat = replace(place, pins=rest, surface=shape, guard=sp.And(place.guard, sp.Eq(*pins[0])))
+        return place if is_empty(self.problem, replace(flat, without=())) else flat
+
+    def _less(self, place: Place, other: Place, regions: Sequence[Shape]) -> Place:
+        if not set(other.pins) <= set(place.pins) or (other.surface and place.is_interior):
+            return place
+        if other.surface or other.without or other.inside not in (None, place.inside, *regions):
+            shared = self.both(replace(place, inside=None, without=()), other)
+            if other in place.without or shared is None or (place.surface and is_empty(self.problem, shared)):
+                return place
+            return replace(place, without=(*place.without, other))
+        return replace(place, guard=sp.And(place.guard, sp.Not(other.guard.subs(dict(place.pins))).to_nnf(False)))
+
+    def with_normal(self, expression: sp.Expr, place: Place) -> sp.Expr:
+        """The expression with the normal put in, where that is a constant."""
+        space = self.scope.space
+        symbols = [normal(x) for x in space]
+        if expression.free_symbols.isdisjoint(symbols):
+            return expression
+        if place.surface:
+            return calculus.rebuilt(expression, dict.fromkeys(symbols[place.surface.dimension :], sp.S.Zero).get)
+        signs = []
+        for x, value in place.pins:
+            if x in space:
+                axis = space.index(x)
+                ends = (self.problem.space[axis].low, self.problem.space[axis].high)
+                if value not in ends and isinstance(place.inside, Box) and axis < place.inside.dimension:
+                    ends = place.inside.ranges[axis]
+                if value in ends and not (self.problem.shape and axis < self.problem.shape.dimension):
+                    signs.append((x, 1 if value == ends[1] else -1))
+        if len(signs) != 1:
+            what = "a corner has no single normal" if signs else "there is no outward normal here"
+            raise Mistake(f"{what}: u_n and normal need a side of the domain", "say which, as in: on x = 0, on a & b")
+        x, sign = signs[0]
+        return calculus.rebuilt(expression, {normal(y): sp.Integer(sign * (y == x)) for y in space}.get)
+
+
+def is_plain(outline: Shape | None, place: Place) -> bool:
+    """True of a place that surely holds points: the domain, or a pin within a box."""
+    return place == Place(pins=place.pins) and (outline is None or not place.pins)
+
+
+def _overlap(shapes: Sequence[Shape]) -> bool:
+    """Whether the shapes' bounding boxes share some volume."""
+    axes = zip(*(shape.extent.T for shape in shapes))
+    return all(max(low for low, _ in ends) < min(high for _, high in ends) for ends in axes)
+
+
+def _is_edge_of(place: Place, other: Place) -> bool:
+    return set(other.pins) < set(place.pins) and bool(other.pins) and replace(place, pins=other.pins) == other

@@ -1,0 +1,201 @@
+"""What must be continuous across a cut, derived from the equations.
+
+Where the equation is smooth, order m across the cut matches a field's first m derivatives. Where a coefficient
+jumps or a point load sits, the equation is integrated across the cut, again and again: `(k*u_x)_x = delta(x - a)`
+makes `k*u_x` jump by 1, and then `u` by 0.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from pdesym.errors import Diagnostic, UnsupportedError
+from pdesym.problem.nodes import At, Binder, expand_derivatives
+from pdesym.problem.record import Coordinate, Equation, Place, Problem
+from pdesym.problem.switches import is_along, roots, switches
+from pdesym.problem.terms import ACROSS, Seam, Term
+
+
+def jump(quantity: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    """On a seam along x: the quantity on this side, less that on the other."""
+    return quantity - At(quantity, sp.Tuple(x), sp.Tuple(ACROSS))
+
+
+def order(expression: sp.Expr, x: sp.Symbol, field: sp.Expr | None = None) -> int:
+    """The highest derivative along x of one field, or of any; -1 if the field is absent."""
+    if isinstance(expression, AppliedUndef):
+        return 0 if field in (None, expression) else -1
+    if isinstance(expression, sp.Derivative):
+        inner = order(expression.expr, x, field)
+        return inner + sum(int(n) for v, n in expression.variable_count if v == x) if inner >= 0 else -1
+    if isinstance(expression, Binder) and x in expression.bound:
+        return -1
+    return max((order(argument, x, field) for argument in expression.args), default=-1)
+
+
+def interface_terms(problem: Problem) -> list[Term]:
+    """The terms for the faces between cells, and for the periodic ends, along every axis."""
+    for equation in problem.equations:
+        _refuse_unresolvable(problem, equation)
+    terms = []
+    for axis, coordinate in enumerate(problem.coordinates):
+        periodic = {f.function for f in problem.fields if coordinate.symbol in f.periodic}
+        for place, matched in _matches(problem, coordinate).items():
+            terms.append(Term(tuple(matched), tuple(e.position for e in matched.values()), "interface", place, Seam(axis)))
+            wrapped = {r: e.position for r, e in matched.items() if r.atoms(AppliedUndef) & periodic}
+            if wrapped:
+                terms.append(Term(tuple(wrapped), tuple(wrapped.values()), "interface", place, Seam(axis, periodic=True)))
+    return terms
+
+
+def handover(term: Term) -> Term:
+    """The same conditions, between a window and the finished one before it."""
+    return replace(term, role="handover")
+
+
+def _matches(problem: Problem, coordinate: Coordinate) -> dict[Place, dict[sp.Expr, Equation]]:
+    x = coordinate.symbol
+    # An equation on a wall, such as a dynamic boundary condition, is continued by the fields that it holds.
+    equations = [e for e in problem.equations if e.place.is_interior]
+    rough = any(is_rough(e.residual, x) for e in equations)
+    regions = {f.function: f.region for f in problem.fields}
+    found: dict[Place, dict[sp.Expr, Equation]] = {}
+    for equation in [e for e in problem.equations if x not in dict(e.place.pins)]:
+        residual = equation.residual
+        if equation.place.is_interior and rough:
+            matched = list(_integrated(residual, coordinate, equation))
+        else:
+            local = [f.function for f in problem.fields if equation.place.is_interior or _only_on_walls(f.function, equations, x)]
+            matched = [r for f in local for r in _smoothness(residual, x, f)]
+        for condition in matched:
+            homes = {regions[f] for f in condition.atoms(AppliedUndef)} - {None}
+            found.setdefault(Place(inside=next(iter(homes), None)), {}).setdefault(condition, equation)
+    return found
+
+
+def _only_on_walls(field: sp.Expr, interior: list[Equation], x: sp.Symbol) -> bool:
+    return all(order(e.residual, x, field) <= 0 for e in interior)
+
+
+def _smoothness(residual: sp.Expr, x: sp.Symbol, field: sp.Expr) -> list[sp.Expr]:
+    count = order(residual, x, field) if x in field.args else 0
+    return [jump(field.diff(x, k), x) for k in range(count)]
+
+
+def _switches_along(expression: sp.Expr, x: sp.Symbol) -> bool:
+    return any(is_along(switch, x) for switch in switches(expression))
+
+
+def is_rough(residual: sp.Expr, x: sp.Symbol) -> bool:
+    return any(_switches_along(node, x) for node in residual.atoms(sp.DiracDelta)) or any(
+        x in node.variables and _switches_along(node, x) for node in residual.atoms(sp.Derivative)
+    )
+
+
+def _integrated(residual: sp.Expr, coordinate: Coordinate, equation: Equation) -> Iterator[sp.Expr]:
+    x = coordinate.symbol
+    top = order(residual, x)
+    parts = list(_products(residual))
+    derived = [(c, inner) for c, node in parts if (inner := _undo(node, x)) is not None]
+    loads = [(c, node) for c, node in parts if _is_load(node, x)]
+    leading = [c for c, inner in derived if order(inner, x) == top - 1 >= 0]
+
+    def is_smooth(factor: sp.Expr) -> bool:
+        return not factor.has(AppliedUndef) and not _switches_along(factor, x)
+
+    lead = next((c for c in leading if not is_smooth(c)), sp.S.One)
+    if not leading or not all(is_smooth(c / lead) and order(c, x) < top for c in leading):
+        if loads or (top > 0 and is_rough(residual, x)):
+            message = f"cannot tell what is continuous across the jump along {x}"
+            fix = "write the highest derivative as that of a flux, such as (k*u_x)_x"
+            raise UnsupportedError(Diagnostic(equation.position, message, fix))
+        yield from (r for field in sorted(residual.atoms(AppliedUndef), key=str) for r in _smoothness(residual, x, field))
+        return
+    derived = [(c / lead, inner) for c, inner in derived if is_smooth(c / lead) or inner.has(sp.DiracDelta)]
+    flux = sp.Add(*(c * inner for c, inner in derived))
+    # c*G_x = (c*G)_x - c_x*G, and the last part is a load if G is one.
+    loads = [(c / lead, node) for c, node in loads] + [(-c.diff(x), G) for c, G in derived if _is_load(G, x)]
+    near = 1e-11 * float(coordinate.high - coordinate.low)
+    strength = sum(
+        sp.Piecewise((c / abs(node.args[0].diff(x)), abs(x - root) < near), (0, True))
+        for c, node in loads
+        for root in roots(node.args[0], coordinate)
+    )
+    yield jump(flux, x) + sp.sign(x - ACROSS) * strength
+    yield from _integrated(flux, coordinate, equation)
+
+
+def _products(expression: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+    """The expression as a sum of factor * (derivative or delta); other summands are left out."""
+    for summand in sp.Add.make_args(expression):
+        factors = sp.Mul.make_args(summand)
+        marked = [f for f in factors if isinstance(f, sp.Add | sp.Derivative | sp.DiracDelta) and f.has(sp.Derivative, sp.DiracDelta)]
+        if marked:
+            node = max(marked, key=lambda f: (f.has(sp.DiracDelta), _depth(f)))
+            rest = sp.Mul(*(f for f in factors if f is not node))
+            yield from ((rest * c, n) for c, n in _products(node)) if node.is_Add else [(rest, node)]
+
+
+def _depth(expression: sp.Basic) -> int:
+    own = int(expression.derivative_count) if isinstance(expression, sp.Derivative) else 0
+    return own + max(map(_depth, expression.args), default=0)
+
+
+def _is_load(node: sp.Expr, x: sp.Symbol) -> bool:
+    return isinstance(node, sp.DiracDelta) and is_along(node.args[0], x) and node.args[1:] in ((), (0,))
+
+
+def _undo(node: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
+    """G, if the node is the derivative of G along x."""
+    if isinstance(node, sp.DiracDelta):
+        if _is_load(node, x) or not is_along(node.args[0], x):
+            return None
+        return sp.DiracDelta(node.args[0], node.args[1] - 1) / node.args[0].diff(x)
+    variables = list(node.variables)
+    if x not in variables:
+        return None
+    variables.remove(x)
+    return sp.Derivative(node.expr, *variables, evaluate=False) if variables else node.expr
+
+
+def _refuse_unresolvable(problem: Problem, equation: Equation) -> None:
+    """A load or a differentiated jump that no flat cut can carry would be dropped in silence, so it is refused."""
+
+    def refuse(message: str, fix: str) -> None:
+        raise UnsupportedError(Diagnostic(equation.position, message, fix))
+
+    def owner(switch: sp.Expr) -> Coordinate | None:
+        return next((c for c in problem.coordinates if is_along(switch, c.symbol)), None)
+
+    residual = equation.residual
+    loads = residual.atoms(sp.DiracDelta)
+    carried = {node for c, node in _products(residual) if not c.has(sp.DiracDelta)}
+    crossed = any(c.has(sp.DiracDelta) for c, _ in _products(residual))
+    for load in loads:
+        along = owner(load.args[0])
+        inside_flux = any(isinstance(node, sp.Derivative) and node.has(load) for node in carried)
+        if not along or crossed or not equation.place.is_interior or not (load in carried or inside_flux):
+            refuse(
+                "the solver takes a delta only as a load on one coordinate, in an equation for the interior",
+                "write this one as a narrow Gaussian",
+            )
+        elif any(load.args[0].subs(along.symbol, end) == 0 for end in (along.low, along.high)):
+            refuse(f"this delta sits at an end of the range of {along.name}", "state it in the condition at that end")
+    for node in residual.atoms(sp.Derivative) if equation.place.is_interior else ():
+        moving = {s for s in switches(node.expr) if not owner(s) and s.free_symbols & set(node.variables)}
+        if moving and _differentiates_a_jump(residual, node, moving):
+            refuse(
+                "this differentiates a jump whose place is not a fixed value of one coordinate",
+                "smooth it with tanh, or give each region its own field and state the conditions where they meet",
+            )
+
+
+def _differentiates_a_jump(residual: sp.Expr, node: sp.Derivative, moving: set[sp.Expr]) -> bool:
+    if any(switches(branch) & moving for branch in node.expr.atoms(sp.Piecewise)):
+        return True
+    return any(
+        load.args[0] in moving or load.args[0].has(AppliedUndef) or len(load.free_symbols) > 1
+        for load in expand_derivatives(residual).atoms(sp.DiracDelta)
+    )

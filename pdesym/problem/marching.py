@@ -1,0 +1,36 @@
+"""Whether a problem can be solved window after window, and from where."""
+
+from dataclasses import dataclass
+
+from pdesym.problem.interfaces import order
+from pdesym.problem.nodes import Binder
+from pdesym.problem.record import Problem
+
+
+@dataclass(frozen=True)
+class March:
+    axis: int
+    start: float
+
+
+def find_march(problem: Problem) -> March | None:
+    """Time, or a lone space coordinate, if all conditions along it sit at one value and nothing looks ahead."""
+    if problem.unknowns or problem.data:
+        return None
+    coordinate = problem.time or (problem.space[0] if len(problem.space) == 1 else None)
+    if coordinate is None:
+        return None
+    x = coordinate.symbol
+    if any(x in f.periodic or x not in f.arguments for f in problem.fields):
+        return None
+    if any(x in node.bound for e in problem.equations for node in e.residual.atoms(Binder)):
+        return None
+    if coordinate.role == "space" and any(e.place.surface or e.place.inside for e in problem.equations):
+        return None
+    starts = {float(value) for e in problem.equations for symbol, value in e.place.pins if symbol == x}
+    needed = sum(max(0, *(order(e.residual, x, f.function) for e in problem.equations)) for f in problem.fields)
+    given = sum(x in dict(e.place.pins) for e in problem.equations)
+    # With too few conditions along space, the rest is a demand for regularity somewhere, which is global.
+    if len(starts) != 1 or not needed or (coordinate.role == "space" and given < needed):
+        return None
+    return March(problem.symbols.index(x), starts.pop())

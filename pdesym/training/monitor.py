@@ -1,0 +1,46 @@
+"""The clock, the history, and the link to whoever is watching a solve."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pdesym.training import team
+from pdesym.training.model import Model
+
+Record = dict[str, Any]
+"""One entry of the history: `seconds`, `step`, `activity`, and what was measured (`loss`, `estimate`, ...)."""
+
+
+class Stopped(Exception):
+    """The time is up, or a stop was asked for. It unwinds the training; the best solution so far stands."""
+
+
+@dataclass
+class Monitor:
+    max_time: float
+    stop: threading.Event = field(default_factory=threading.Event)
+    listener: Callable[[Record], None] = lambda record: None
+    began: float = field(default_factory=time.monotonic)
+    history: list[Record] = field(default_factory=list)
+    steps: int = 0
+    activity: str = ""
+    training: Model | None = None
+    """The network in training, as of its last step."""
+
+    def elapsed(self) -> float:
+        """The first process's clock, so that a team takes its decisions together."""
+        return team.gather(time.monotonic() - self.began)[0]
+
+    def left(self) -> float:
+        return self.max_time - self.elapsed()
+
+    def tick(self) -> None:
+        if any(team.gather(self.stop.is_set() or time.monotonic() - self.began > self.max_time)):
+            raise Stopped
+
+    def record(self, **values: Any) -> None:
+        entry = {"seconds": round(time.monotonic() - self.began, 4), "step": self.steps, "activity": self.activity, **values}
+        self.history.append(entry)
+        self.listener(entry)

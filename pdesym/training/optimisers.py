@@ -1,0 +1,143 @@
+"""Optimisers. Each takes a state of the objective and the terms' weights to the next state."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from pdesym.training.cholesky import NotDefiniteError
+from pdesym.training.linearisation import Linearisation
+from pdesym.training.objective import State
+
+
+class Optimiser(Protocol):
+    def step(self, state: State, weights: Tensor) -> tuple[State, bool]:
+        """The next state, and whether no further step can help."""
+
+
+@dataclass
+class LevenbergMarquardt:
+    """With geodesic acceleration (Transtrum and Sethna). At zero damping it is Gauss-Newton, solved to rounding."""
+
+    tick: Callable[[], None] = lambda: None
+    damping: float = 0.0
+    accuracy: float = 3e-3
+    """A Gauss-Newton step that moves the residuals by less than this part of their size is the last."""
+    linearisation: Linearisation | None = None
+
+    def step(self, state: State, weights: Tensor) -> tuple[State, bool]:
+        # A step solves its linear problem to the end, so it would abandon a term whose weight is near zero.
+        self.linearisation = None
+        self.linearisation = system = Linearisation(state, weights.clamp(min=1e-3 * float(weights.max())), self.tick)
+        r = system.flat(state)
+        try:
+            if self.damping == 0:
+                if taken := self._newton(system, r):
+                    return taken
+                self.damping = 1e-7
+            return self._damped(system, r)
+        except NotDefiniteError:
+            return state, True
+
+    def _newton(self, system: Linearisation, r: Tensor) -> tuple[State, bool] | None:
+        state, objective = system.state, system.objective
+        loss = system.dot(r, r)
+        v, image = system.solve(r)
+        gain = system.dot(image, image)
+        if objective.is_linear:
+            return objective.evaluate(state.theta - v), True
+        for length in (1.0, 0.5, 0.2):
+            trial = objective.evaluate(state.theta - length * v)
+            r = system.flat(trial)
+            if system.dot(r, r) < loss * (1 + 1e-9) + 1e-30:
+                break
+        else:
+            return (state, True) if gain < 0.01 * loss or loss < 1e-26 else None
+        # While the same factorisation keeps contracting, further steps cost only a residual and two products.
+        while length == 1 and gain > self.accuracy**2 * (loss := system.dot(r, r)) + 1e-30:
+            v, image = system.solve(r, iterations=1)
+            before, gain = gain, system.dot(image, image)
+            further = objective.evaluate(trial.theta - v)
+            r = system.flat(further)
+            if not system.dot(r, r) < loss * (1 + 1e-3):
+                return trial, loss < 1e-26
+            trial = further
+            if gain > 0.1 * before:
+                return trial, False
+        return trial, gain <= self.accuracy**2 * loss + 1e-30
+
+    def _damped(self, system: Linearisation, r: Tensor) -> tuple[State, bool]:
+        state, objective, loss = system.state, system.objective, system.dot(r, r)
+        linear = objective.network.is_linear
+        for _ in range(14):
+            solve, times = system.damped(self.damping)
+            v, h = -solve(r), 0.1
+            curvature = (2 / h) * ((system.flat(objective.evaluate(state.theta + h * v)) - r) / h - times(v))
+            trial = objective.evaluate(state.theta + v - solve(curvature) / 2)
+            found = system.flat(trial)
+            if system.dot(found, found) < loss:
+                self.damping = max(self.damping / (30 if linear else 5), 1e-18)
+                if linear and self.damping < 1e-11:
+                    self.damping = 0.0
+                return trial, False
+            self.damping *= 10 if linear else 3
+        return state, True
+
+
+@dataclass
+class Adam:
+    """Kingma and Ba's, with the rate halved every `halve_every` steps if that is set."""
+
+    rate: float = 1e-3
+    halve_every: int = 0
+    moments: tuple[Tensor, Tensor, Tensor] | None = None
+    """The two running means, and the count of steps. All stay on the device."""
+
+    def step(self, state: State, weights: Tensor) -> tuple[State, bool]:
+        gradient = state.objective.gradient(state, weights)
+        if self.moments is None:
+            self.moments = torch.zeros_like(gradient), torch.zeros_like(gradient), gradient.new_zeros(())
+        mean, square, count = self.moments
+        rate = self.rate * 0.5 ** (count // self.halve_every) if self.halve_every else self.rate
+        count += 1
+        mean.lerp_(gradient, 0.1)
+        square.lerp_(gradient * gradient, 0.001)
+        spread = (square / (1 - 0.999**count)).sqrt_().add_(1e-8)
+        return state.objective.evaluate(state.theta.addcdiv(mean * (rate / (0.9**count - 1)), spread)), False
+
+
+@dataclass
+class Lbfgs:
+    """The two-loop recursion, with a backtracking line search."""
+
+    pairs: deque[tuple[Tensor, Tensor, float]] = field(default_factory=lambda: deque(maxlen=50))
+    last: tuple[Tensor, Tensor] | None = None
+
+    def step(self, state: State, weights: Tensor) -> tuple[State, bool]:
+        gradient = state.objective.gradient(state, weights)
+        if self.last:
+            s, y = state.theta - self.last[0], gradient - self.last[1]
+            if (curvature := float(s @ y)) > 1e-10 * float(s.norm() * y.norm()):
+                self.pairs.append((s, y, curvature))
+        self.last = state.theta, gradient
+        direction, alphas = -gradient, []
+        for s, y, curvature in reversed(self.pairs):
+            alphas.append(float(s @ direction) / curvature)
+            direction = direction.add(y, alpha=-alphas[-1])
+        scale = self.pairs[-1][2] / float(self.pairs[-1][1].square().sum()) if self.pairs else 1 / max(1.0, float(gradient.norm()))
+        direction = direction * scale
+        for (s, y, curvature), alpha in zip(self.pairs, reversed(alphas)):
+            direction = direction.add(s, alpha=alpha - float(y @ direction) / curvature)
+        loss, slope = float(weights @ state.losses), float(gradient @ direction)
+        for halvings in range(25):
+            length = math.ldexp(1, -halvings)
+            trial = state.objective.evaluate(state.theta + length * direction)
+            if float(weights @ trial.losses) < loss + 1e-4 * length * slope:
+                return trial, False
+        stuck = not self.pairs
+        self.pairs.clear()
+        return state, stuck

@@ -1,0 +1,51 @@
+"""Weightings: how much each term counts at each step."""
+
+from dataclasses import dataclass, field
+
+import sympy as sp
+import torch
+from torch import Tensor
+
+from pdesym.problem.record import Problem
+from pdesym.problem.terms import Term
+from pdesym.training.objective import State
+
+
+class Weighting:
+    """Every term counts equally, as in the standard PINN. Subclasses override what they need."""
+
+    def watched(self, problem: Problem, term: Term) -> list[sp.Expr]:
+        """Expressions to evaluate at the term's points. They follow its residuals in each reading's values."""
+        return []
+
+    def weights(self, state: State, step: int) -> Tensor:
+        """One weight for each of the objective's terms."""
+        return state.theta.new_ones(len(state.objective.terms))
+
+
+def role_matrix(state: State, groups: list[tuple[str, ...]]) -> Tensor:
+    """[group, term]: 1 where the term has one of the group's roles."""
+    return state.theta.new_tensor([[t.term.role in group for t in state.objective.terms] for group in groups])
+
+
+@dataclass
+class Apinn(Weighting):
+    """Every `period` steps, if the groups' mean losses V differ tenfold, w = 1 + alpha (V - min V) / (max V - min V)."""
+
+    period: int = 50
+    alpha: float = 5.0
+    _recent: list[Tensor] = field(default_factory=list)
+    _weights: Tensor | None = None
+
+    def weights(self, state: State, step: int) -> Tensor:
+        if step == 0 or self._weights is None:
+            self._recent, self._weights = [], super().weights(state, step)
+        self._recent.append(state.losses)
+        if len(self._recent) == self.period:
+            groups = [("interior",), ("boundary",), ("initial",), ("velocity", "flux"), ("interface", "handover"), ("data",)]
+            members = role_matrix(state, groups)
+            losses, self._recent = members @ torch.stack(self._recent).mean(0), []
+            members, losses = members[losses > 0], losses[losses > 0]
+            if len(losses) and losses.max() > 10 * losses.min():
+                self._weights = 1 + self.alpha * (losses - losses.min()) / (losses.max() - losses.min()) @ members
+        return self._weights
