@@ -1,0 +1,32 @@
+"""The figures of a solve, as plain JSON values."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Summary:
+    """An error is relative L2 over the domain, for the worst field. None stands for a figure that is not known."""
+
+    status: Literal["converged", "not_converged"]
+    estimated_error: float | None
+    seconds: float
+    network: str
+    unknowns: dict[str, float | None] = field(default_factory=dict)
+    standard_errors: dict[str, float | None] = field(default_factory=dict)
+    """For unknowns fitted to data. None marks one that the data do not determine."""
+    eigenvalues: list[float] = field(default_factory=list)
+    outputs: dict[str, float | None] = field(default_factory=dict)
+    exact_error: float | None = None
+    """Against the spec's exact solution, unless that is refuted."""
+    exact_refuted: bool = False
+    stages: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What each stage reports."""
+    notes: list[str] = field(default_factory=list)
+    """Located messages: where the error sits, and what to try."""
+
+    def to_json(self) -> dict[str, Any]:
+        """Figures that do not apply to the problem are left out."""
+        always = ("estimated_error", "unknowns")
+        empty: tuple[Any, ...] = (None, [], {})
+        return {k: v for k, v in asdict(self).items() if k in always or (v not in empty and v is not False)}

@@ -1,0 +1,1 @@
+"""How a problem is solved without tuning: scaling, refinement, windows and the error estimate."""
