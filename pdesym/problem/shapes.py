@@ -12,14 +12,13 @@ import numpy as np
 import sympy as sp
 
 from pdesym.errors import PdesymError
-from pdesym.problem.geometry.level import Level
 from pdesym.problem.geometry.mesh import Mesh
 from pdesym.problem.geometry.rules import Array, Index
 from pdesym.problem.geometry.solid import Bounds, Piece, Primitive, Shape, Vector, exact, parameters
 from pdesym.problem.geometry.triangles import to_segments
 from pdesym.problem.geometry.walls import Walls
 
-__all__ = ["Array", "Ball", "Box", "Difference", "Intersection", "Level", "Mesh", "Piece", "Polygon", "Shape", "Union"]
+__all__ = ["Array", "Ball", "Box", "Difference", "Intersection", "Mesh", "Piece", "Polygon", "Shape", "Union"]
 
 MAX_VERTICES = 2000
 MAX_PRIMITIVES = 200

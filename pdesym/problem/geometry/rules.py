@@ -47,15 +47,6 @@ def gauss(order: int) -> Rule:
     return (nodes + 1) / 2, weights / 2
 
 
-def panels(breaks: Array, order: int, soften: bool = False) -> Rule:
-    """Gauss rules between the breaks. `soften` substitutes a cosine, which removes square roots at the breaks."""
-    nodes, weights = gauss(order)
-    if soften:
-        nodes, weights = np.sin(np.pi / 2 * nodes) ** 2, weights * np.pi / 2 * np.sin(np.pi * nodes)
-    widths = np.diff(breaks)[:, None]
-    return (breaks[:-1, None] + widths * nodes).ravel(), (widths * weights).ravel()
-
-
 def scattered(dimension: int, order: int, count: int) -> Rule:
     """An equal-weight rule on the unit cube, folded so that it treats the integrand as periodic."""
     points = lattice(count, np.random.default_rng(order).random(dimension))

@@ -9,6 +9,13 @@ def area_vectors(triangles: Array) -> Array:
     return np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) / 2
 
 
+def at(triangles: Array, s: Array, t: Array) -> Array:
+    """A point of each triangle: `s` runs from its first corner to the opposite side, and `t` along that side."""
+    a, b, c = triangles.transpose(1, 0, 2)
+    points: Array = a + s[:, None] * (b - a + t[:, None] * (c - b))
+    return points
+
+
 def to_segments(offset: Array, along: Array) -> Array:
     """Distances to segments, from each point's offset from a segment's start and the vector along that segment."""
     t = np.einsum("...i,...i", offset, along) / np.maximum(np.einsum("...i,...i", along, along), 1e-300)

@@ -65,17 +65,34 @@ class Walls:
         return int(self.faces.shape[2])
 
     @property
-    def are_faces(self) -> bool:
-        return not (len(self.simplices) or len(self.spheres) or self.levels)
+    def are_flat(self) -> bool:
+        return not (len(self.spheres) or self.levels)
+
+    @property
+    def exist(self) -> bool:
+        return bool(len(self.faces) or len(self.simplices) or not self.are_flat)
+
+    def extremes(self, axis: int) -> Array:
+        """Where along an axis the walls begin and end, and so do the circles in which two spheres meet."""
+        centres, radii = self.spheres[:, :-1], self.spheres[:, -1]
+        first, second = np.triu_indices(len(radii), 1)
+        offset = centres[second] - centres[first]
+        with np.errstate(all="ignore"):
+            gap = np.linalg.norm(offset, axis=1)
+            reach, slope = (gap**2 + radii[first] ** 2 - radii[second] ** 2) / (2 * gap), offset[:, axis] / gap
+            half = np.append(radii, np.sqrt((radii[first] ** 2 - reach**2) * np.maximum(1 - slope**2, 0)))
+            middle = np.append(centres[:, axis], centres[first, axis] + reach * slope)
+            ends = [self.faces[..., axis], self.simplices[..., axis], middle - half, middle + half]
+        return np.concatenate(ends, axis=None)
 
     def planes(self, axis: int) -> Array:
         """Where the faces across an axis lie."""
         low, high = self.faces[:, 0, axis], self.faces[:, 1, axis]
         return low[low == high]
 
-    def near(self, box: Array, tolerance: float) -> "Walls":
+    def near(self, box: Array) -> "Walls":
         """Without those that plainly miss the box."""
-        low, high = box[0] - tolerance, box[1] + tolerance
+        low, high = box
         faces, simplices, spheres = self.faces, self.simplices, self.spheres
         if len(faces):
             faces = faces[((faces[:, 0] <= high) & (faces[:, 1] >= low)).all(axis=1)]
@@ -83,12 +100,12 @@ class Walls:
             corners = np.ascontiguousarray(simplices[:, :, axis].T)
             simplices = simplices[(corners.min(axis=0) <= high[axis]) & (corners.max(axis=0) >= low[axis])]
         if len(spheres):
-            nearest, farthest = self.reach(np.array([low, high]))
+            nearest, farthest = self._reach(box)
             square = spheres[:, -1] ** 2
             spheres = spheres[(nearest.sum(axis=1) <= square) & (farthest.sum(axis=1) >= square)]
         return Walls(faces, simplices, spheres, self.levels)
 
-    def reach(self, box: Array) -> tuple[Array, Array]:
+    def _reach(self, box: Array) -> tuple[Array, Array]:
         """The least and the greatest squared distance from each sphere's centre to the box, by axis."""
         below, above = box[0] - self.spheres[:, :-1], self.spheres[:, :-1] - box[1]
         return np.maximum(np.maximum(below, above), 0) ** 2, np.minimum(below, above) ** 2
@@ -109,7 +126,7 @@ class Walls:
                 simplices = (a + (b - a) * da / (da - db)).reshape(-1, 1, 1)
         offset, radius = np.abs(self.spheres[:, axis] - value), self.spheres[:, -1]
         spheres = dropped(self.spheres, axis)
-        spheres[:, -1] = np.sqrt(np.maximum((radius - offset) * (radius + offset), 0))
+        spheres[:, -1] = np.sqrt(np.where(radius - offset > tolerance, (radius - offset) * (radius + offset), 0))
 
         def restricted(level: Function) -> Function:
             return lambda points: level(widened(points, axis, value))

@@ -1,0 +1,196 @@
+"""The points of a Place: which they are, a uniform sample of them, and a rule to integrate over them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import sympy as sp
+
+from pdesym.problem.geometry import patches, slicing
+from pdesym.problem.geometry.guards import Guard
+from pdesym.problem.geometry.rules import MAX_RULE, Array, Mask, choose
+from pdesym.problem.geometry.scene import Barrier, Scene
+from pdesym.problem.geometry.solid import ROUNDING, TOLERANCE
+from pdesym.problem.geometry.spreads import Gauss, Jitter
+from pdesym.problem.record import Coordinate, Place, Problem
+from pdesym.problem.shapes import Ball, Difference, Intersection, Shape, Union
+
+TYPED = 1e-6
+"""A tolerance for `covers` that lets in boundary points written to seven digits, or held in single precision."""
+
+
+@dataclass(frozen=True)
+class Points:
+    """One point a row, with a column for each of the problem's coordinates."""
+
+    x: Array
+    normal: Array | None
+    """Outward unit normals, if the place has a surface."""
+    weight: Array
+    """Those of a sample are equal and sum to 1."""
+
+
+def covers(problem: Problem, place: Place, x: Array, tolerance: float = TOLERANCE) -> Mask:
+    """Which points are in the place or on its edge, to within `tolerance` times the size of the domain.
+
+    A strict inequality in a guard leaves out the points where its sides are equal.
+    """
+    x, slack = np.asarray(x, dtype=float), _slack(problem, tolerance)
+    inside = ((x >= problem.bounds[0] - slack) & (x <= problem.bounds[1] + slack)).all(axis=1)
+    inside[inside] = _selects(problem, place, x[inside], tolerance, problem.shape)
+    return inside
+
+
+def is_empty(problem: Problem, place: Place) -> bool:
+    """Whether the place has no extent in its own dimension: shapes that only touch share no volume."""
+    return not len(sample(problem, place, 1, np.random.default_rng(0)).x)
+
+
+def sample(problem: Problem, place: Place, n: int, rng: np.random.Generator, box: Array | None = None) -> Points:
+    """`n` uniform points of the place within `box` [low or high, coordinate], or none if the place misses it.
+
+    There are fewer only if the place is a few isolated points, or a tiny part of a shape of many dimensions.
+    """
+    x = np.empty((0, len(problem.coordinates)))
+    for scene in _scenes(problem, place, problem.bounds if box is None else box) if n else ():
+        if len(x := _draw(scene, _covering_balls(problem, place), n, rng)):
+            break
+    return _points(place, x, np.ones(len(x)) / max(len(x), 1))
+
+
+def quadrature(problem: Problem, place: Place, order: int, box: Array | None = None) -> Points:
+    """Nodes and weights over the unpinned space coordinates, in the flat measure, within `box`.
+
+    `order` counts the Gauss nodes along each smooth piece. Time and parameters are at their pins, or in the middle.
+    """
+    box = np.array(problem.bounds if box is None else box, dtype=float)
+    pins, count = dict(place.pins), len(problem.space)
+    for axis, symbol in enumerate(problem.symbols[count:], count):
+        box[:, axis] = float(pins[symbol]) if symbol in pins else box[:, axis].mean()
+    x, weight = box[:0], np.empty(0)
+    for scene in _scenes(problem, place, box):
+        x, weight = slicing.rule(scene, Gauss(order), _covering_balls(problem, place))
+        if len(x):
+            break
+    return _points(place, np.clip(x, *box), weight)
+
+
+def _points(place: Place, x: Array, weight: Array) -> Points:
+    if place.surface is None:
+        return Points(x, None, weight)
+    normal = np.zeros_like(x)
+    if len(x):
+        normal[:, : place.surface.dimension] = place.surface.normal(x)
+    return Points(x, normal, weight)
+
+
+def _draw(scene: Scene, balls: list[Array], n: int, rng: np.random.Generator) -> Array:
+    """By rejection, or where that finds too little, from a rule that follows the walls."""
+    scene = scene.pruned()
+    if scene.surface and not scene.surface.walls.exist:
+        return scene.probe[:0]
+    parts = patches.of_surface(scene) if scene.surface else patches.of_solid(scene, balls)
+    if len(scene.free) == bool(scene.surface):
+        x = np.concatenate([scene.probe[:0], *(part.box[:1] for part in parts)])
+        return x[scene.member(x)]
+    is_sliced = len(scene.tied) <= slicing.MOST_AXES
+    most = (16 * n + 2048) * (8 if len(scene.tied) > 2 else 1) + (0 if is_sliced else MAX_RULE)
+    count = max(n, 32) if scene.tied else n
+    while True:
+        x = patches.scatter(scene, parts, count, rng)[0]
+        if len(x) >= n or count >= most or not scene.tied or not parts or (not len(x) and len(scene.tied) < 3):
+            break
+        count = min(most, int(count * (1.05 * n + 8) / max(len(x), 0.5)))
+    count = 4 * n + 16
+    while len(x) < n and is_sliced and scene.tied and parts and count < 64 * n + MAX_RULE:
+        nodes, weight = slicing.rule(scene, Jitter(count, rng))
+        if not len(nodes):
+            break
+        x = np.clip(nodes[np.unique(choose(weight, (np.arange(n) + rng.random()) / n)[0])], *scene.box)
+        count *= 4
+    return x[((np.arange(n) + rng.random()) * len(x) / n).astype(int)] if len(x) > n else x
+
+
+def _slack(problem: Problem, tolerance: float) -> Array:
+    slack: Array = tolerance * (problem.bounds[1] - problem.bounds[0]) + ROUNDING * np.abs(problem.bounds).max(axis=0)
+    return slack
+
+
+@lru_cache(maxsize=512)
+def _guard(condition: sp.Basic, coordinates: tuple[Coordinate, ...]) -> Guard:
+    bare = Problem(coordinates, (), ())
+    return Guard(condition, bare.symbols, bare.bounds)
+
+
+def _selects(problem: Problem, place: Place, x: Array, tolerance: float, domain: Shape | None = None) -> Mask:
+    """Which points meet the place's restrictions, and lie in `domain`."""
+    chosen = np.ones(len(x), dtype=bool)
+    for symbol, value in place.pins:
+        axis = problem.symbols.index(symbol)
+        chosen &= np.abs(x[:, axis] - float(value)) <= _slack(problem, tolerance)[axis]
+    if place.guard is not sp.true:
+        chosen &= _guard(place.guard, problem.coordinates).holds(x, _slack(problem, tolerance))
+    edges = [shape for shape in (place.surface, *place.on) if shape]
+    tests = [shape.on_boundary for shape in edges]
+    tests += [shape.contains for shape in (place.inside, domain) if shape and shape not in edges]
+    for test in tests:
+        if chosen.any():
+            chosen[chosen] = test(x[chosen], tolerance)
+    for other in place.without:
+        chosen[chosen] = ~_selects(problem, other, x[chosen], tolerance)
+    return chosen
+
+
+def _parts(place: Place) -> Iterator[Place]:
+    yield place
+    for other in place.without:
+        yield from _parts(other)
+
+
+def _scenes(problem: Problem, place: Place, box: Array) -> Iterator[Scene]:
+    """The place within the box. A pinned surface is a flat piece of it if there is one, and otherwise its section."""
+    slack = _slack(problem, TOLERANCE)
+    if ((box[0] > problem.bounds[1] + slack) | (box[1] < problem.bounds[0] - slack)).any() or place.guard is sp.false:
+        return
+    fixed = {int(axis): float(box[0, axis]) for axis in np.flatnonzero(box[0] == box[1])}
+    fixed |= {problem.symbols.index(symbol): float(value) for symbol, value in place.pins}
+    box = np.clip(box, *problem.bounds)
+    if any(not box[0, axis] - slack[axis] <= value <= box[1, axis] + slack[axis] for axis, value in fixed.items()):
+        return
+    if any(axis not in fixed for axis in np.flatnonzero(box[0] >= box[1])):
+        return
+    guards = [_guard(part.guard, problem.coordinates) for part in _parts(place) if part.guard is not sp.true]
+    extents = [shape.extent for shape in (place.inside, place.surface, *place.on) if shape]
+    for extent in extents + [guard.extent for guard in guards if guard.condition == place.guard]:
+        own = box[:, : extent.shape[1]]
+        narrow = np.clip(own, *extent).clip(*own)
+        own[:] = np.where(narrow[1] - narrow[0] > slack[: own.shape[1]], narrow, own)
+    shapes = [problem.shape, *(shape for part in _parts(place) for shape in (part.inside, part.surface, *part.on))]
+    walls = {shape: Barrier(tuple(range(shape.dimension)), shape.walls) for shape in shapes if shape}
+    scene = Scene(
+        box,
+        np.where(box[1] > box[0], np.minimum(slack, 1e-4 * (box[1] - box[0])), slack),
+        lambda x: _selects(problem, place, x, TOLERANCE, problem.shape),
+        (*walls.values(), *(barrier for guard in guards for barrier in guard.barriers)),
+        walls[place.surface] if place.surface else None,
+    )
+    for axis, value in fixed.items():
+        scene = scene.sliced(axis, value)
+    if place.surface and min(fixed, default=len(slack)) < place.surface.dimension:
+        yield replace(scene, surface=None)
+    if not scene.surface or scene.surface.axes:
+        yield scene
+
+
+def _covering_balls(problem: Problem, place: Place) -> list[Array]:
+    """Sets of balls that hold the place. In many dimensions a ball is a vanishing part of its bounding box."""
+
+    def balls(shape: Shape | None) -> list[Array]:
+        if isinstance(shape, Union):
+            return [np.vstack([left, right]) for left in balls(shape.left)[:1] for right in balls(shape.right)[:1]]
+        if isinstance(shape, Intersection | Difference):
+            return balls(shape.left) + (balls(shape.right) if isinstance(shape, Intersection) else [])
+        return [shape.walls.spheres] if isinstance(shape, Ball) and shape.dimension > slicing.MOST_AXES else []
+
+    return balls(problem.shape) + balls(place.inside)
