@@ -1,0 +1,117 @@
+"""Numbers from CSV files as people save them, and the measured functions made from two columns."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pdesym.errors import SpecError
+from pdesym.problem.geometry.rules import Array
+from pdesym.problem.sheets import Row, Sheet
+
+
+class Columns(dict[str, Array]):
+    """Columns by name, with NaN for an empty cell. `lines` holds the line of the file that each row came from."""
+
+    def __init__(self, sheet: Sheet, header: Row, positions: dict[str, int]) -> None:
+        columns, self.lines = sheet.read(header, positions)
+        super().__init__(columns)
+        self._sheet = sheet
+
+    def error(self, row: int, message: str, fix: str = "") -> SpecError:
+        return self._sheet.error(int(self.lines[row]), message, fix)
+
+    def require_full(self, names: Sequence[str]) -> None:
+        for name in names:
+            for row in np.flatnonzero(np.isnan(self[name]))[:1]:
+                raise self.error(row, f"this row has no value of {name}", "fill it in, or delete the row")
+
+
+def read_csv(content: bytes, name: str, wanted: Sequence[str], required: Sequence[str] = ()) -> Columns:
+    """Those of the wanted columns that the file has, without empty rows. The `required` must be there, and full."""
+    columns = _named(Sheet(content, name), list(dict.fromkeys([*wanted, *required])), required)
+    columns.require_full(required)
+    return columns
+
+
+def _named(sheet: Sheet, wanted: Sequence[str], required: Sequence[str]) -> Columns:
+    header = sheet.header(wanted)
+    positions = sheet.positions(header, wanted)
+    if missing := [name for name in (required if positions else wanted) if name not in positions]:
+        fix = "name the columns, without units, in a row above the numbers; separate them by commas, semicolons or tabs"
+        raise sheet.error(header.line, f"no column is named {' or '.join(missing)}", fix)
+    return Columns(sheet, header, positions)
+
+
+def read_table(content: bytes, name: str, input: str, output: str) -> "Table":
+    """`output` against `input`. A file of just two columns may call them anything, or nothing."""
+    sheet, names = Sheet(content, name), [input, output]
+    if input == output:
+        raise sheet.error(1, f"a table needs two different columns, and both are given as {input}")
+    if len(sheet.positions(sheet.header(names), names)) < 2 and (header := sheet.pair()):
+        named, (first, second) = sheet.positions(header, names), header.filled
+        if named.get(input) == second or named.get(output) == first:
+            first, second = second, first
+        columns = Columns(sheet, header, {input: first, output: second})
+    else:
+        columns = _named(sheet, names, names)
+    columns.require_full([input])
+    at, values = columns[input], columns[output]
+    rows = np.flatnonzero(~np.isnan(values))
+    rows = rows[np.argsort(at[rows], kind="stable")]
+    repeated = np.diff(at[rows], prepend=-np.inf) == 0
+    for number in np.flatnonzero(repeated & (values[rows] != np.roll(values[rows], 1)))[:1]:
+        message = f"line {columns.lines[rows[number - 1]]} gives another {output} for {input} = {at[rows[number]]:.12g}"
+        raise columns.error(rows[number], message, "keep one of the two rows")
+    if (~repeated).sum() < 2:
+        raise columns.error(0, f"a table needs {output} at two or more values of {input}")
+    return Table(name, input, output, at[rows[~repeated]], values[rows[~repeated]])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """The cubic spline through `values` at the increasing `points`. `input` and `output` name the file's columns."""
+
+    name: str
+    input: str
+    output: str
+    points: Array
+    values: Array
+
+    @property
+    def low(self) -> float:
+        return float(self.points[0])
+
+    @property
+    def high(self) -> float:
+        return float(self.points[-1])
+
+    def __call__(self, values: ArrayLike, order: int = 0) -> Array:
+        """The function or a derivative. NaN outside [low, high], unless only by rounding."""
+        values = np.asarray(values, dtype=float)
+        nearest = np.clip(values, self.low, self.high)
+        slack = 1e-9 * (self.high - self.low) + 32 * np.spacing(np.abs(nearest))
+        return np.where(np.abs(values - nearest) <= slack, self._spline(nearest, order), np.nan)
+
+    @cached_property
+    def _spline(self) -> Any:
+        from scipy.interpolate import CubicSpline
+
+        return CubicSpline(self.points, self.values)
+
+    @cached_property
+    def _digest(self) -> str:
+        return hashlib.sha256(self.points.tobytes() + self.values.tobytes()).hexdigest()[:16]
+
+    def __repr__(self) -> str:
+        return f"Table({self.name!r}, {self.input!r}, {self.output!r}, {self._digest})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Table) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
