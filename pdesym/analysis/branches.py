@@ -142,7 +142,9 @@ def _split(
 
 
 def _is_inside(point: Point, bounds: list[tuple[sp.Expr, int]], chart: Chart) -> bool:
-    return all(sign_at(function, chart, point) == sign for function, sign in reversed(bounds)) and chart.surrounds(point)
+    return all(sign_at(function, chart, point) == sign for function, sign in reversed(bounds)) and chart.surrounds(
+        point
+    )
 
 
 def _just_across(key: sp.Expr, side: int, start: Point, bounds: list[tuple[sp.Expr, int]], chart: Chart) -> list[Point]:

@@ -11,6 +11,7 @@ import sympy as sp
 
 from pdesym.analysis.integrals import Approximator, put, put_ends
 from pdesym.analysis.intervals import DIGITS, middle
+from pdesym.analysis.probes import scattered
 from pdesym.problem import places
 from pdesym.problem.nodes import normal
 from pdesym.problem.numeric import evaluate
@@ -124,7 +125,7 @@ class Chart:
             row[: len(seed)] = seed
         shares = shares[self._covered(shares)]
         if len(shares) < count and self.place.surface is None and self.variables:
-            found = places.sample(self.problem, self.place, count, np.random.default_rng(0))
+            found = scattered(self.problem, self.place, count)
             columns = [self.problem.symbols.index(variable) for variable in self.variables]
             shares = (found[:, columns] - np.array(self.lows, dtype=float)) / self.widths
         return tuple(dict.fromkeys(tuple(map(Fraction, row)) for row in shares[:count].tolist()))
@@ -135,12 +136,14 @@ def charts(problem: Problem, place: Place) -> tuple[list[Chart], bool]:
     pinned = dict(place.pins)
     count = 0 if place.surface is None else place.surface.dimension
     free = [c for c in problem.coordinates[count:] if c.symbol not in pinned]
-    flat = Chart(problem, place, tuple(c.symbol for c in free), tuple(c.low for c in free), tuple(c.high for c in free), {})
+    flat = Chart(
+        problem, place, tuple(c.symbol for c in free), tuple(c.low for c in free), tuple(c.high for c in free), {}
+    )
     if place.surface is None:
         return [flat], True
 
     seeds: dict[Piece, list[tuple[float, ...]]] = {}
-    for point in places.sample(problem, place, 24, np.random.default_rng(0)):
+    for point in scattered(problem, place, 24):
         piece, values = place.surface.piece_at(point)
         seeds.setdefault(piece, []).append(values)
     pieces = list(islice(place.surface.pieces(), MOST_PIECES + 1))

@@ -124,7 +124,9 @@ def _on_surface(claim: Claim) -> list[sp.Expr] | None:
     if surface is None or not surface.free_symbols or not surface.is_algebraic_expr():
         return None
     x = min(surface.free_symbols, key=lambda symbol: (sp.count_ops(surface.diff(symbol)), symbol.name))
-    if not surface.diff(x).is_number and any(len(sp.factor_list(part)[1]) > 1 for part in [surface] if part.is_polynomial() and len(part.free_symbols) > 1):
+    if not surface.diff(x).is_number and any(
+        len(sp.factor_list(part)[1]) > 1 for part in [surface] if part.is_polynomial() and len(part.free_symbols) > 1
+    ):
         return None
     low, high = chart.lows[axis := chart.variables.index(x)], chart.highs[axis]
     roots = [root for root in sp.solve(surface, x) if not ((low - root).is_positive or (root - high).is_positive)]

@@ -6,7 +6,7 @@ import numpy as np
 import sympy as sp
 
 from pdesym.analysis.intervals import CannotTellError, Evaluator, Interval, middle
-from pdesym.problem import places
+from pdesym.analysis.probes import columns, nodes
 from pdesym.problem.nodes import At, Binder, LineIntegral, SpaceIntegral, Tabulated, expand_derivatives, normal
 from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Place, Problem
@@ -127,23 +127,25 @@ class Approximator(Evaluator):
             return result
 
         rates = ((switch, switch.diff(s)) for switch in switches(node.body))
-        kinks = [middle(self(-put(switch, {s: sp.S.Zero}) / rate)) for switch, rate in rates if rate.is_number and rate != 0]
+        kinks = [
+            middle(self(-put(switch, {s: sp.S.Zero}) / rate)) for switch, rate in rates if rate.is_number and rate != 0
+        ]
         kinks = [kink for kink in kinks if min(low, high) < kink < max(low, high)]
-        value, error, *_ = quad(integrand, low, high, epsabs=0, epsrel=1e-12, limit=30 + len(kinks), points=kinks or None, full_output=1)
+        value, error, *_ = quad(
+            integrand, low, high, epsabs=0, epsrel=1e-12, limit=30 + len(kinks), points=kinks or None, full_output=1
+        )
         size = max(abs(value), min(largest[0] * abs(high - low), 1e3 * abs(value) + 1e12 * error), 1e-300)
         return value, error + self.inaccuracy * size / 30, size
 
     def _space(self, node: SpaceIntegral) -> tuple[float, float, float]:
         if node.body.has(Binder):
             raise CannotTellError("an integral over space holds another integral")
-        space = [c.symbol for c in self.problem.space]
+        problem = self.problem
         outer = {symbol: middle(self(symbol)) for symbol in node.free_symbols}
+        later = np.array([outer.get(c.symbol, float(c.low)) for c in problem.coordinates[len(problem.space) :]])
         sums = []
-        for count in (2000, 5000, 12000):
-            points, weights = places.quadrature(self.problem, node.place, count)
-            values = {**dict(zip(space, points.T)), **outer}
-            if node.place.surface is not None:
-                values |= dict(zip(map(normal, space), node.place.surface.normal(points).T))
-            terms = weights * evaluate(node.body, values)
+        for fineness in (0.45, 0.7, 1):
+            rule = nodes(problem, node.place, fineness, later)
+            terms = rule.weight * evaluate(node.body, {**columns(problem, rule.x, node.place), **outer})
             sums.append(float(terms.sum()))
         return sums[-1], float(np.ptp(sums)), float(np.abs(terms).sum()) + 1e-300

@@ -74,7 +74,9 @@ class _Join:
             return [sp.Add(*column) for column in zip_longest(*map(self.deltas, node.args), fillvalue=0)]
         if node.is_Mul:
             parts = {factor: self.deltas(factor) for factor in node.args}
-            main = max(parts, key=lambda factor: (bool(parts[factor]) and factor.has(sp.DiracDelta), len(parts[factor])))
+            main = max(
+                parts, key=lambda factor: (bool(parts[factor]) and factor.has(sp.DiracDelta), len(parts[factor]))
+            )
             carried = parts.pop(main)
             self.required.extend(parts.values())
             return [c * sp.Mul(*map(self.between, parts)) for c in carried]
@@ -158,7 +160,9 @@ def _normal(function: sp.Expr, chart: Chart, point: Point) -> tuple[Array | None
     if np.abs(here - near).max() < 1e-3 * size:
         return direction, True
     if len(point) > 1:
-        along = moved(point, 1e-8 * (aside[::-1] ** 2 - direction * (aside[::-1] ** 2 @ direction) / (direction @ direction)))
+        along = moved(
+            point, 1e-8 * (aside[::-1] ** 2 - direction * (aside[::-1] ** 2 @ direction) / (direction @ direction))
+        )
         back = zero_near(function, chart, along)
         if back is None or max(abs(a - b) for a, b in zip(along, back)) > 1e-11:
             return None, False

@@ -17,7 +17,15 @@ from pdesym.problem.numeric import REWRITES
 Result = TypeVar("Result")
 
 # What SymPy raises when one of its algorithms meets an expression that it does not handle.
-_GAVE_UP = (NotImplementedError, BasePolynomialError, sp.PoleError, ArithmeticError, RecursionError, TypeError, ValueError)
+_GAVE_UP = (
+    NotImplementedError,
+    BasePolynomialError,
+    sp.PoleError,
+    ArithmeticError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
 
 _QUOTIENTS: dict[type, Callable[..., sp.Basic]] = {

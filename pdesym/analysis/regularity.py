@@ -31,9 +31,7 @@ def hazards(expression: sp.Expr) -> Iterator[sp.Expr]:
         inner = node.args[0]
         if node.func in REWRITES and not isinstance(node, sp.sech | sp.Heaviside):
             yield from hazards(REWRITES[node.func](*node.args))
-        elif node.is_Pow and not (node.exp.is_Integer and node.exp >= 0):
-            yield from factors(inner)
-        elif isinstance(node, sp.log | sp.atan2):
+        elif (node.is_Pow and not (node.exp.is_Integer and node.exp >= 0)) or isinstance(node, sp.log | sp.atan2):
             yield from factors(inner)
         elif isinstance(node, sp.tan):
             yield sp.cos(inner)
@@ -97,7 +95,9 @@ def _approach(solution: sp.Expr, chart: Chart, zero: Point, towards: tuple[Point
         way = np.array(target, dtype=float) - np.array(zero, dtype=float)
         for direction in (way, -way):
             if all(chart.surrounds(moved(zero, size * direction)) for size in (1e-5, 1e-7)) or (
-                chart.problem.shape is None and chart.surrounds(moved(zero, 1e-25 * direction)) and not chart.place.inside
+                chart.problem.shape is None
+                and chart.surrounds(moved(zero, 1e-25 * direction))
+                and not chart.place.inside
             ):
                 path = [moved(zero, size * direction) for size in (1e-25, 1e-35, 1e-45)]
                 if fault := _fault(solution, chart, path):

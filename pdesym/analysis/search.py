@@ -82,7 +82,10 @@ def _steps_to_flat_zero(newton: Array, gradient: Array, curvature: Array, height
 
 
 def survivors(
-    chart: Chart, inequalities: Inequalities, is_clear: Callable[[Evaluator], bool] | None = None, of: sp.Expr = sp.S.Zero
+    chart: Chart,
+    inequalities: Inequalities,
+    is_clear: Callable[[Evaluator], bool] | None = None,
+    of: sp.Expr = sp.S.Zero,
 ) -> list[Point]:
     """The centres of the boxes in which the inequalities may hold and `is_clear`, a test on `of`, may not.
 
@@ -138,7 +141,9 @@ def _narrowed(chart: Chart, inequalities: Inequalities) -> tuple[tuple[Point, Po
 
     def unit(ends: list[sp.Expr], outward: int) -> Point:
         shares = ((end - low) / (high - low) for end, low, high in zip(ends, chart.lows, chart.highs))
-        rounded = (share if share.is_Rational else sp.Rational(share.n(60)) + sp.Rational(outward, 10**55) for share in shares)
+        rounded = (
+            share if share.is_Rational else sp.Rational(share.n(60)) + sp.Rational(outward, 10**55) for share in shares
+        )
         return tuple(Fraction(share.p, share.q) for share in rounded)
 
     return (unit(lows, -1), unit(highs, 1)), others

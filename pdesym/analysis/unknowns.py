@@ -15,13 +15,17 @@ from pdesym.problem.record import Problem
 from pdesym.problem.shapes import Array
 
 
-def infer(problem: Problem, claims: Sequence[Claim], guesses: dict[sp.Symbol, sp.Expr], budget: Budget) -> dict[sp.Symbol, sp.Expr]:
+def infer(
+    problem: Problem, claims: Sequence[Claim], guesses: dict[sp.Symbol, sp.Expr], budget: Budget
+) -> dict[sp.Symbol, sp.Expr]:
     """Exact values that make the claims hold at a few points. If any values make them hold everywhere, these do.
 
     A constant on which no claim depends keeps its guess.
     """
     symbols = list(guesses)
-    generic = {symbol: (guess or 1) * sp.Rational(1013 + 7 * i, 1000) for i, (symbol, guess) in enumerate(guesses.items())}
+    generic = {
+        symbol: (guess or 1) * sp.Rational(1013 + 7 * i, 1000) for i, (symbol, guess) in enumerate(guesses.items())
+    }
     rows: list[sp.Expr] = []
     slopes = np.empty((0, len(symbols)))
     for claim in sorted(claims, key=lambda claim: not _is_linear(claim.expression, symbols)):
@@ -35,7 +39,10 @@ def infer(problem: Problem, claims: Sequence[Claim], guesses: dict[sp.Symbol, sp
         chart = claim.chart
         for point in claim.points[: len(symbols) + 1]:
             shares = (sp.Rational(share.numerator, share.denominator) for share in point)
-            at = {x: low + share * (high - low) for x, share, low, high in zip(chart.variables, shares, chart.lows, chart.highs)}
+            at = {
+                x: low + share * (high - low)
+                for x, share, low, high in zip(chart.variables, shares, chart.lows, chart.highs)
+            }
             row = put(expression, at)
             slope = np.array([_number(put(row.diff(symbol) * generic[symbol], generic)) for symbol in symbols])
             stacked = np.vstack([slopes, slope / (np.abs(slope).max() or 1)])
@@ -48,14 +55,18 @@ def infer(problem: Problem, claims: Sequence[Claim], guesses: dict[sp.Symbol, sp
     rows = [put(row, rest) for row in rows]
     if all(_is_linear(row, moving) for row in rows):
         matrix = sp.Matrix(rows).jacobian(moving)
-        values = matrix.LUsolve(-sp.Matrix(rows).xreplace(dict.fromkeys(moving, 0)), iszerofunc=lambda v: not _number(v))
+        values = matrix.LUsolve(
+            -sp.Matrix(rows).xreplace(dict.fromkeys(moving, 0)), iszerofunc=lambda v: not _number(v)
+        )
         return rest | dict(zip(moving, map(_recognised, values)))
     solutions = budget.attempt(lambda: sp.solve(rows, moving, dict=True, simplify=False, check=False), 0.5) or []
     real = [found for found in solutions if len(found) == len(moving) and all(v.n().is_Number for v in found.values())]
     if not real:
         raise CannotTellError(f"no closed form was found for {', '.join(map(str, moving))}")
     # Of several roots, the first that the other claims accept; failing that, the nearest to the guess.
-    real.sort(key=lambda found: (_misfits(claims, rest | found), sum(abs(float(found[s] - guesses[s])) for s in moving)))
+    real.sort(
+        key=lambda found: (_misfits(claims, rest | found), sum(abs(float(found[s] - guesses[s])) for s in moving))
+    )
     return rest | {symbol: _recognised(value) for symbol, value in real[0].items()}
 
 

@@ -17,7 +17,7 @@ from pdesym.analysis.proof import Budget, is_zero
 from pdesym.analysis.regularity import POLE, Regularity, examine
 from pdesym.analysis.report import Check, Finding, Verification
 from pdesym.analysis.search import sign_at, survivors
-from pdesym.analysis.structure import order_along
+from pdesym.analysis.structure import Form, order_along
 from pdesym.analysis.unknowns import infer
 from pdesym.errors import Diagnostic, Position, SpecError
 from pdesym.problem.nodes import At, Binder
@@ -28,22 +28,19 @@ FEW = 6
 
 def verify(problem: Problem, seconds: float = 5.0) -> Verification:
     """A verdict on each equation and condition. The attempts at proof take about `seconds` in all, at most."""
+    return _Verifier(problem, Budget(seconds), proves=True).report()
+
+
+def refute(problem: Problem) -> Verification:
+    """The quick numerical half of `verify`: it tries no proof, so a line that it does not refute is `undecided`."""
+    return _Verifier(problem, Budget(1.0), proves=False).report()
+
+
+def require_exact(problem: Problem) -> None:
     if not problem.exact:
         first = problem.fields[0]
         fix = f"add a line such as `exact {first.part_of or first.name} = ...`"
-        raise SpecError(Diagnostic(first.position, "there is no exact solution to verify", fix))
-    verifier = _Verifier(problem, Budget(seconds), proves=True)
-    checks = verifier.checks()
-    notes = ["the data are not compared with the exact solution"] if problem.data else []
-    if any(unknown.eigenvalue for unknown in problem.unknowns):
-        notes.append("this checks for an eigenpair, not that it is the lowest")
-    return Verification(checks, {symbol.name: value for symbol, value in verifier.values.items()}, tuple(notes))
-
-
-def refute(problem: Problem) -> tuple[Check, ...]:
-    """The lines that the exact solution is quickly seen to break. No proof is tried."""
-    checks = _Verifier(problem, Budget(1.0), proves=False).checks() if problem.exact else ()
-    return tuple(check for check in checks if check.verdict == "refuted")
+        raise SpecError(Diagnostic(first.position, "this spec gives no exact solution", fix))
 
 
 class _Verifier:
@@ -52,11 +49,22 @@ class _Verifier:
         self.exact = {definition.name: definition for definition in problem.exact}
         self.fields = [field for field in problem.fields if field.name in self.exact]
         self.solution = {field.function: _real(self.exact[field.name].expression) for field in self.fields}
-        self.values = {u.symbol: self.exact[u.symbol.name].expression for u in problem.unknowns if u.symbol.name in self.exact}
+        self.values = {
+            u.symbol: self.exact[u.symbol.name].expression for u in problem.unknowns if u.symbol.name in self.exact
+        }
         self.zeros: list[tuple[sp.Expr, Point]] = []
         self.judged: dict[tuple[sp.Expr, sp.Expr | None], Finding] = {}
 
-    def checks(self) -> tuple[Check, ...]:
+    def report(self) -> Verification:
+        problem = self.problem
+        require_exact(problem)
+        checks = self._checks()
+        notes = ["the data are not compared with the exact solution"] if problem.data else []
+        if any(unknown.eigenvalue for unknown in problem.unknowns):
+            notes.append("this checks for an eigenpair, not that it is the lowest")
+        return Verification(checks, {symbol.name: value for symbol, value in self.values.items()}, tuple(notes))
+
+    def _checks(self) -> tuple[Check, ...]:
         findings: dict[Position, list[Finding]] = {}
         self._settle_unknowns()
         for field in self.fields:
@@ -97,7 +105,8 @@ class _Verifier:
     def _has_point_source(self) -> bool:
         """Whether a delta sits on a point of a plane, or in a condition. The solution then has a pole by right."""
         return any(
-            equation.residual.has(sp.DiracDelta) and (_multiplies_deltas(equation.residual) or not equation.place.is_interior)
+            equation.residual.has(sp.DiracDelta)
+            and (_multiplies_deltas(equation.residual) or not equation.place.is_interior)
             for equation in self.problem.equations
         )
 
@@ -115,14 +124,18 @@ class _Verifier:
 
     def _seams(self) -> Iterator[tuple[str, Equation]]:
         """A periodic field and its derivatives below the order of its equations agree at the two ends."""
-        for field in self.fields:
+        for field in (field for field in self.fields if field.periodic):
+            laws = [Form(equation) for equation in self.problem.equations if equation.place.is_interior]
             for c in (c for c in self.problem.coordinates if c.symbol in field.periodic):
-                for order in range(max(order_along(self.problem, field, c.symbol), 1)):
+                for order in range(max(order_along(laws, field.name, c.symbol), 1)):
                     value = field.function.diff(c.symbol, order)
                     low, high = (At(value, sp.Tuple(c.symbol), sp.Tuple(end)) for end in (c.low, c.high))
                     name = f"{field.name}_{c.name * order}" if order else field.name
                     position = self.exact[field.name].position
-                    yield f"{name} must be periodic in {c.name}", Equation(low, high, Place(inside=field.region), position)
+                    yield (
+                        f"{name} must be periodic in {c.name}",
+                        Equation(low, high, Place(inside=field.region), position),
+                    )
 
     def _residual(self, equation: Equation) -> sp.Expr:
         """Data take their value on the place itself; the solution is approached from the side."""
@@ -193,9 +206,14 @@ def _stray_deltas(residual: sp.Expr, chart: Chart, joins: list[tuple[sp.Expr, Po
     outside = residual.xreplace({node: sp.Dummy() for node in residual.atoms(Binder)})
     for delta in outside.atoms(sp.DiracDelta):
         inner = chart.restrict(delta.args[0])
-        is_met = any(chart.surrounds(point) and not sign_at(normalised(inner)[0], chart, point) or
-                     (chart.surrounds(point) and function == normalised(inner)[0]) for function, point in joins)
-        if _multiplies_deltas(outside) or not (is_met or not survivors(chart, [], lambda at: bool(sign_of(at(inner))), inner)):  # noqa: B023
+        is_met = any(
+            (chart.surrounds(point) and not sign_at(normalised(inner)[0], chart, point))
+            or (chart.surrounds(point) and function == normalised(inner)[0])
+            for function, point in joins
+        )
+        if _multiplies_deltas(outside) or not (
+            is_met or not survivors(chart, [], lambda at: bool(sign_of(at(inner))), inner)
+        ):  # noqa: B023
             yield Finding("undecided", delta, reason="a delta is checked only on a surface that cuts the domain in two")
 
 

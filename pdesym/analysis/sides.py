@@ -1,0 +1,135 @@
+"""The sides of a domain or a region, and which conditions hold on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+from numpy.typing import NDArray
+
+from pdesym.analysis.probes import scattered
+from pdesym.analysis.structure import Form
+from pdesym.language import expression_text
+from pdesym.problem import places
+from pdesym.problem.record import Coordinate, Field, Place, Problem
+from pdesym.problem.shapes import Array, Shape
+
+PROBES = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """A cut across one coordinate, or the boundary of a shape, with points scattered over it."""
+
+    points: Array
+    coordinate: Coordinate | None = None
+    value: sp.Expr | None = None
+    shape: Shape | None = None
+
+    @property
+    def name(self) -> str:
+        return "the boundary" if self.coordinate is None else f"{self.coordinate.name} = {expression_text(self.value)}"
+
+
+def is_plain(place: Place) -> bool:
+    return place.surface is None and place.inside is None and place.guard is sp.true and not place.without
+
+
+def within(problem: Problem, place: Place, points: Array) -> NDArray[np.bool_]:
+    """Which points of the domain a place holds."""
+    is_everywhere = is_plain(place) and not place.pins
+    return np.ones(len(points), dtype=bool) if is_everywhere else places.covers(problem, place, points)
+
+
+def holds(problem: Problem, place: Place, side: Side) -> NDArray[np.bool_]:
+    """At which points of a side a place lies along it, and does not just meet it in an edge."""
+    pins = {x: at for x, at in place.pins if all(x != c.symbol or c.role != "param" for c in problem.coordinates)}
+    nowhere = np.zeros(len(side.points), dtype=bool)
+    if side.coordinate is not None:
+        if pins and pins != {side.coordinate.symbol: side.value}:
+            return nowhere
+        if pins and is_plain(place):
+            return ~nowhere
+        if not pins and (place.surface is None or side.coordinate.role == "time"):
+            return nowhere
+    elif len(pins) + (place.surface is not None) != 1 or (problem.time and problem.time.symbol in pins):
+        return nowhere
+    return places.covers(problem, place, side.points)
+
+
+class Outline:
+    """The sides of the part of the domain in which a field lives."""
+
+    def __init__(self, problem: Problem, region: Shape | None) -> None:
+        self.problem, self.shape = problem, region or problem.shape
+        self.place = Place(inside=region)
+        self.interior = self._sample(self.place)
+        self.axes = [c for c in problem.coordinates[self.shape.dimension if self.shape else 0 :] if c.role != "param"]
+        """The coordinates along which the part is a plain range."""
+        self.wall = None
+        if self.shape is not None:
+            self.wall = Side(self._sample(Place(surface=self.shape), 4), shape=self.shape)
+
+    def _sample(self, place: Place, times: int = 1) -> Array:
+        return scattered(self.problem, place, times * PROBES)
+
+    def cut(self, coordinate: Coordinate, value: sp.Expr) -> Side:
+        """All cuts across one coordinate have their points in the same rows."""
+        points = self.interior.copy()
+        points[:, self.problem.coordinates.index(coordinate)] = float(value)
+        return Side(points, coordinate, value)
+
+    def is_axis(self, coordinate: Coordinate, end: sp.Expr) -> bool:
+        """Whether the coordinate system shrinks this end to a line or a point."""
+        return bool(self.problem.measure.xreplace({coordinate.symbol: end}) == 0)
+
+    def boundary(self, field: Field) -> list[Side]:
+        """The sides in space that are not a periodic seam or an axis."""
+        open_axes = (
+            c for c in self.axes if c.role == "space" and c.symbol in set(field.arguments) - set(field.periodic)
+        )
+        sides = [self.cut(c, end) for c in open_axes for end in (c.low, c.high) if not self.is_axis(c, end)]
+        if self.wall is None or self.shape is None:
+            return sides
+        points = self.wall.points
+        for axis, c in enumerate(self.problem.coordinates[: self.shape.dimension]):
+            for end in (end for end in (c.low, c.high) if c.symbol in field.periodic or self.is_axis(c, end)):
+                points = points[np.abs(points[:, axis] - float(end)) > self.shape.slack()]
+        return [Side(points, shape=self.shape), *sides] if len(points) else sides
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The lines that give a field conditions on one side."""
+
+    field: str
+    side: str
+    lines: tuple[int, ...]
+    is_whole: bool
+
+    def __str__(self) -> str:
+        lines = f"line{'s' * (len(self.lines) > 1)} {', '.join(map(str, self.lines))}" if self.lines else "no condition"
+        return f"{self.field} on {self.side}: {lines}{', in part' if self.lines and not self.is_whole else ''}"
+
+
+def coverage(outline: Outline, field: Field, conditions: Sequence[Form]) -> list[Coverage]:
+    """Every side in space, and each end of time that has a condition."""
+    problem, found = outline.problem, []
+    own = [form for form in conditions if field.name in form.fields]
+    ends = [outline.cut(c, end) for c in outline.axes if c.role == "time" for end in (c.low, c.high)]
+    for side in (*ends, *outline.boundary(field)):
+        masks = [(form.equation.position.line, held_or_tied(problem, form, side)) for form in own]
+        lines = tuple(sorted({line for line, mask in masks if mask.any()}))
+        if lines or side not in ends:
+            is_whole = bool(lines) and bool(np.any([mask for _, mask in masks], axis=0).all())
+            found.append(Coverage(field.part_of or field.name, side.name, lines, is_whole))
+    return found
+
+
+def held_or_tied(problem: Problem, form: Form, side: Side) -> NDArray[np.bool_]:
+    """Where a condition holds on a side; all of it, if the condition takes its value there from another side."""
+    if side.coordinate is not None:
+        place = sp.Tuple(side.coordinate.symbol), sp.Tuple(side.value)
+        if any(node.args[1:] == place for node in form.remote.values()):
+            return np.ones(len(side.points), dtype=bool)
+    return holds(problem, form.place, side)
