@@ -149,7 +149,6 @@ class Sheet:
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 low_memory=False,
-                float_precision="round_trip",
                 **options,
             )
         except pd.errors.ParserError as error:
