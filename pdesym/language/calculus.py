@@ -10,7 +10,7 @@ from sympy.core.function import AppliedUndef
 
 from pdesym.language import limits
 from pdesym.language.diagnostics import Mistake
-from pdesym.problem.nodes import At, Binder, LineIntegral, SpaceIntegral
+from pdesym.problem.nodes import At, Binder, LineIntegral, SpaceIntegral, normal
 
 JUMPS = (sp.Piecewise, sp.Abs, sp.Heaviside, sp.sign, sp.Min, sp.Max)
 
@@ -72,7 +72,11 @@ def derivative(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
         return by_parts(lambda part: derivative(part, symbol), expression)
     if isinstance(expression, At) and not any(value.free_symbols for value in expression.values):
         return at(derivative(expression.body, symbol), pins_of(expression))
-    if symbol not in expression.free_symbols:
+    free = expression.free_symbols
+    if normal(symbol) in free:
+        fix = "differentiate first, as in dot(normal, grad(u_x))"
+        raise Mistake("the normal exists only on the boundary, so it has no derivative in space", fix)
+    if symbol not in free:
         return sp.S.Zero
     if not expression.has(AppliedUndef, *JUMPS):
         if limits.extent(expression)[0] > limits.NODES_TO_DIFFERENTIATE:

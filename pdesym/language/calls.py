@@ -13,7 +13,7 @@ from pdesym.language.tensors import Value
 
 
 def field(scope: Scope, written: str, value: Value, inputs: Sequence[sp.Symbol], group: Node) -> Value:
-    """`u(0, t)`, or `expr(x = 0)`."""
+    """`u(0, t)`, or `expr(x = 0)`. The params may be left out together."""
     pairs = [pair for argument in group.children if (pair := argument.assignment)]
     signature = f"{written}({', '.join(map(str, inputs))})"
     product = f"write {written}*{group.text} for a product" if len(group.children) == 1 and not pairs else ""
@@ -27,6 +27,8 @@ def field(scope: Scope, written: str, value: Value, inputs: Sequence[sp.Symbol],
             raise Mistake("a coordinate is given twice in these arguments")
     elif pairs:
         raise Mistake("name all of the arguments or none", f"as in {written}({pairs[0][0].text} = {pairs[0][1].text})")
+    elif len(group.children) == len(plain := [x for x in inputs if scope.declared[x.name].kind != "param"]):
+        given = dict(zip(plain, group.children))
     elif len(group.children) != len(inputs):
         named = f"name the coordinate, as in {written}({inputs[0]} = 0)"
         fix = f"{product}, or {named}" if product else f"give them all, or {named}"
@@ -38,6 +40,12 @@ def field(scope: Scope, written: str, value: Value, inputs: Sequence[sp.Symbol],
         if at != x and at in scope.symbols and not pairs and given[x].word not in scope.local:
             raise given[x].error(f"the arguments are in the order {signature}, so {at} stands where {x} belongs")
     return _taken(scope, value, pins, product)
+
+
+def shared_arguments(value: Value) -> tuple[sp.Symbol, ...] | None:
+    """The arguments of an expression such as `-k*u_x` or `[u, v]`: those of its fields, if all have the same."""
+    found = {f.args for entry in tensors.entries(value) for f in calculus.outside_binders(entry, AppliedUndef)}
+    return found.pop() if len(found) == 1 else None
 
 
 def _taken(scope: Scope, value: Value, pins: dict[sp.Symbol, sp.Expr], fix: str = "") -> Value:
@@ -69,7 +77,9 @@ def function(
     with located((group or declaration.node).position):
         pins = {own[p]: tensors.scalar(arguments[p]) for p in own if tensors.scalar(arguments[p]) != own[p]}
     is_staged = bool(pins or subscript or primes)
-    stand_ins = {p: sp.Dummy(real=True) for p in parameters if is_staged and p not in own and not tensors.shape(arguments[p])}
+    stand_ins = {
+        p: sp.Dummy(real=True) for p in parameters if is_staged and p not in own and not tensors.shape(arguments[p])
+    }
     inputs = list((arguments | own | stand_ins).values())
     value = scope.call(declaration, inputs)
     if subscript:

@@ -169,7 +169,11 @@ def _check_curvilinear(scope: Scope, problem: Problem) -> None:
     radius, *others = problem.space
     if radius.low < 0:
         raise Mistake(f"the radius {radius.name} cannot be negative").at(radius.position)
-    if problem.system == "spherical" and others and not 0 <= float(others[0].low) < float(others[0].high) <= float(sp.pi):
+    if (
+        problem.system == "spherical"
+        and others
+        and not 0 <= float(others[0].low) < float(others[0].high) <= float(sp.pi)
+    ):
         fix = "declare the radius, then the angle from the pole, then the angle round the axis"
         raise Mistake(f"the polar angle {others[0].name} must lie within [0, pi]", fix).at(others[0].position)
     if problem.shape and set(scope.frame.scales[: problem.shape.dimension]) != {1}:

@@ -23,18 +23,33 @@ def sides(scope: Scope, node: Node) -> list[tuple[sp.Expr, sp.Expr]]:
     chain = node.children[0].children
     for relation in chain[1::2]:
         if relation.text != "=":
-            raise relation.error(f"expected = between the sides of an equation, not {relation.text}")
+            fix = "write a single =" if relation.text == "==" else "a place follows `on`, as in: u = 0 on x < 1/2"
+            raise relation.error(f"expected = between the sides of an equation, not {relation.text}", fix)
     values = [scope.value(side) for side in chain[::2]]
     with located(node.children[0].position):
         *members, last = tensors.aligned(values, *scope.frame.sizes)
     return [pair for member in members for pair in zip(tensors.entries(member), tensors.entries(last))]
 
 
+def residuals(scope: Scope, node: Node) -> list[sp.Expr]:
+    """Left less right for each component. `u(0, t) = g` gives the same as `u = g on x = 0`."""
+    found = []
+    for lhs, rhs in sides(scope, node):
+        values = [] if _is_in_domain(scope, node) else _restrictions(sp.Tuple(lhs, rhs))
+        local = {value: value.body for value in values if _absorbs(_first_place(values), value)}
+        found.append(calculus.rebuilt(lhs - rhs, local.get))
+    return found
+
+
+def _is_in_domain(scope: Scope, node: Node) -> bool:
+    return any(q.kind == "inside" and where.is_word(scope, q.children[0], "domain") for q in node.children[1:])
+
+
 def lower(scope: Scope, node: Node) -> list[Equation]:
     qualifiers = node.children[1:]
     pairs = [sp.Tuple(*pair) for lhs, rhs in sides(scope, node) for pair in zip(*map(calculus.parts, (lhs, rhs)))]
     pairs = [pair for pair in pairs if pair[0] != pair[1]]
-    in_domain = any(q.kind == "inside" and where.is_word(scope, q.children[0], "domain") for q in qualifiers)
+    in_domain = _is_in_domain(scope, node)
     in_line = [] if in_domain else [value for pair in pairs for value in _restrictions(pair)]
     equations = []
     for pair in pairs:
@@ -131,7 +146,7 @@ def _check_bare(scope: Scope, pair: sp.Tuple, values: Sequence[At], pins: Pins) 
     bare = [field for field in fields if named & set(field.args)]
     if others:
         doubtful = {x for v in others for x in pins if x in v.body.free_symbols and pins_of(v).get(x) != pins[x]}
-        loose = pair.xreplace({value: sp.Dummy() for value in values}).free_symbols & doubtful
+        loose = pair.xreplace({value: sp.Dummy() for value in values if value not in others}).free_symbols & doubtful
         if bare or loose:
             name = bare[0].name if bare else min(map(str, loose))
             fix = "give it its place, or end the line with `in domain` if it holds everywhere"

@@ -20,7 +20,9 @@ def claims(scope: Scope) -> dict[str, Node]:
         for definition in (item for line in scope.lines("exact") for item in line.children[0].children):
             for target in _targets(scope, definition.children[0]):
                 if earlier := found.get(target.name):
-                    raise definition.error(f"{target.name} has an exact solution already, on line {earlier.position.line}")
+                    raise definition.error(
+                        f"{target.name} has an exact solution already, on line {earlier.position.line}"
+                    )
                 found[target.name] = definition
         return found
 
@@ -37,7 +39,9 @@ def _targets(scope: Scope, head: Node) -> list[sp.Expr]:
     )
     entries = tensors.entries(scope.meaning(declaration)) if is_value else [sp.S.One]
     targets = [part for entry in entries for part in calculus.parts(entry) if part != 0]
-    if not targets or not all(scope.kind(getattr(t, "name", "")) in ("field", "part", "unknown", "eigenvalue") for t in targets):
+    if not targets or not all(
+        scope.kind(getattr(t, "name", "")) in ("field", "part", "unknown", "eigenvalue") for t in targets
+    ):
         raise head.error(f"{name} is not a field or an unknown, so it has no exact solution")
     given = parameters_of(head)
     if given and tuple(map(symbol, given)) != targets[0].args:
@@ -86,7 +90,9 @@ def manufacture(scope: Scope, residuals: Sequence[tuple[Node, sp.Expr]], errors:
     """Find each source from the first equation in which it is the only one not yet found."""
     wanted = {placeholder(scope, d.name): d for d in scope.named("manufacture") if d.body is None}
     found: dict[sp.Expr, sp.Expr] = {}
-    while solvable := [(n, r) for n, r in residuals if len(r.atoms(AppliedUndef) & (wanted.keys() - found.keys())) == 1]:
+    while solvable := [
+        (n, r) for n, r in residuals if len(r.atoms(AppliedUndef) & (wanted.keys() - found.keys())) == 1
+    ]:
         node, residual = solvable[0]
         (source,) = residual.atoms(AppliedUndef) & (wanted.keys() - found.keys())
         with located(node.position):

@@ -16,7 +16,6 @@ RELATIONS = {"=": sp.Eq, "==": sp.Eq, "!=": sp.Ne, "<": sp.Lt, "<=": sp.Le, ">":
 
 
 class Evaluator(Scope):
-    _calls = 0
     _calling: tuple[str, ...] = ()
 
     def value(self, node: Node) -> Value:
@@ -120,9 +119,7 @@ class Evaluator(Scope):
             raise Mistake(f"{name} is defined through itself, which is circular")
 
         def evaluate() -> Value:
-            self._calls += 1
-            if self._calls > limits.FUNCTION_CALLS:
-                raise Mistake(f"this spec is too large: the limit is {limits.FUNCTION_CALLS:,} different calls")
+            self.repeat()
             outer, self._calling = self._calling, (*self._calling, name)
             try:
                 with self.binding(dict(zip(declaration.parameters or (), arguments)), declaration):
@@ -132,7 +129,6 @@ class Evaluator(Scope):
 
         key = tuple((tensors.shape(argument), *tensors.entries(argument)) for argument in arguments)
         return self.once(("call", name, key), name, declaration.node, evaluate)
-
 
 
 def components(name: str, value: Value, index: str) -> dict[str, sp.Expr]:

@@ -1,3 +1,85 @@
-def check_tables(p, e): pass
-def observations(s, n): raise n.error("todo")
-def tabulated(s, n): raise n.error("todo")
+"""The CSV files that a spec names: observations for `data`, and measured functions for `table`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import sympy as sp
+
+from pdesym.errors import Diagnostic
+from pdesym.language import domain, tensors
+from pdesym.language.diagnostics import Mistake
+from pdesym.language.scope import Scope
+from pdesym.language.syntax import Node
+from pdesym.problem import places
+from pdesym.problem.nodes import Payload, Tabulated
+from pdesym.problem.record import Field, Observations, Place, Problem
+from pdesym.problem.shapes import Array
+from pdesym.problem.tables import Columns, Table, read_csv, read_table
+
+
+def observations(scope: Scope, node: Node) -> Observations:
+    """The rows that hold a reading, with a full column for every coordinate.
+
+    A coordinate may be left out where no measured field depends on it, and is then the middle of its range.
+    """
+    path, content = scope.read(node)
+    problem, fields = domain.geometry(scope), domain.fields(scope)
+    names = [c.name for c in problem.coordinates]
+    columns = read_csv(content, scope.shown(path), [*names, *fields])
+    readings = {name: columns[name] for name in fields if name in columns and not np.isnan(columns[name]).all()}
+    if not readings:
+        raise Mistake(f"{path} holds no reading of a field", f"name a column after one of: {', '.join(fields)}")
+    points = np.column_stack([columns.get(name, np.full(len(columns.lines), np.nan)) for name in names])
+    filled = np.where(np.isnan(points), problem.bounds.mean(axis=0), points)
+    for name in readings:
+        _check_given(fields[name], columns, path)
+        _check_inside(problem, fields[name], columns, filled)
+    kept = ~np.isnan(list(readings.values())).all(axis=0)
+    counts = ", ".join(f"{np.isfinite(values).sum():,} of {name}" for name, values in readings.items())
+    scope.notes.append(Diagnostic(node.position, f"readings in {path}: {counts}", severity="note"))
+    every = dict(zip(names, np.clip(filled, *problem.bounds).T)) | readings
+    return Observations(path, {name: values[kept] for name, values in every.items()}, node.position)
+
+
+def _check_given(field: Field, columns: Columns, path: str) -> None:
+    for x in field.arguments:
+        if x.name not in columns:
+            raise Mistake(f"{path} has readings of {field.name}, but no column {x}", f"add a column named {x}")
+        for row in np.flatnonzero(np.isnan(columns[x.name]) & ~np.isnan(columns[field.name]))[:1]:
+            raise columns.error(
+                row, f"this reading of {field.name} has no value of {x}", "fill it in, or delete the row"
+            )
+
+
+def _check_inside(problem: Problem, field: Field, columns: Columns, points: Array) -> None:
+    if not {c.symbol for c in problem.space} <= set(field.arguments):
+        problem, field = replace(problem, shape=None), replace(field, region=None)
+    inside = places.covers(problem, Place(inside=field.region), points, places.TYPED)
+    outside = np.flatnonzero(~inside & ~np.isnan(columns[field.name]))
+    for row in outside[:1]:
+        point = ", ".join(f"{x} = {columns[x.name][row]:.12g}" for x in field.arguments)
+        message = f"{point} is outside the domain" + f" of {field.name}" * bool(field.region)
+        raise columns.error(row, message, f"rows outside it: {len(outside):,}; check the units, or delete them")
+
+
+def tabulated(scope: Scope, nodes: Sequence[Node]) -> sp.Expr:
+    """`table(file)` or `table(file, input, output)`, at the argument of the function that it defines."""
+    function = scope.function
+    if function is None or not function.parameters or len(function.parameters) > 1:
+        raise Mistake("a table defines a function of one argument", 'write: let g(t) = table("inlet.csv")')
+    if len(nodes) not in (1, 3) or any(node.only.kind != "STRING" for node in nodes):
+        fix = 'write table("inlet.csv"), or name the two columns: table("log.csv", "time", "flow")'
+        raise Mistake("these are not the arguments of table", fix)
+    (parameter,) = function.parameters
+    names = [node.text[1:-1] for node in nodes[1:]] or [parameter, function.name]
+
+    def read() -> Table:
+        path, content = scope.read(nodes[0])
+        return replace(read_table(content, scope.shown(path), *names), name=path)
+
+    table = scope.once(nodes[0], "table", nodes[0], read)
+    argument = tensors.scalar(scope.local[parameter])
+    if argument.has(sp.I):
+        raise Mistake("a table takes real values only", "take re(...) or abs(...) first")
+    return Tabulated(Payload(table), argument, 0)

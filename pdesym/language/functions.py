@@ -55,10 +55,10 @@ BY_COMPONENT: dict[str, Callable[[sp.Expr], sp.Expr]] = {
     "conj": _conjugate,
 }
 SEVERAL = {"min": _real(sp.Min), "max": _real(sp.Max), "atan2": _real(sp.atan2)}
-ALGEBRA = {"transpose": tensors.transpose, "trace": tensors.trace, "eye": tensors.eye}
+ALGEBRA = {"transpose": tensors.transpose, "trace": tensors.trace, "det": tensors.det, "eye": tensors.eye}
 OPERATORS = ("grad", "div", "curl", "lap")
 PRODUCTS = ("dot", "outer", "cross")
-NAMES = (*SCALAR, *BY_COMPONENT, *SEVERAL, *ALGEBRA, *OPERATORS, *PRODUCTS, "diff", "integral", "exact", "table")
+NAMES = (*SCALAR, *BY_COMPONENT, *SEVERAL, *ALGEBRA, *OPERATORS, *PRODUCTS, "diff", "integral", "sum", "exact", "table")
 
 
 def builtin(name: str) -> str:
@@ -72,14 +72,16 @@ def apply(scope: Scope, name: str, nodes: Sequence[Node]) -> Value:
         return _diff(scope, nodes)
     if name == "integral":
         return _integral(scope, nodes)
+    if name == "sum":
+        return _series(scope, nodes)
+    if name == "table":
+        return files.tabulated(scope, nodes)
     if name in ("min", "max"):
         if not 2 <= len(nodes) <= 20:
             raise Mistake(f"{name} takes from 2 to 20 arguments")
     elif len(nodes) != (wanted := 2 if name in (*PRODUCTS, "atan2") else 1):
-        fix = "in two dimensions write delta(x - a)*delta(y - b)" if name == "delta" else ""
+        fix = {"delta": "in two dimensions write delta(x - a)*delta(y - b)", "log": "write log(x)/log(2)"}.get(name, "")
         raise Mistake(f"{name} takes {wanted} argument{'s' * (wanted - 1)}, not {len(nodes)}", fix)
-    if name == "table":
-        return files.tabulated(scope, nodes[0])
     if name in SEVERAL:
         return SEVERAL[name](*map(scope.scalar, nodes))
     values = [scope.value(node) for node in nodes]
@@ -131,6 +133,20 @@ def _diff(scope: Scope, nodes: Sequence[Node]) -> Value:
             raise node.error("expected a coordinate, or after one a whole number", "as in diff(u, x, 2)")
         may_count = bool(item.is_Symbol)
     return differentiate(scope.value(nodes[0]), symbols)
+
+
+def _series(scope: Scope, nodes: Sequence[Node]) -> Value:
+    if len(nodes) != 4 or not nodes[1].word:
+        raise Mistake("these are not the arguments of sum", "for example: sum(sin(k*x)/k, k, 1, 5)")
+    first, last = map(scope.constant, nodes[2:])
+    if not (first.is_Integer and last.is_Integer and first <= last):
+        raise nodes[2].through(nodes[3]).error("the limits of a sum are whole numbers, the lower one first")
+    scope.repeat(int(last - first) + 1)
+    terms = []
+    for index in range(first, last + 1):
+        with scope.binding({**scope.local, nodes[1].word: sp.Integer(index)}, scope.function):
+            terms.append(scope.value(nodes[0]))
+    return tensors.combine(sp.Add, tensors.aligned(terms))
 
 
 def _integral(scope: Scope, nodes: Sequence[Node]) -> Value:

@@ -7,7 +7,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter, tex_greek_dictionary, greek_letters_set
 
-from pdesym.language.printing import integrand
+from pdesym.language.printing import decimal, integrand
 from pdesym.problem.nodes import At, LineIntegral, SpaceIntegral, Tabulated
 from pdesym.problem.record import Place, Problem
 from pdesym.problem.shapes import Ball, Box, Difference, Intersection, Polygon, Shape, Union
@@ -56,17 +56,23 @@ class Printer(LatexPrinter):  # type: ignore[misc]
         if isinstance(shape, Ball):
             return f"B_{{{self._print(shape.radius)}}}{point(shape.centre)}"
         if isinstance(shape, Polygon):
-            return r"\mathrm{polygon}" + _round(", ".join([*map(point, shape.vertices[:6]), *[r"\ldots"][: len(shape.vertices[6:])]]))
+            return r"\mathrm{polygon}" + _round(
+                ", ".join([*map(point, shape.vertices[:6]), *[r"\ldots"][: len(shape.vertices[6:])]])
+            )
         if not isinstance(shape, Union | Difference | Intersection):
             return r"\mathrm{mesh}"
         left, right = (
-            _round(self.outline(part)) if type(part) in SETS and (part is shape.right or type(part) is not type(shape)) else self.outline(part)
+            _round(self.outline(part))
+            if type(part) in SETS and (part is shape.right or type(part) is not type(shape))
+            else self.outline(part)
             for part in (shape.left, shape.right)
         )
         return f"{left} {SETS[type(shape)]} {right}"
 
     def place(self, place: Place) -> str:
-        terms = [r" \cap ".join(rf"\partial {self.shape(s)}" for s in (place.surface, *place.on))] if place.surface else []
+        terms = (
+            [r" \cap ".join(rf"\partial {self.shape(s)}" for s in (place.surface, *place.on))] if place.surface else []
+        )
         terms += [self.shape(place.inside)] if place.inside else []
         terms += [f"{self._print(x)} = {self._print(value)}" for x, value in place.pins]
         terms += [self._print(place.guard)] if place.guard != sp.true else []
@@ -74,6 +80,16 @@ class Printer(LatexPrinter):  # type: ignore[misc]
 
     def _print_Symbol(self, node: sp.Symbol, style: str = "plain") -> str:
         return _name(node.name)
+
+    def _print_Rational(self, node: sp.Rational) -> Any:
+        digits, _, exponent = decimal(node).partition("e")
+        return rf"{digits} \cdot 10^{{{exponent}}}" if exponent else digits or super()._print_Rational(node)
+
+    def _print_Mul(self, node: sp.Expr) -> Any:
+        scale, rest = node.as_coeff_Mul(rational=True)
+        if not decimal(scale):
+            return super()._print_Mul(node)
+        return rf"{self._print(scale)}\, {self._factor(rest)}"
 
     def _print_Function(self, node: sp.Function, exp: str | None = None) -> Any:
         if isinstance(node, AppliedUndef):
@@ -96,7 +112,11 @@ class Printer(LatexPrinter):  # type: ignore[misc]
         return not isinstance(node, sp.Piecewise) and super()._needs_mul_brackets(node, first, last)
 
     def _print_Pow(self, node: sp.Pow) -> Any:
-        if isinstance(node.base, LineIntegral | SpaceIntegral | At | sp.Derivative) and node.exp.is_Integer and node.exp > 0:
+        if (
+            isinstance(node.base, LineIntegral | SpaceIntegral | At | sp.Derivative)
+            and node.exp.is_Integer
+            and node.exp > 0
+        ):
             return f"{_round(self._print(node.base))}^{{{node.exp}}}"
         return super()._print_Pow(node)
 
@@ -115,13 +135,13 @@ class Printer(LatexPrinter):  # type: ignore[misc]
 
     def _print_LineIntegral(self, node: LineIntegral) -> str:
         low, high, variable = map(self._print, (*node.limits, *node.bound))
-        return rf"\int_{{{low}}}^{{{high}}} {self._integrand(node.body)}\,d{variable}"
+        return rf"\int_{{{low}}}^{{{high}}} {self._factor(node.body)}\,d{variable}"
 
     def _print_SpaceIntegral(self, node: SpaceIntegral) -> str:
         over, element = self.place(node.place) or r"\Omega", "V" if node.place.is_interior else "S"
-        return rf"\int_{{{over}}} {self._integrand(integrand(node, self.problem))}\,d{element}"
+        return rf"\int_{{{over}}} {self._factor(integrand(node, self.problem))}\,d{element}"
 
-    def _integrand(self, body: sp.Expr) -> str:
+    def _factor(self, body: sp.Expr) -> str:
         return _round(self._print(body)) if body.is_Add else str(self._print(body))
 
 
@@ -140,7 +160,9 @@ def to_latex(problem: Problem) -> list[str]:
     for equation in problem.equations:
         place = printer.place(equation.place)
         word = "in" if equation.place.is_interior else "on"
-        lines.append(f"{latex(equation.lhs)} = {latex(equation.rhs)}" + (rf" \quad \mathrm{{{word}}}\ {place}" if place else ""))
+        lines.append(
+            f"{latex(equation.lhs)} = {latex(equation.rhs)}" + (rf" \quad \mathrm{{{word}}}\ {place}" if place else "")
+        )
     for field in problem.fields:
         lines += [rf"{_name(field.name)}\ \mathrm{{periodic\ in}}\ {latex(x)}" for x in field.periodic]
     lines += [rf"\mathrm{{exact:}}\ {_name(d.name)} = {latex(d.expression)}" for d in problem.exact]

@@ -7,6 +7,7 @@ import sympy as sp
 from pdesym.language.diagnostics import Mistake
 
 CHARACTERS = 200_000
+STATEMENTS = 2_000
 FILE_BYTES = 200_000_000
 BRACKETS = 40
 COORDINATES = 100
@@ -18,7 +19,7 @@ NODES = 50_000
 NODES_TO_DIFFERENTIATE = 4_000
 DEPTH = 80
 COMPONENTS = 10_000
-FUNCTION_CALLS = 2_000
+REPEATS = 2_000
 
 
 @lru_cache(maxsize=1 << 14)

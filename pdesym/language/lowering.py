@@ -8,7 +8,7 @@ from typing import TypeVar
 import sympy as sp
 
 from pdesym.errors import Diagnostic, Position
-from pdesym.language import domain, equations, exact, files, names, periodic, settings, where
+from pdesym.language import domain, equations, exact, files, names, periodic, reach, settings, where
 from pdesym.language.diagnostics import Errors, Mistake, located, suggestion
 from pdesym.language.expressions import Evaluator, components
 from pdesym.language.scope import COORDINATES, FIELDS, KINDS, Declaration, Scope, symbol
@@ -52,12 +52,12 @@ def lower(source: Source, folder: Path | None, offered: Mapping[str, bytes] | No
         exact=each(scope.lines("exact")[:1], lambda _: _exact(scope, errors)),
         sources=each(declared("manufacture"), lambda node: _definitions(scope, node)),
         outputs=each(declared("output"), lambda node: _outputs(scope, node)),
-        options=each(listed("option"), lambda node: [settings.option(scope, node)]),
+        options=each(listed("option"), lambda node: [settings.single_option(scope, node)]),
         stages=each(listed("stage"), lambda node: [settings.stage(scope, node)]),
     )
-    files.check_tables(problem, errors)
+    reach.check(problem, errors)
     errors.raise_any()
-    notes = sorted([*periodicity.notes, *_unused(scope)], key=lambda note: note.position.line)
+    notes = sorted([*periodicity.notes, *scope.notes, *_unused(scope)], key=lambda note: note.position.line)
     return replace(problem, notes=tuple(notes), source=replace(source, files=scope.files)), scope
 
 
@@ -88,7 +88,9 @@ def _declare(scope: Scope, source: Source, errors: Errors) -> None:
 def _replace_constant(scope: Scope, name: str, text: str) -> None:
     lets = [declaration.name for declaration in scope.named("let")]
     if name not in lets:
-        what = f"{name} is {KINDS[scope.kind(name)]}, not a let" if scope.kind(name) else f"there is no let named {name}"
+        what = (
+            f"{name} is {KINDS[scope.kind(name)]}, not a let" if scope.kind(name) else f"there is no let named {name}"
+        )
         raise Mistake(what, suggestion(name, lets) or f"the spec's lets are: {', '.join(lets) or 'none'}")
     scope.declared[name] = replace(scope.declared[name], body=parse_fragment(text, f"--set {name}", "argument"))
 
@@ -99,7 +101,7 @@ def _manufacture(scope: Scope, errors: Errors) -> None:
     residuals = []
     for node in scope.lines("equation"):
         with errors.caught(node.position):
-            residuals += [(node, lhs - rhs) for lhs, rhs in equations.sides(scope, node)]
+            residuals += [(node, residual) for residual in equations.residuals(scope, node)]
     errors.raise_any()
     exact.manufacture(scope, residuals, errors)
     errors.raise_any()

@@ -1,4 +1,4 @@
-"""What a name with an underscore means, and what to say about a name that means nothing."""
+"""What a name with an underscore means."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from itertools import islice
 import sympy as sp
 
 from pdesym.language import functions, limits, tensors
-from pdesym.language.diagnostics import Mistake, suggestion
+from pdesym.language.diagnostics import Mistake
 from pdesym.language.scope import FIELDS, Scope
 from pdesym.language.tensors import Value
 from pdesym.problem.nodes import normal
@@ -70,27 +70,3 @@ def normal_vector(scope: Scope) -> Value:
     if not scope.space:
         raise Mistake("there is no normal, as there is no space coordinate")
     return tensors.stack([normal(x) for x in scope.space])
-
-
-def undeclared(scope: Scope, name: str) -> Mistake:
-    known = [*scope.local, *scope.declared]
-    stem, _, subscript = name.partition("_")
-    atoms = [*known, *CONSTANTS]
-    splits = [f"{name[:i]}*{name[i:]}" for i in range(1, min(len(name), 40)) if name[:i] in atoms and name[i:] in atoms]
-    if name in ("inf", "infinity", "oo"):
-        fix = "every range must be finite"
-    elif name in ("i", "j") and scope.named("complex"):
-        fix = "the imaginary unit is I"
-    elif name.startswith("d") and scope.kind(name[1:]) in FIELDS:
-        fix = f"a derivative is written {name[1:]}_{scope.symbols[0]}"
-    elif splits:
-        fix = f"names are never split: did you mean {splits[0]}?"
-    elif subscript and scope.kind(stem) and spelled(scope, subscript):
-        fix = f"{stem} does not vary, so {name} is no derivative"
-    elif subscript and scope.kind(stem) in FIELDS:
-        fix = f"a derivative's subscript is made of the coordinates: {', '.join(map(str, scope.symbols))}"
-    elif subscript and spelled(scope, subscript) and (near := suggestion(stem, known)):
-        fix = f"{near[:-1]}_{subscript}?"
-    else:
-        fix = suggestion(name, known) or suggestion(name, [*functions.NAMES, "normal"] if len(name) > 2 else ["pi", "I"])
-    return Mistake(f"undeclared name {name}", fix or f"declare it, as in: let {name} = 1")

@@ -1,6 +1,6 @@
 """Periodicity: declared by `periodic x`, or meant by equal values at opposite ends."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import sympy as sp
@@ -57,7 +57,7 @@ def infer(scope: Scope, equations: Sequence[Equation]) -> Periodicity:
         elif far:
             derivatives = (node for node in residual.atoms(sp.Derivative) if x in node.variables)
             tied |= {(name, x) for node in derivatives for name in calculus.field_names(node)}
-        elif len(names) == 1 and not residual.has(sp.Derivative):
+        elif len(names) == 1:
             valued.add(seam)
     joined = set(matches.values()) - valued
     periodic = given | (joined - tied)
@@ -66,8 +66,20 @@ def infer(scope: Scope, equations: Sequence[Equation]) -> Periodicity:
         for equation, (name, x) in matches.items()
         if (name, x) in periodic - given
     ]
+    notes += _slits(scope, equations, joined | given)
     kept = [equation for equation in equations if matches.get(equation) not in periodic]
     return Periodicity(periodic, joined | given, kept, notes)
+
+
+def _slits(scope: Scope, equations: Sequence[Equation], joined: set[Seam]) -> Iterator[Diagnostic]:
+    """Warn of a full turn of an angle that takes conditions at its ends, as if the domain were cut there."""
+    for c, scale in zip(domain.geometry(scope).space, scope.frame.scales):
+        is_open = scale != 1 and c.high - c.low == 2 * sp.pi and all(x != c.symbol for _, x in joined)
+        for equation in [e for e in equations if is_open and e.place.pins == ((c.symbol, c.low),)][:1]:
+            message = f"{c.name} makes a full turn, but this line makes a wall of {c.name} = {c.low}"
+            yield Diagnostic(
+                equation.position, message, f"unless there is one, add the line: periodic {c.name}", "warning"
+            )
 
 
 def _end(scope: Scope, equation: Equation) -> tuple[sp.Symbol, sp.Expr] | None:

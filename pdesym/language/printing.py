@@ -1,6 +1,7 @@
 """A Problem as .pde text, which parses back to an equal Problem."""
 
 from collections.abc import Iterator, Sequence
+from decimal import Context
 from itertools import count, groupby
 from typing import Any
 
@@ -9,6 +10,7 @@ from sympy.core.function import AppliedUndef
 from sympy.printing.precedence import PRECEDENCE, precedence
 from sympy.printing.str import StrPrinter
 
+from pdesym.language import limits
 from pdesym.language.calculus import outside_binders
 from pdesym.language.frame import Frame
 from pdesym.problem.nodes import At, LineIntegral, SpaceIntegral, Tabulated, normal
@@ -16,6 +18,14 @@ from pdesym.problem.record import Equation, Place, Problem, Value
 from pdesym.problem.shapes import Ball, Box, Difference, Intersection, Mesh, Polygon, Shape, Union
 
 OPERATORS = {Union: "+", Difference: "-", Intersection: "&"}
+
+
+def decimal(number: sp.Rational) -> str:
+    """`1.17e-7` for a number that is much shorter so than as a fraction; otherwise nothing."""
+    context = Context(prec=limits.DIGITS)
+    value = context.divide(number.p, number.q).normalize(context)
+    text = f"{value:g}".replace("e+", "e")
+    return text if len(text) + 1 < len(str(number)) and len(str(number)) > 6 else ""
 
 
 class Printer(StrPrinter):  # type: ignore[misc]
@@ -27,7 +37,9 @@ class Printer(StrPrinter):  # type: ignore[misc]
         self.space = tuple(c.symbol for c in problem.space) if problem else ()
         self.taken: set[str] = set()
         if problem:
-            self.taken |= {item.name for item in (*problem.coordinates, *problem.fields, *problem.sources, *problem.outputs)}
+            self.taken |= {
+                item.name for item in (*problem.coordinates, *problem.fields, *problem.sources, *problem.outputs)
+            }
             self.taken |= {u.symbol.name for u in problem.unknowns} | {f.part_of for f in problem.fields if f.part_of}
         self.shapes: dict[Shape, str] = {}
         self.tables: dict[Any, str] = {}
@@ -73,7 +85,9 @@ class Printer(StrPrinter):  # type: ignore[misc]
     def place(self, place: Place) -> str:
         """The qualifiers that select a place, after a space; nothing for the whole domain."""
         terms = self._terms(place)
-        return (f" on {' and '.join(terms)}" if terms else "") + (f" in {self.shape(place.inside)}" if place.inside else "")
+        return (f" on {' and '.join(terms)}" if terms else "") + (
+            f" in {self.shape(place.inside)}" if place.inside else ""
+        )
 
     def _terms(self, place: Place) -> list[str]:
         terms = [" & ".join(map(self.shape, (place.surface, *(place.on or (place.surface,)))))] if place.surface else []
@@ -88,7 +102,9 @@ class Printer(StrPrinter):  # type: ignore[misc]
         problem = self.problem
         if not problem or not problem.shape or place.surface != problem.shape or len(place.on) > 1:
             return False
-        is_plain = not any(field.region or field.periodic or field.arguments != problem.symbols for field in problem.fields)
+        is_plain = not any(
+            field.region or field.periodic or field.arguments != problem.symbols for field in problem.fields
+        )
         return is_plain and problem.shape.dimension == len(self.space) and problem.system == "cartesian"
 
     def equation(self, equation: Equation) -> str:
@@ -119,6 +135,15 @@ class Printer(StrPrinter):  # type: ignore[misc]
     def _print_Relational(self, node: sp.Rel) -> str:
         return f"{self._print(node.lhs)} {node.rel_op.replace('==', '=')} {self._print(node.rhs)}"
 
+    def _decimal(self, number: sp.Rational) -> str:
+        text = decimal(number)
+        return "" if "e-" in text and "e" in self.taken else text
+
+    def _print_Rational(self, node: sp.Rational) -> str:
+        return self._decimal(node) or str(node)
+
+    _print_Integer = _print_Rational
+
     def _print_Pi(self, _: sp.Expr) -> str:
         return self.word("pi")
 
@@ -134,9 +159,10 @@ class Printer(StrPrinter):  # type: ignore[misc]
         factors = [factor for factor in rest.as_ordered_factors() if factor != 1]
         below = [1 / f for f in factors if f.is_Pow and f.exp.is_Rational and f.exp < 0]
         above = [f for f in factors if not (f.is_Pow and f.exp.is_Rational and f.exp < 0)]
+        numbers = (short, "1") if (short := self._decimal(abs(scale))) else (str(abs(scale.p)), str(scale.q))
         top, bottom = (
-            [str(number)] * (number != 1) + [self._bracketed(f, PRECEDENCE["Add"]) for f in side]
-            for number, side in ((abs(scale.p), above), (scale.q, below))
+            [number] * (number != "1") + [self._bracketed(f, PRECEDENCE["Add"]) for f in side]
+            for number, side in zip(numbers, (above, below))
         )
         if len(bottom) > 1 and not (len(below) == 1 and below[0].is_Add):  # 2*(a + b) would be multiplied out
             bottom = [f"({'*'.join(bottom)})"]
@@ -179,7 +205,9 @@ class Printer(StrPrinter):  # type: ignore[misc]
     def _print_Derivative(self, node: sp.Derivative) -> str:
         names = [x.name for x in (self.problem.symbols if self.problem else node.variables)]
         subscript = "".join(x.name for x in node.variables)
-        if any(a != b and b.startswith(a) for a in names for b in names) or not set(map(str, node.variables)) <= set(names):
+        if any(a != b and b.startswith(a) for a in names for b in names) or not set(map(str, node.variables)) <= set(
+            names
+        ):
             return self.call("diff", node.expr, *node.variables)
         inner = self._print(node.expr)
         return f"{inner}_{subscript}" if isinstance(node.expr, AppliedUndef) else f"({inner})_{subscript}"
@@ -254,7 +282,9 @@ def _periodic(problem: Problem, printer: Printer) -> Iterator[str]:
         if periodic and periodic == [field for field in problem.fields if c.symbol in field.arguments]:
             yield f"periodic {c.name}"
         else:
-            yield from (" = ".join(f"{f.name}({c.name} = {printer.doprint(end)})" for end in (c.low, c.high)) for f in periodic)
+            yield from (
+                " = ".join(f"{f.name}({c.name} = {printer.doprint(end)})" for end in (c.low, c.high)) for f in periodic
+            )
 
 
 def _setting(value: Value) -> str:

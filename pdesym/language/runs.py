@@ -3,11 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from pdesym.language import calculus, calls, domain, functions, limits, names, tensors
+from pdesym.language import calculus, calls, domain, functions, hints, limits, names, tensors
 from pdesym.language.diagnostics import Mistake, located
 from pdesym.language.scope import FIELDS, Scope, symbol
 from pdesym.language.syntax import Node
@@ -26,7 +27,9 @@ class Run:
         while self.index < len(self.items):
             first = self.items[self.index]
             if found and first.kind == "NUMBER" and (self._touches() or self._last.kind == "NUMBER"):
-                raise self._last.through(first).error("expected an operator before this number", "write * for a product")
+                raise self._last.through(first).error(
+                    "expected an operator before this number", "write * for a product"
+                )
             if first.kind not in ATOMS:
                 raise first.error(f"unexpected {first.text} after a power", "put brackets round what it applies to")
             value = self._factor()
@@ -58,10 +61,16 @@ class Run:
             if self._next_is("SUPERSCRIPT", "POWER"):
                 raise mark.error("a power of a power needs brackets here")
         elif self._take("POWER"):
+            if len(tensors.shape(base)) == 2:
+                raise self._last.error(
+                    "a matrix takes no power", f"write transpose({written}), or dot({written}, {written})"
+                )
             exponent = self._exponent(first, written)
         else:
             return base
         with located(first.through(self._last).position):
+            if len(tensors.shape(base)) == 1:
+                raise Mistake("a vector takes no power", f"for its length write abs({written})")
             return calculus.power(tensors.scalar(base), exponent)
 
     def _exponent(self, first: Node, base: str) -> sp.Expr:
@@ -89,11 +98,16 @@ class Run:
                 return self._prefixed(atom, {"∇": "grad", "·": "div", "×": "curl"}[atom.text[-1]])
             if atom.kind == "list":
                 return self._postfix(atom, tensors.stack([self.scope.value(item) for item in atom.children]))
+            if atom.kind == "group" and (velocity := _advecting(atom)):
+                along = self.scope.value(velocity)
+                return self.scope.frame.dot(self._prefixed(atom, "grad"), along)
             if atom.kind == "group" and len(atom.children) == 1:
                 return self._postfix(atom, self.scope.value(atom.children[0]))
             if atom.kind == "group":
                 raise Mistake("expected one expression in these brackets", "a vector is [a, b], and a decimal is 0.5")
-            raise Mistake("unexpected text in quotes", 'a file is read by `data "f.csv"` or `let g(t) = table("f.csv")`')
+            raise Mistake(
+                "unexpected text in quotes", 'a file is read by `data "f.csv"` or `let g(t) = table("f.csv")`'
+            )
 
     def _named(self, atom: Node, name: str) -> Value:
         scope, symbols = self.scope, ()
@@ -110,7 +124,7 @@ class Run:
                 return self._prefixed(atom, "lap")
             if name[0] == "Δ" and (scope.kind(name[1:]) or names.as_derivative(scope, name[1:])):
                 return self._operated(atom, ["lap"], self._named(atom, name[1:]))
-            raise names.undeclared(scope, name)
+            raise hints.undeclared(scope, atom)
         return self._declared(atom, name, symbols)
 
     def _declared(self, atom: Node, name: str, symbols: tuple[sp.Symbol, ...]) -> Value:
@@ -138,6 +152,7 @@ class Run:
             written, item = atom.through(self._last), self.items[self.index]
             with located(atom.through(item).position):
                 if item.kind == "group":
+                    inputs = inputs or (calls.shared_arguments(value) if len(item.children) > 1 else None)
                     if not inputs and not any(argument.assignment for argument in item.children):
                         self._refuse_call(written, value, item)
                         break
@@ -172,11 +187,12 @@ class Run:
             fix = f"write {name}*{group.text} for a product, or rename {name} to use the function"
             raise Mistake(f"{name} is declared here, so this can be read as a product or as the built-in function", fix)
         if varying or is_argument:
-            fix = f"write {name}*{group.text} for a product"
+            fixes = [f"{name}*{group.text} for a product"] if len(group.children) == 1 else []
             if any(entry.free_symbols for entry in tensors.entries(value)) and kind in ("let", ""):
-                fix += f", {name} alone for its value, or {name}({scope.symbols[0]} = ...) for its value at a place"
+                fixes += [f"{name} alone for its value", f"{name}({scope.symbols[0]} = ...) for its value at a place"]
             elif kind == "let":
-                fix += f", or define a function: let {name}(s) = ..."
+                fixes.append(f"let {name}(s) = ... to define a function")
+            fix = "write " + ", or ".join(fixes or [f"{name} alone"])
             raise Mistake(f"{name} is not a function, but {name}{group.text} reads as a call", fix)
 
     def _repeat(self) -> int:
@@ -229,7 +245,15 @@ def _number(scope: Scope, node: Node) -> sp.Rational:
         raise Mistake(f"{node.text} can be read two ways, as {letter} is declared", fix)
     if len(node.text) > limits.DIGITS or abs(int(exponent or 0)) > limits.DIGITS:
         raise Mistake(f"this number is too large to hold exactly: the limit is {limits.DIGITS} digits")
-    return limits.bounded(sp.Rational(node.text))
+    return sp.Rational(node.text)
+
+
+def _advecting(group: Node) -> Node | None:
+    """The velocity in `(vel·∇)`."""
+    inner = group.children[0] if len(group.children) == 1 else group
+    if inner.kind != "product" or [child.text for child in inner.children[-2:]] not in (["·", "∇"], ["*", "∇"]):
+        return None
+    return replace(inner, children=inner.children[:-2], end=inner.children[-3].end)
 
 
 def _superscript(node: Node) -> sp.Integer:

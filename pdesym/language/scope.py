@@ -68,6 +68,7 @@ class Scope(ABC):
         self.seams: set[tuple[str, sp.Symbol]] = set()
         """Each field with each coordinate whose ends are joined for it, and so are no boundary."""
         self.equations: list[Equation] = []
+        self._repeats = 0
         self._known: dict[Hashable, Any] = {}
         self._pending: dict[Hashable, str] = {}
 
@@ -156,11 +157,18 @@ class Scope(ABC):
             raise result
         return result
 
+    def repeat(self, times: int = 1) -> None:
+        """Count the bodies of functions and sums that are read again, so that a short spec cannot ask for endless work."""
+        self._repeats += times
+        if self._repeats > limits.REPEATS:
+            raise Mistake(f"this spec is too large: the limit is {limits.REPEATS:,} different calls and terms of sums")
+
     def is_pending(self, key: Hashable) -> bool:
         return key in self._pending
 
     def forget_values(self) -> None:
         """Values depend on the sources and the seams, so they are worked out again when those are found."""
+        self._repeats = 0
         self._known = {key: known for key, known in self._known.items() if not isinstance(key, tuple)}
 
     @contextmanager
@@ -182,6 +190,10 @@ class Scope(ABC):
             raise node.error(f"expected a real constant, but {node.text} is not one")
         return value
 
+    def shown(self, path: str) -> str:
+        """The name of a file in a message: one that opens from the working folder."""
+        return str((self.folder or Path()) / path)
+
     def read(self, node: Node) -> tuple[str, bytes]:
         """The path in a quoted name, and the file's contents."""
         if node.only.kind != "STRING":
@@ -190,7 +202,7 @@ class Scope(ABC):
         if path not in self.files:
             with located(node.position):
                 if self.offered is None:
-                    self.files[path] = read_file((self.folder or Path()) / path, limits.FILE_BYTES)
+                    self.files[path] = read_file(Path(self.shown(path)), limits.FILE_BYTES)
                 elif path in self.offered:
                     self.files[path] = self.offered[path]
                 else:

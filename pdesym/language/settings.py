@@ -11,6 +11,15 @@ def option(scope: Scope, node: Node) -> Option:
     return Option(_name(name), _value(scope, value), node.position)
 
 
+def single_option(scope: Scope, node: Node) -> Option:
+    """An option of a spec, which no earlier line may have set."""
+    given = (other for line in scope.lines("option") for other in line.children)
+    first = next(other for other in given if _name(other.children[0]) == _name(node.children[0]))
+    if first is not node:
+        raise node.error(f"this option is already set, on line {first.position.line}", "keep one of the two")
+    return option(scope, node)
+
+
 def stage(scope: Scope, node: Node) -> StageCall:
     name, *groups = node.children
     arguments: dict[str, Value] = {}

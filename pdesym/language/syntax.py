@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.util import cache_from_source
+from pathlib import Path
 
 from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
 from pdesym.errors import Position, SpecError
+from pdesym.language import limits
 from pdesym.language.diagnostics import Errors, Mistake, suggestion
 from pdesym.language.text import Statement, statements
 from pdesym.resources import shipped
@@ -42,9 +45,11 @@ FIXES = {
     "\ufffd": "write it in plain characters, such as x^n or 1/2",
     "\\": "this is not LaTeX: write sin(pi*x), a/b",
     ";": "write one statement a line",
-    ",": "a decimal is written 0.5; write one equation a line, and its place after `on` or `in`",
+    ",": "a decimal is written 0.5; write one equation a line, and join its places with `or`, as in: on x = 0 or x = 1",
     "'": 'a file name takes double quotes: "probes.csv"',
     "%": "a comment starts with #",
+    "!": "there is no factorial: write the number",
+    "\N{COMBINING DOT ABOVE}": "write a time derivative as u_t or u'",
     **dict.fromkeys("{}", "use round brackets, and none in a subscript: u_xx"),
 }
 
@@ -106,16 +111,23 @@ class Node:
 
 @cache
 def _parser() -> Lark:
+    """The parse tables are kept beside this module's bytecode, if that can be written. Lark renews stale ones."""
+    tables = str(Path(cache_from_source(__file__)).with_suffix(".tables"))
     grammar = (shipped("grammars") / "pde.lark").read_text("utf-8")
     starts = ["statement", "argument", "setting", "call"]
-    return Lark(grammar, parser="lalr", start=starts, propagate_positions=True)
+    return Lark(grammar, parser="lalr", start=starts, propagate_positions=True, cache=tables)
 
 
 def parse_statements(text: str, file: str, errors: Errors) -> list[Node]:
     """The statements that parse. Past a broken declaration nothing more can be told, so that raises."""
     nodes: list[Node] = []
     sound = True
-    for statement in statements(text, file, errors):
+    found = list(statements(text, file, errors))
+    for statement in found[limits.STATEMENTS :][:1]:
+        raise Mistake(f"this spec is too large: the limit is {limits.STATEMENTS:,} statements").at(
+            statement.position(0, 1)
+        )
+    for statement in found:
         try:
             nodes.append(_parse(statement, "statement"))
         except SpecError as error:

@@ -68,7 +68,8 @@ def aligned(values: Sequence[Value], short: int = 0, full: int = 0) -> list[Valu
     model = max(values, key=lambda value: len(shape(value)))
     for value in values:
         if shape(value) != shape(model) and (shape(value) or value != 0):
-            raise Mistake(f"{describe(value)} does not match {describe(model)}")
+            fix = "square brackets make a vector; group terms with round ones" if shape(model) == (1,) else ""
+            raise Mistake(f"{describe(value)} does not match {describe(model)}", fix)
     return [value if shape(value) else each(lambda _, zero=value: zero, model) for value in values]  # type: ignore[misc]
 
 
@@ -116,6 +117,13 @@ def trace(matrix: Value) -> sp.Expr:
     if len(shape(matrix)) != 2 or len(set(shape(matrix))) != 1:
         raise Mistake(f"trace takes a square matrix, not {describe(matrix)}")
     return sp.Add(*matrix.diagonal())
+
+
+def det(matrix: Value) -> sp.Expr:
+    if shape(matrix) not in [(n, n) for n in (1, 2, 3)]:
+        raise Mistake(f"det takes a square matrix of up to 3 rows, not {describe(matrix)}")
+    minors = [det(np.delete(matrix[1:], j, axis=1)) if len(matrix) > 1 else sp.S.One for j in range(len(matrix))]
+    return sp.Add(*((-1) ** j * matrix[0, j] * minor for j, minor in enumerate(minors)))
 
 
 def eye(size: Value) -> Value:

@@ -150,7 +150,9 @@ class Selection:
         if isinstance(shape, Box) and not outline:
             own = [(c.symbol, end) for c, limits in zip(space, shape.ranges) for end in limits]
             return [Place(pins=(pin,), inside=shape) for pin in own if pin not in closed] + faces
-        flat = [Place(surface=shape, guard=sp.Eq(*pin)) for pin in closed if shape and pin in ends[: 2 * shape.dimension]]
+        flat = [
+            Place(surface=shape, guard=sp.Eq(*pin)) for pin in closed if shape and pin in ends[: 2 * shape.dimension]
+        ]
         return [Place(surface=shape, without=tuple(flat)), *faces] if shape else faces
 
     def _boundary(self) -> list[Place]:

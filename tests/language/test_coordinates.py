@@ -32,14 +32,18 @@ def test_operators(system, position, directions, declared, vector):
     moved = dict(zip((X, Y, Z), position))
     components = (basis.T * vector.xreplace(moved)).subs({q: sp.Rational(1, 2) for q in directions[declared:]})
     ranges = ", ".join(f"{q} in [0, 1]" for q in directions[:declared])
-    problem = parse(f"coordinates {system}\nspace {ranges}\nfield u\nlet w = [{', '.join(map(expression_text, components))}]\nu = 0")
+    problem = parse(
+        f"coordinates {system}\nspace {ranges}\nfield u\nlet w = [{', '.join(map(expression_text, components))}]\nu = 0"
+    )
     gradient = vector.jacobian([X, Y, Z])
     matrix = vector * vector.T + gradient.T
 
     def divergence(rows):
         return sp.Matrix([rows[i, :].T.jacobian([X, Y, Z]).trace() for i in range(rows.rows)])
 
-    curl = sp.Matrix([gradient[2, 1] - gradient[1, 2], gradient[0, 2] - gradient[2, 0], gradient[1, 0] - gradient[0, 1]])
+    curl = sp.Matrix(
+        [gradient[2, 1] - gradient[1, 2], gradient[0, 2] - gradient[2, 0], gradient[1, 0] - gradient[0, 1]]
+    )
     expected = {
         "div(w)": divergence(vector.T),
         "lap(dot(w, w))": divergence(sp.Matrix([vector.dot(vector)]).jacobian([X, Y, Z])),

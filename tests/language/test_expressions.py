@@ -65,7 +65,10 @@ def value(text, extra=""):
         ("trace(outer(vel, [1, 2]) + eye(2))", u + 2 * v + 2),
         ("cross([1, 0, 0], [0, 1, 0])", [0, 0, 1]),
         ("if x < 1/2 then 1 else if 0 < y <= t then 2 else 3", sp.Piecewise((1, 2 * x < 1), (3, True))),
-        ("integral(s*u(s, y, t), s, 0, x)", LineIntegral(s * At(u, sp.Tuple(x), sp.Tuple(s)), sp.Tuple(s), sp.S.Zero, x)),
+        (
+            "integral(s*u(s, y, t), s, 0, x)",
+            LineIntegral(s * At(u, sp.Tuple(x), sp.Tuple(s)), sp.Tuple(s), sp.S.Zero, x),
+        ),
         ("x² y³ − 2×10⁻³", x**2 * y**3 - sp.Rational(1, 500)),
         ("∇²u − Δu + ∇·vel", u.diff(x) + v.diff(y)),
         ("vel·∇u", u * u.diff(x) + v * u.diff(y)),
@@ -102,8 +105,9 @@ def test_declarations_win_over_built_in_names():
     assert problem.equations[0].rhs == 30 * problem.fields[1].function
 
 
-def test_the_derivative_of_an_absolute_value_of_a_slope_is_real():
-    assert not expand_derivatives(value("(abs(u_x)*u_x)_x")).has(sp.re, sp.im)
+def test_the_derivative_of_a_flux_with_an_absolute_value():
+    flux = expand_derivatives(value("(abs(u_x)*u_x)_x"))
+    assert flux.subs(u, -(x**3)).doit().subs(x, 2) == -36 * 2**3
 
 
 @pytest.mark.parametrize(

@@ -94,8 +94,16 @@ def test_other_ties_stay_ties(text):
         (HALVES + "u = 0 on boundary", [(0, 0.5), (0.2, 1)], [(0.5, 0.5), (0.7, 1)]),
         (HALVES + "v = 0 on rest\nu = v on a & b", [(1, 0.5), (0.7, 1)], [(0.5, 0.5), (0.2, 1)]),
         (HALVES + "lap(v) = 0", [(0.7, 0.5)], [(0.2, 0.5)]),
-        ("space x, y in disk([0, 0], 1), z in [0, 1]\nfield u\nu_n = 0 on boundary", [(0, 0, 1), (1, 0, 0.5)], [(0, 0, 0.5)]),
-        ("coordinates cylindrical\nspace r, z in disk([0, 0], 1) & box(r = [0, 1], z = [-1, 1])\nfield u\nu = 0 on boundary", [(0.6, 0.8)], [(0, 0.5)]),
+        (
+            "space x, y in disk([0, 0], 1), z in [0, 1]\nfield u\nu_n = 0 on boundary",
+            [(0, 0, 1), (1, 0, 0.5)],
+            [(0, 0, 0.5)],
+        ),
+        (
+            "coordinates cylindrical\nspace r, z in disk([0, 0], 1) & box(r = [0, 1], z = [-1, 1])\nfield u\nu = 0 on boundary",
+            [(0.6, 0.8)],
+            [(0, 0.5)],
+        ),
     ],
 )
 def test_points_selected_on_shapes(text, inside, outside):
