@@ -108,7 +108,11 @@ def _sphere(scene: Scene, axes: tuple[int, ...], sphere: Array, spread: Spread) 
 
 
 def _triangles(scene: Scene, axes: tuple[int, ...], spread: Spread) -> Rule:
+    """Of high order unless a wall other than a face crosses a triangle."""
     corners = patches.facets(scene)
+    for number, axis in enumerate(axes):
+        for value in _sides(scene, axis)[1:-1]:
+            corners = triangles.split(corners, number, value)
     areas = np.linalg.norm(triangles.area_vectors(corners), axis=1)
     spread = spread.thinned(len(corners))
     number, s, outer = spread.along(areas)
@@ -162,10 +166,14 @@ def _changes(scene: Scene, axis: int) -> list[Array]:
     if whole:
         found.append(Walls.joined(whole).extremes(scene.tied.index(axis)))
     for other in others:
-        sides = scene.breaks(other, [b.walls.planes(b.axes.index(other)) for b in scene.barriers if other in b.axes])
-        touching = replace(scene, surface=scene.barriers[0])
-        found += [values for side in sides for values in _changes(touching.sliced(other, side).pruned(), axis)]
+        for side in _sides(scene, other):
+            found += _changes(scene.solid().sliced(other, side).pruned(), axis)
     return found
+
+
+def _sides(scene: Scene, axis: int) -> Array:
+    """The ends of the box along an axis, and the faces between."""
+    return scene.breaks(axis, [b.walls.planes(b.axes.index(axis)) for b in scene.barriers if axis in b.axes])
 
 
 def _folds(scene: Scene, axis: int, other: int) -> list[Array]:

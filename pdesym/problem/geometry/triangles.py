@@ -101,6 +101,14 @@ def clipped(triangles: Array, box: Array) -> Array:
     return triangles
 
 
+def split(triangles: Array, axis: int, value: float) -> Array:
+    """The same surface, with no triangle reaching across a plane."""
+    across = (triangles[:, :, axis].min(axis=1) < value) & (triangles[:, :, axis].max(axis=1) > value)
+    halves = np.tile([[-np.inf], [np.inf]], (2, 1, 3))
+    halves[0, 1, axis] = halves[1, 0, axis] = value
+    return np.concatenate([triangles[~across], *(clipped(triangles[across], half) for half in halves)])
+
+
 def section(triangles: Array, depth: Array) -> Array:
     """The segments along which `depth`, given at the corners, is zero. A triangle where it vanishes gives none."""
     meets = (depth.min(axis=1) <= 0) & (depth.max(axis=1) >= 0)

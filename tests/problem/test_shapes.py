@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+import sympy as sp
+import trimesh
+
+from pdesym.errors import PdesymError
+from pdesym.problem.numeric import evaluate
+from pdesym.problem.places import covers, is_empty, quadrature, sample
+from pdesym.problem.record import Coordinate, Place, Problem
+from pdesym.problem.shapes import Ball, Box, Difference, Intersection, Mesh, Polygon, Union
+
+x, y, z = sp.symbols("x y z", real=True)
+SQUARE = Box(((0, 2), (0, 2)))
+BRICK = trimesh.creation.box(bounds=[[0, 0, 0], [0.1, 0.2, 0.3]])
+TURN = trimesh.transformations.rotation_matrix(0.7, [1, 2, 3])
+PARTS = {
+    "brick": (BRICK, 1e-12),
+    "turned brick": (BRICK.copy().apply_transform(TURN), 1e-6),
+    "pipe": (trimesh.creation.annulus(0.5, 1, 2, sections=16), 1e-6),
+    "globe": (trimesh.creation.icosphere(3), 1e-3),
+    "turned pipe": (trimesh.creation.annulus(0.5, 1, 2, sections=16).apply_transform(TURN), 1e-3),
+}
+
+
+def on(shape):
+    return Problem(tuple(Coordinate(s, "space", *ends) for s, ends in zip((x, y, z), shape.bounds)), (), (), shape)
+
+
+def stl(part):
+    return Mesh(part.export(file_type="stl"), "part.stl")
+
+
+@pytest.mark.parametrize(
+    ("shape", "point", "normal"),
+    [
+        (Ball((1, 1), 5), (4, 5), (0.6, 0.8)),
+        (Difference(SQUARE, Ball((1, 1), 0.5)), (1.3, 1.4), (-0.6, -0.8)),
+        (Difference(SQUARE, Box(((1, 2), (1, 2)))), (1.5, 1), (0, 1)),
+        (Difference(SQUARE, Difference(Ball((1, 1), 0.9), Ball((1, 1), 0.5))), (1.3, 1.4), (0.6, 0.8)),
+        (Union(SQUARE, Box(((1, 3), (0, 2)))), (1.5, 0), (0, -1)),
+        (Polygon(((0, 0), (4, 0), (0, 3))), (2, 1.5), (0.6, 0.8)),
+        (Polygon(((0, 3), (4, 0), (0, 0), (0, 3))), (2, 1.5), (0.6, 0.8)),
+        (Ball((0, 0, 0), 3), (1, -2, 2), (1 / 3, -2 / 3, 2 / 3)),
+        (stl(BRICK), (0.05, 0.2, 0.1), (0, 1, 0)),
+    ],
+)
+def test_normals_in_numbers_and_in_symbols(shape, point, normal):
+    points = np.array([point], dtype=float)
+    assert shape.on_boundary(points)[0]
+    assert shape.normal(points)[0] == pytest.approx(normal, abs=1e-14)
+    piece, values = shape.piece_at(points[0])
+    exact = [evaluate(part, dict(zip(piece.parameters, values))) for part in (*piece.point, *piece.normal)]
+    assert exact == pytest.approx([*point, *normal], abs=1e-14)
+
+
+def test_a_shared_side_is_no_boundary():
+    seam = np.array([[2.0, 1.0]])
+    assert not Union(SQUARE, Box(((2, 3), (0, 2)))).on_boundary(seam)[0]
+    assert not Difference(SQUARE, Box(((1, 2), (0, 2)))).contains(seam)[0]
+
+
+@pytest.mark.parametrize(
+    ("build", "cause"),
+    [
+        (lambda: Ball((0, 0), 0), "positive"),
+        (lambda: Ball((0, sp.I), 1), "real constants"),
+        (lambda: Box(((1, 0),)), "lower end first"),
+        (lambda: Polygon(((0, 0), (1, 1), (1, 0), (0, 1))), "crosses"),
+        (lambda: Polygon(((0, 0), (1, 1), (2, 2))), "touches"),
+        (lambda: Intersection(SQUARE, Ball((5, 5), 1)), "empty"),
+        (lambda: Union(SQUARE, Ball((0, 0, 0), 1)), "do not combine"),
+        (lambda: stl(trimesh.Trimesh(BRICK.vertices, BRICK.faces[1:])), "part.stl is not closed"),
+        (lambda: stl(BRICK + BRICK.copy().apply_translation([0.03, 0.03, 0.03])), "overlap"),
+        (lambda: Mesh(b"x,u\n1,2\n", "part.stl"), "part.stl"),
+        (lambda: Mesh(BRICK.export(file_type="stl")[:-20], "part.stl"), "part.stl"),
+    ],
+)
+def test_bad_shapes(build, cause):
+    with pytest.raises(PdesymError, match=cause):
+        build()
+
+
+@pytest.mark.parametrize(("part", "accuracy"), PARTS.values(), ids=PARTS)
+def test_parts_agree_with_trimesh(part, accuracy):
+    shape, rng = stl(part), np.random.default_rng(0)
+    problem, edge = on(shape), Place(surface=shape)
+    inner, outer = quadrature(problem, Place(), 6), quadrature(problem, edge, 3)
+    assert inner.weight.sum() == pytest.approx(part.volume, rel=accuracy)
+    assert outer.weight.sum() == pytest.approx(part.area, rel=1e-6)
+    assert outer.weight @ (outer.x * outer.normal) == pytest.approx([part.volume] * 3, rel=1e-6)
+    for place, rule in ((Place(), inner), (edge, outer)):
+        points = sample(problem, place, 2000, rng).x
+        assert covers(problem, place, points).sum() == 2000
+        assert (points**2).mean(axis=0) == pytest.approx(np.average(rule.x**2, 0, rule.weight), rel=0.03)
+
+
+def test_text_and_inside_out_files_give_the_same_solid():
+    inverted = trimesh.Trimesh(BRICK.vertices, BRICK.faces[:, ::-1])
+    for shape in (Mesh(BRICK.export(file_type="stl_ascii").encode()), stl(inverted)):
+        assert shape.extent.tolist() == [[0, 0, 0], [0.1, 0.2, 0.3]]
+        assert shape.normal(np.array([[0.1, 0.1, 0.1]])).tolist() == [[1, 0, 0]]
+
+
+def test_faces_sections_and_combinations_of_a_part():
+    brick = stl(BRICK)
+    cut = Difference(brick, Box(((0.05, 1), (0.1, 0.2), (0, 0.3))))
+    for shape, place, expected in [
+        (brick, Place(surface=brick, guard=sp.Eq(z, sp.Rational(3, 10))), 0.02),
+        (brick, Place(surface=brick, guard=z > sp.Rational(1, 5)), 0.08),
+        (brick, Place(((z, sp.Rational(1, 10)),)), 0.02),
+        (brick, Place(((z, sp.Rational(1, 10)),), surface=brick), 0.6),
+        (cut, Place(), 0.0045),
+        (cut, Place(surface=cut), 0.03 + 0.6 * 0.3),
+    ]:
+        assert quadrature(on(shape), place, 4).weight.sum() == pytest.approx(expected)
+        assert len(sample(on(shape), place, 50, np.random.default_rng(0)).x) == 50
+    assert is_empty(on(brick), Place(surface=brick, guard=sp.Eq(z, sp.Rational(1, 10))))

@@ -1,0 +1,155 @@
+import pickle
+
+import numpy as np
+import pytest
+import sympy as sp
+
+from pdesym.errors import SpecError
+from pdesym.problem import sheets
+from pdesym.problem.nodes import Payload, Tabulated
+from pdesym.problem.numeric import evaluate
+from pdesym.problem.tables import read_csv, read_table
+
+CLEAN = "x,u\n0.5,-1250.75\n2,0.003\n"
+
+
+def read(text, wanted=("x", "t", "u"), required=("x",)):
+    return read_csv(text if isinstance(text, bytes) else text.encode(), "probes.csv", wanted, required)
+
+
+def table(text):
+    return read_table(text.encode(), "inlet.csv", "t", "g")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.strip(),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").replace(".", ","),
+        CLEAN.replace("\n", ",\n") + ",,\n\n",
+        CLEAN.replace("-", "−"),
+        CLEAN.upper(),
+        "# " + CLEAN,
+        "sep=,\n" + CLEAN,
+        'Probe "A, u against x\nx,in metres,rig,4\n\n' + CLEAN,
+        "Temperature in °C\n".encode("cp1252") + CLEAN.encode(),
+        "x,u\n\n0.5,-1250.75,\n   \n,\n2e0,3E-3\n",
+        '"x","u"\n"0,5","-1250,75"\n"2","0,003"\n',
+        'note;U ;x\n"wet, cold\nand dark";-1250.75;0.5\nok;.003;+2\n',
+    ],
+)
+def test_files_as_people_save_them(text):
+    assert {name: column.tolist() for name, column in read(text).items()} == {"x": [0.5, 2], "u": [-1250.75, 0.003]}
+
+
+def test_missing_cells_and_the_lines_of_rows():
+    columns = read('Title\nx,u,t,note\n1,,5,"a\nb"\n\n2,NaN,6\n3,7,n/a\n4,8\n')
+    np.testing.assert_equal(
+        dict(columns), {"x": [1, 2, 3, 4], "t": [5, 6, np.nan, np.nan], "u": [np.nan, np.nan, 7, 8]}
+    )
+    assert columns.lines.tolist() == [3, 6, 7, 8]
+    assert str(columns.error(2, "outside")).startswith("probes.csv:7:1: error: outside\n    3,7,n/a")
+
+
+def test_names_that_differ_only_by_case():
+    assert {name: column[0] for name, column in read("T,X,t\n1,2,3", "xtT").items()} == {"T": 1, "x": 2, "t": 3}
+    assert list(read("x,T\n1,2", "xtT")) == ["x", "T"]
+
+
+def test_one_column():
+    assert read("x\n0,5\n\n1,25\n")["x"].tolist() == read("x\n0.5\n1.25")["x"].tolist() == [0.5, 1.25]
+
+
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ","), ("\t", ",")])
+def test_every_digit_survives(separator, mark):
+    values = np.random.default_rng(0).normal(size=300) * 10.0 ** np.arange(-25, 25).repeat(6)
+    cells = [np.format_float_positional(value, trim="-").replace(".", mark) for value in values]
+    assert read("\n".join(f"{a}{separator}{b}" for a, b in [("x", "u"), *enumerate(cells)]))["u"].tolist() == list(
+        values
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ("", 1, "empty"),
+        ("x,u\n", 1, "no numbers"),
+        ("x,u", 1, "no numbers"),
+        ("1,2\n3,4\n", 1, "no column is named"),
+        ("Title\n\nx (m),u\n1,2\n", 3, "no column is named x"),
+        ("x,u,u\n1,2,3\n", 1, "2 columns are named u"),
+        ("x,u\nm,K\n1,2\n", 2, "x is 'm', which is not a number"),
+        ("x,u\n1,2\n\n3,#DIV/0!\n", 4, "u is '#DIV/0!'"),
+        ("x,u\n1,True\n2,False\n", 2, "not a number"),
+        ("x,u\n1,2\nx,u\n3,4\n", 3, "not a number"),
+        ("x,u\n1,2\n,3\n", 3, "no value of x"),
+        ("x,u\n1,2\n2,1e999\n", 3, "u is infinite"),
+        ("x,u\n0,5,1,5\n", 2, "more cells than the header"),
+        ("Title\nx,u\n0,1\n\n0,5,1\n", 5, "more cells than the header"),
+        ('x,u\n1,"1,234"\n', 2, "decimals or thousands"),
+        ("x\tu\n1\t1,234\n", 2, "decimals or thousands"),
+        ("x;u\n0,5;7\n0,6;1.234\n", 3, "with commas and numbers with points"),
+        ("x;u\n1;1.234,5\n", 2, "thousands separators"),
+        ('x,u\n1,2\n3,"4\n5,6\n', 3, "never closed"),
+        (CLEAN.encode("utf-16"), 1, "UTF-8"),
+    ],
+)
+def test_mistakes_are_located(text, line, cause):
+    with pytest.raises(SpecError, match=rf"(?s)^probes.csv:{line}:1:.*{cause}"):
+        read(text)
+
+
+@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS"])
+def test_limits(monkeypatch, limit):
+    monkeypatch.setattr(sheets, limit, 3)
+    with pytest.raises(SpecError, match="over the limit"):
+        read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "t,g\n0,1\n2,5\n",
+        "g,other,t\n5,0,2\n,0,1\n1,0,0\n5,0,2\n",
+        "Inlet log\n\ntime (s);flow (kg/s)\n0,0;1\n2,0;5\n",
+        "flow,t\n1,0\n5,2\n",
+        "0,1\n2,5\n",
+        "Inlet log\n-1,\n0,1\n2,5\n",
+    ],
+)
+def test_which_columns_make_a_table(text):
+    g = table(text)
+    assert (g.low, g.high, g(0.5)) == (0, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("t,g\n0,1\n1,2\n0,3\n", "inlet.csv:4:1: error: line 2 gives another g for t = 0"),
+        ("t,g\n0,1\n1,\n", "two or more"),
+        ("t,g\n0,\n1,\n", "two or more"),
+        ("t,g\n0,1\n,2\n", "no value of t"),
+        ("t,a,b\n0,1,2\n1,2,3\n", "no column is named g"),
+        ("0,oops\n1,2\n2,3\n", "not a number"),
+    ],
+)
+def test_refused_tables(text, cause):
+    with pytest.raises(SpecError, match=cause):
+        table(text)
+
+
+def test_a_table_reproduces_a_cubic_and_is_never_extrapolated():
+    text = "t,g\n" + "".join(f"{at},{at**3 - at}\n" for at in (0, 0.25, 1, 1.5, 3))
+    g, s = table(text), sp.Symbol("s", real=True)
+    at = np.array([0, 0.7, 3 + 1e-14])
+    assert g(at) == pytest.approx(at**3 - at)
+    assert evaluate(Tabulated(Payload(g), 2 * s, 0).diff(s, 2), {s: at / 2}) == pytest.approx(24 * at, abs=1e-12)
+    assert np.isnan(g([-1e-6, 3.001, np.nan, np.inf])).all()
+    assert len({g, table(text), pickle.loads(pickle.dumps(g)), table(text + "4,0\n")}) == 2
