@@ -37,7 +37,7 @@ def covers(problem: Problem, place: Place, x: Array, tolerance: float = TOLERANC
     A strict inequality in a guard leaves out the points where its sides are equal.
     """
     x, slack = np.asarray(x, dtype=float), _slack(problem, tolerance)
-    inside = ((x >= problem.bounds[0] - slack) & (x <= problem.bounds[1] + slack)).all(axis=1)
+    inside: Mask = ((x >= problem.bounds[0] - slack) & (x <= problem.bounds[1] + slack)).all(axis=1)
     inside[inside] = _selects(problem, place, x[inside], tolerance, problem.shape)
     return inside
 

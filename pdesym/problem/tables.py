@@ -1,6 +1,7 @@
 """Numbers from CSV files as people save them, and the measured functions made from two columns."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,6 +45,10 @@ def _named(sheet: Sheet, wanted: Sequence[str], required: Sequence[str]) -> Colu
     if missing := [name for name in (required if positions else wanted) if name not in positions]:
         fix = "name the columns, without units, in a row above the numbers; separate them by commas, semicolons or tabs"
         raise sheet.error(header.line, f"no column is named {' or '.join(missing)}", fix)
+    for cell in header.cells:
+        stem = re.split(r"[(\[/]", cell)[0].strip().casefold()
+        for name in (name for name in wanted if name not in positions and name.casefold() == stem != cell.casefold()):
+            raise sheet.error(header.line, f"the column {cell!r} would be ignored", f"name it {name}, without units")
     return Columns(sheet, header, positions)
 
 

@@ -84,6 +84,7 @@ def test_every_digit_survives(separator, mark):
         ("x,u", 1, "no numbers"),
         ("1,2\n3,4\n", 1, "no column is named"),
         ("Title\n\nx (m),u\n1,2\n", 3, "no column is named x"),
+        ("x,t,U [K]\n1,2,3\n", 1, "name it u, without units"),
         ("x,u,u\n1,2,3\n", 1, "2 columns are named u"),
         ("x,u\nm,K\n1,2\n", 2, "x is 'm', which is not a number"),
         ("x,u\n1,2\n\n3,#DIV/0!\n", 4, "u is '#DIV/0!'"),
