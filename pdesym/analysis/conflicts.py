@@ -59,7 +59,7 @@ def undefined(problem: Problem, form: Form) -> Iterator[Diagnostic]:
 def _risky(
     node: sp.Basic, unknowns: set[sp.Symbol], seen: dict[sp.Basic, tuple[bool, list[sp.Expr]]]
 ) -> tuple[bool, list[sp.Expr]]:
-    """Whether the node is plain data, and its largest parts that are and that hold a root or a logarithm."""
+    """Whether the node is plain data, and the roots and logarithms of data in it, each with any `if` round it."""
     if node not in seen:
         if isinstance(node, AppliedUndef | Binder) or node in unknowns:
             return False, []
@@ -67,7 +67,7 @@ def _risky(
         parts = [part for _, found in inner for part in found]
         is_data = all(plain for plain, _ in inner) and not isinstance(node, sp.Derivative)
         is_partial = isinstance(node, PARTIAL) or (node.is_Pow and not node.exp.is_Integer and not node.base.is_number)
-        if is_data and isinstance(node, sp.Expr) and (parts or is_partial):
+        if is_data and (is_partial or (parts and isinstance(node, sp.Piecewise))):
             parts = [node]
         # Which branch is taken may depend on the solution, and another branch's data need no value.
         seen[node] = is_data, [] if isinstance(node, sp.Piecewise) and not is_data else parts

@@ -30,6 +30,8 @@ def kind(problem: Problem, form: Form, values: Values) -> str:
     if order == 1:
         is_coupled = len({jet.field for jet in form.jets if jet.order}) > 1
         return "first-order" if is_coupled or len(axes) == 1 else "hyperbolic"
+    if form.linearity == "fully nonlinear":
+        return UNCLASSIFIED  # The type depends on the solution.
     if order == 2:
         return _second_order(form, jets, values)
     if any(0 < jet.variables.count(t) < jet.order for jet in jets) or in_time > 2:

@@ -213,7 +213,7 @@ def _stray_deltas(residual: sp.Expr, chart: Chart, joins: list[tuple[sp.Expr, Po
         )
         if _multiplies_deltas(outside) or not (
             is_met or not survivors(chart, [], lambda at: bool(sign_of(at(inner))), inner)
-        ):  # noqa: B023
+        ):
             yield Finding("undecided", delta, reason="a delta is checked only on a surface that cuts the domain in two")
 
 

@@ -1,0 +1,139 @@
+"""Named expressions as a Python, C or Fortran source file, with their common parts computed once."""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import sympy as sp
+
+from pdesym.analysis.printers import CPrinter, FortranPrinter, Names, PythonPrinter
+from pdesym.problem.numeric import REWRITES
+
+HEADING = "A manufactured solution, written by pdesym."
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    meaning: str
+    expression: sp.Expr
+
+
+@dataclass(frozen=True)
+class Routine:
+    name: str
+    about: str
+    inputs: tuple[sp.Symbol, ...]
+    outputs: tuple[Output, ...]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A routine in the names of one language."""
+
+    name: str
+    comments: list[str]
+    inputs: list[str]
+    steps: list[tuple[str, sp.Expr]]
+    results: list[tuple[str, sp.Expr]]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [name for name, _ in self.results]
+
+
+def program(routines: Sequence[Routine], language: str) -> str:
+    names = Names(language, set())
+    titles = [names.fresh(routine.name) for routine in routines]
+    plans = [_plan(routine, title, Names(language, names.taken)) for routine, title in zip(routines, titles)]
+    return "\n".join(LANGUAGES[language](plans)) + "\n"
+
+
+def _plan(routine: Routine, title: str, names: Names) -> _Plan:
+    inputs = {x: sp.Symbol(names.fresh(x.name), real=True) for x in routine.inputs}
+    outputs = [names.fresh(output.name) for output in routine.outputs]
+    expressions = [_elementary(output.expression).xreplace(inputs) for output in routine.outputs]
+    shared, results = sp.cse(expressions, (sp.Symbol(names.fresh(f"w{n}"), real=True) for n in count(1)))
+    # Every step is a real variable, so a shared condition goes back to where it is used.
+    steps: list[tuple[str, sp.Expr]] = []
+    conditions: dict[sp.Basic, sp.Basic] = {}
+    for symbol, value in shared:
+        if isinstance(value, sp.Expr):
+            steps.append((symbol.name, value.xreplace(conditions)))
+        else:
+            conditions[symbol] = value.xreplace(conditions)
+    meanings = [(x.name, symbol.name) for symbol, x in inputs.items() if not symbol.name.startswith("normal[")]
+    meanings += [(name, output.meaning) for name, output in zip(outputs, routine.outputs)]
+    comments = [routine.about, *(f"{name} stands for {meaning}" for name, meaning in meanings if name != meaning)]
+    named = [(name, result.xreplace(conditions)) for name, result in zip(outputs, results)]
+    return _Plan(title, comments, [x.name for x in inputs.values()], steps, named)
+
+
+def _elementary(expression: sp.Expr) -> sp.Expr:
+    """Without the functions that some of the languages lack, such as `sech`."""
+    return expression.replace(lambda node: type(node) in REWRITES, lambda node: REWRITES[type(node)](*node.args))
+
+
+def _comment(mark: str, texts: Sequence[str]) -> list[str]:
+    """Line comments, with no character that could end or continue one: C joins lines at a backslash or at `??/`."""
+    safe = ("".join(c if c.isprintable() and c not in "\\?" else "_" for c in text) for text in texts)
+    return [f"{mark} {line}" for text in safe for line in textwrap.wrap(text, 100)]
+
+
+def _python(plans: Sequence[_Plan]) -> Iterator[str]:
+    printer, lines = PythonPrinter(), []
+    for plan in plans:
+        inputs = ", ".join(plan.inputs)
+        body = [f"[{inputs}] = numpy.array(numpy.broadcast_arrays({inputs}), dtype=float)"]
+        body += [f"{name} = {printer.doprint(value)}" for name, value in plan.steps]
+        for name, value in plan.results:
+            text = printer.doprint(value)
+            body.append(
+                f"{name} = numpy.zeros_like({plan.inputs[0]}) + {text}" if value.is_number else f"{name} = {text}"
+            )
+        body.append(f"return {', '.join(plan.outputs)}")
+        lines += ["", "", *_comment("#", plan.comments), f"def {plan.name}({inputs}):", *(f"    {s}" for s in body)]
+    yield from (f"# {HEADING}", "")
+    yield from (f"import {module}" for module in sorted({"numpy", *printer.module_imports}))
+    yield from lines
+
+
+def _c(plans: Sequence[_Plan]) -> Iterator[str]:
+    def text(value: sp.Expr) -> str:
+        return re.sub(r"\s*\n\s*", " ", CPrinter().doprint(value))
+
+    yield from (f"// {HEADING}", "", "#include <math.h>")
+    for plan in plans:
+        parameters = [*(f"double {x}" for x in plan.inputs), *(f"double *{name}" for name in plan.outputs)]
+        used = {x.name for _, value in (*plan.steps, *plan.results) for x in value.free_symbols}
+        yield from ("", *_comment("//", plan.comments), f"void {plan.name}({', '.join(parameters)})", "{")
+        yield from (f"    (void){x};" for x in plan.inputs if x not in used)
+        yield from (f"    const double {name} = {text(value)};" for name, value in plan.steps)
+        yield from (f"    *{name} = {text(value)};" for name, value in plan.results)
+        yield "}"
+
+
+def _fortran(plans: Sequence[_Plan]) -> Iterator[str]:
+    def statement(text: str, indent: int = 4) -> str:
+        """Continued at any character, with an ampersand at both ends, within the 132 columns of free form."""
+        pieces = textwrap.wrap(text, 110, drop_whitespace=False, break_on_hyphens=False)
+        return " " * indent + f"&\n{' ' * indent}  &".join(pieces)
+
+    printer = FortranPrinter()
+    yield from (f"! {HEADING}", "", "module manufactured", "  implicit none", "contains")
+    for plan in plans:
+        yield from ("", *_comment("  !", plan.comments))
+        yield statement(f"elemental subroutine {plan.name}({', '.join(plan.inputs + plan.outputs)})", 2)
+        yield statement(f"double precision, intent(in) :: {', '.join(plan.inputs)}")
+        yield statement(f"double precision, intent(out) :: {', '.join(plan.outputs)}")
+        for start in range(0, len(plan.steps), 12):
+            yield statement(f"double precision :: {', '.join(name for name, _ in plan.steps[start : start + 12])}")
+        for name, value in (*plan.steps, *plan.results):
+            yield statement(f"{name} = {printer.doprint(value)}")
+        yield f"  end subroutine {plan.name}"
+    yield from ("", "end module manufactured")
+
+
+LANGUAGES: dict[str, Callable[[Sequence[_Plan]], Iterator[str]]] = {"python": _python, "c": _c, "fortran": _fortran}

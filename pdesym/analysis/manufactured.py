@@ -1,0 +1,141 @@
+"""An exact solution with its sources and its boundary and initial data, as text for another solver."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+from sympy.printing.latex import translate
+
+from pdesym.analysis.codegen import LANGUAGES, Output, Routine, program
+from pdesym.analysis.integrals import GAP, integrated, localised, put, put_ends
+from pdesym.analysis.printers import spelled_out
+from pdesym.analysis.proof import within
+from pdesym.analysis.structure import Form
+from pdesym.analysis.verification import refute
+from pdesym.errors import Diagnostic, PdesymError, Position, SpecError, UnsupportedError
+from pdesym.language import expression_latex, expression_text, to_spec
+from pdesym.language.latex import Printer as LatexPrinter
+from pdesym.language.printing import Printer
+from pdesym.problem.nodes import Binder, Tabulated, expand_derivatives, normal
+from pdesym.problem.record import Equation, Place, Problem
+
+FORMATS = ("pde", "latex", *LANGUAGES)
+SECONDS = 5.0
+"""For the closed form of one integral or limit."""
+
+
+def manufacture(problem: Problem, to: str = "pde") -> str:
+    """The text of a spec, a LaTeX display or a source file. Raises a `SpecError` if the exact solution is refuted."""
+    if to not in FORMATS:
+        raise PdesymError(f"there is no format {to!r}; choose one of {', '.join(FORMATS)}")
+    verification = refute(problem)
+    fix = "correct it; or use `manufacture f` for a source and `exact(...)` for data. `pdesym verify` says more"
+    if broken := [check.position for check in verification.checks if check.verdict == "refuted"]:
+        raise SpecError(*(Diagnostic(at, "the exact solution fails at this line", fix) for at in broken))
+    if to == "pde":
+        return to_spec(problem)
+    conditions = _conditions(
+        problem, {u.symbol: verification.unknowns.get(u.symbol.name, u.symbol) for u in problem.unknowns}
+    )
+    return _latex(problem, conditions) if to == "latex" else program(list(_routines(problem, conditions)), to)
+
+
+def _conditions(problem: Problem, unknowns: Mapping[sp.Symbol, sp.Expr]) -> list[Equation]:
+    """Each condition with its fields on the left and its data on the right."""
+    found = []
+    for equation in (equation for equation in problem.equations if not equation.place.is_interior):
+        terms = [*sp.Add.make_args(equation.lhs), *(-term for term in sp.Add.make_args(equation.rhs))]
+        lhs = sp.Add(*(term for term in terms if term.has(AppliedUndef)))
+        rhs = -sp.Add(*(term for term in terms if not term.has(AppliedUndef)))
+        sign = 1 if equation.lhs.has(AppliedUndef) else -1
+        rhs = put(sign * rhs, unknowns)
+        rhs = put_ends(_pointwise(rhs), dict(equation.place.pins), problem)
+        if rhs.has(GAP) and (limit := within(SECONDS, lambda: sp.limit(rhs, GAP, 0))) is not None:  # noqa: B023
+            rhs = limit
+        found.append(replace(equation, lhs=sign * lhs, rhs=rhs))
+    return found
+
+
+def _pointwise(expression: sp.Expr) -> sp.Expr:
+    """The value between the jumps."""
+    return expand_derivatives(expression).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
+
+
+def _latex(problem: Problem, conditions: list[Equation]) -> str:
+    printer = LatexPrinter(problem)
+    rows = [
+        f"{expression_latex(sp.Symbol(d.name))} &= {printer.doprint(d.expression)}"
+        for d in (*problem.exact, *problem.sources)
+    ]
+    rows += [
+        rf"{printer.doprint(e.lhs)} &= {printer.doprint(e.rhs)} && \text{{on }} {printer.place(e.place)}"
+        for e in conditions
+    ]
+    body = re.sub("[Α-ω]", lambda letter: f"{{{translate(spelled_out(letter[0]))}}}", " \\\\\n".join(rows))
+    return f"\\begin{{align*}}\n{body}\n\\end{{align*}}\n"
+
+
+def _routines(problem: Problem, conditions: list[Equation]) -> Iterator[Routine]:
+    for name, about, definitions in (
+        ("exact_solution", "The exact solution.", problem.exact),
+        ("source_terms", "The sources with which it solves the equations.", problem.sources),
+    ):
+        outputs = [Output(d.name, d.name, _computable(problem, d.expression, d.position)) for d in definitions]
+        if outputs:
+            yield Routine(name, about, problem.symbols, tuple(outputs))
+    by_place: dict[Place, list[Equation]] = defaultdict(list)
+    for equation in conditions:
+        by_place[equation.place].append(equation)
+    printer = Printer()
+    printer.space = tuple(c.symbol for c in problem.space)
+    for place, equations in by_place.items():
+        outputs = [
+            Output(_label(e), printer.doprint(e.lhs), _computable(problem, e.rhs, e.position)) for e in equations
+        ]
+        normals = tuple(map(normal, problem.symbols[: place.surface.dimension])) if place.surface else ()
+        where = " on the boundary" if place == Place(surface=problem.shape) else printer.place(place)
+        about = f"The data{where}." + (" The last inputs are the outward unit normal." if normals else "")
+        yield Routine(_name(problem, place), about, problem.symbols + normals, tuple(outputs))
+
+
+def _label(equation: Equation) -> str:
+    form = Form(equation)
+    is_bare = len(form.jets) == 1 and not form.remote and form.operator == form.jets[0].symbol
+    return expression_text(equation.lhs) if is_bare else "g"
+
+
+def _name(problem: Problem, place: Place) -> str:
+    if place.surface is not None:
+        return "boundary_data"
+    for c in problem.coordinates:
+        for end, in_time, in_space in ((c.low, "initial", "low"), (c.high, "final", "high")):
+            if place.pins == ((c.symbol, end),):
+                return f"{in_time}_data" if c.role == "time" else f"boundary_{c.name}_{in_space}"
+    return "condition_data"
+
+
+def _computable(problem: Problem, expression: sp.Expr, position: Position) -> sp.Expr:
+    """The expression in elementary functions, or an error that says what code cannot hold."""
+
+    def refuse(what: str) -> UnsupportedError:
+        return UnsupportedError(Diagnostic(position, f"code cannot hold {what}", "`pde` and `latex` can show it"))
+
+    value = expression
+    if expression.has(sp.Derivative, sp.DiracDelta):
+        value = _pointwise(expression)
+        unchanged = replace(problem, equations=(Equation(expression, value),), unknowns=())
+        if refute(unchanged).verdict == "refuted":
+            raise refuse("the delta that a point load, a jump or a kink leaves in this source")
+    if value.has(Binder):
+        closed = within(SECONDS, lambda: integrated(localised(value, problem), problem))
+        if closed is None or closed.has(Binder):
+            raise refuse("an integral for which no closed form was found")
+        value = closed
+    if value.has(Tabulated):
+        raise refuse("a table")
+    if value.has(sp.zoo, sp.oo, -sp.oo, sp.nan, GAP, *(unknown.symbol for unknown in problem.unknowns)):
+        raise refuse("data that have no finite, known value")
+    return value
