@@ -1,0 +1,52 @@
+"""Write a PDE as on paper; check it, verify it, and solve it with an error estimate.
+
+Each name is imported on first use, so that torch is loaded only by what trains or evaluates a network.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pdesym.analysis import check as check
+    from pdesym.analysis import manufacture as manufacture
+    from pdesym.analysis import verify as verify
+    from pdesym.compiler.autograd import compile_residuals
+    from pdesym.errors import PdesymError as PdesymError
+    from pdesym.errors import SpecError as SpecError
+    from pdesym.errors import UnsupportedError as UnsupportedError
+    from pdesym.language import load as load
+    from pdesym.language import parse as parse
+    from pdesym.language import to_latex as to_latex
+    from pdesym.language import to_spec as to_spec
+    from pdesym.pipeline import solve as solve
+    from pdesym.problem.record import Problem as Problem
+    from pdesym.results.solution import Solution as Solution
+    from pdesym.results.storage import load_run as load_run
+    from pdesym.stages import Stage as Stage
+
+    compile = compile_residuals
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    **dict.fromkeys(["PdesymError", "SpecError", "UnsupportedError"], "errors"),
+    **dict.fromkeys(["load", "parse", "to_latex", "to_spec"], "language"),
+    **dict.fromkeys(["check", "manufacture", "verify"], "analysis"),
+    "Problem": "problem.record",
+    "Solution": "results.solution",
+    "Stage": "stages",
+    "compile": "compiler.autograd",
+    "load_run": "results.storage",
+    "solve": "pipeline",
+}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'pdesym' has no attribute {name!r}")
+        return getattr(import_module(f"pdesym.{_HOMES[name]}"), "compile_residuals" if name == "compile" else name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,49 @@
+"""The `pdesym` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import pdesym
+from pdesym.cli import analyse, evaluate, examples, solve, sweep
+from pdesym.errors import PdesymError, SpecError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"pdesym {pdesym.__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Write a PDE as on paper; check it, verify it, and solve it with an error estimate.
+
+    To start: pdesym examples diffusion && pdesym solve diffusion.pde
+    """
+
+
+app.command()(solve.solve)
+app.command("eval")(evaluate.evaluate)
+app.command()(analyse.check)
+app.command()(analyse.verify)
+app.command()(analyse.manufacture)
+app.command()(sweep.sweep)
+app.command()(examples.examples)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit with its status."""
+    try:
+        app(arguments, prog_name="pdesym")
+    except (PdesymError, OSError) as error:
+        print(error if isinstance(error, SpecError) else f"error: {error}", file=sys.stderr)
+        sys.exit(2)

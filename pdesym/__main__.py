@@ -1,0 +1,3 @@
+from pdesym.cli import main
+
+main()

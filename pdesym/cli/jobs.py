@@ -1,0 +1,76 @@
+"""One solve from the command line: checked early, shown as it goes, and stored however it ends."""
+
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pdesym import stages
+from pdesym.cli.arguments import warn
+from pdesym.cli.progress import progress
+from pdesym.errors import PdesymError
+from pdesym.problem.record import Option, Problem, StageCall
+from pdesym.solver import settings
+
+if TYPE_CHECKING:
+    from pdesym.results.solution import Solution
+
+
+@dataclass(frozen=True)
+class Job:
+    problem: Problem
+    options: Sequence[Option]
+    stages: Sequence[StageCall]
+    """Like the options, these come on top of the spec's own."""
+    earlier: "Solution | None" = None
+
+    def checked_settings(self) -> settings.Settings:
+        """Refuses a bad option or stage, without importing torch."""
+        stages.resolve(self.problem, [*self.problem.stages, *self.stages])
+        return settings.resolve([*self.problem.options, *self.options])
+
+    def run(self, path: Path | None, stop: threading.Event, began: float) -> "Solution":
+        """Solve, with checkpoints in a claimed folder. Without a folder, say and write nothing.
+
+        The time since `began` counts against the time limit, though never for more than half of it.
+        """
+        from pdesym.pipeline import solve
+        from pdesym.results import storage
+
+        limit = self.checked_settings().max_time
+        left = Option("max_time", max(limit - (time.monotonic() - began), limit / 2, 1e-3))
+        failures: set[str] = set()
+
+        def as_asked(solution: "Solution") -> "Solution":
+            return replace(solution, settings=replace(solution.settings, max_time=limit))
+
+        def checkpoint(solution: "Solution") -> None:
+            try:
+                if path:
+                    storage.write(as_asked(solution), path)
+            except PdesymError as error:
+                if str(error) not in failures:
+                    warn(f"warning: {error}")
+                failures.add(str(error))
+
+        with progress() as listener:
+            solution = solve(
+                self.problem,
+                stages=self.stages,
+                options=[*self.options, left],
+                listener=listener if path else None,
+                stop=stop,
+                checkpoint=checkpoint,
+                resume=self.earlier,
+            )
+        return as_asked(solution)
+
+
+def store(solution: "Solution", path: Path) -> None:
+    from pdesym.results import storage
+
+    storage.write(solution, path)
+    for failure in storage.write_pictures(solution, path):
+        warn(f"warning: {failure}")

@@ -1,0 +1,75 @@
+"""A solve as a process: the signals that stop it, and the other ranks that torchrun starts beside it."""
+
+import os
+import re
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from pdesym.errors import PdesymError
+
+PATIENCE = timedelta(minutes=10)
+"""A rank that is silent for this long is taken as lost."""
+
+
+def _in_team() -> bool:
+    return os.environ.get("WORLD_SIZE", "1") != "1"
+
+
+def is_first() -> bool:
+    """Whether this process is the one that prints and writes."""
+    return not _in_team() or os.environ.get("RANK", "0") == "0"
+
+
+@contextmanager
+def stop_on_signals() -> Iterator[threading.Event]:
+    """Ctrl-C and SIGTERM set the event. A second Ctrl-C ends the process at once."""
+    stop = threading.Event()
+
+    def handle(number: int, frame: object) -> None:
+        # torchrun passes on a Ctrl-C that the terminal may have sent already.
+        if number == signal.SIGINT and not _in_team():
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        stop.set()
+
+    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def joined_team(device: str) -> Iterator[None]:
+    """Under torchrun, be part of the process group for the length of the block."""
+    if not _in_team():
+        yield
+        return
+    import torch
+    import torch.distributed as dist
+
+    on_cuda = device != "cpu" and torch.cuda.is_available() and "LOCAL_RANK" in os.environ
+    try:
+        if on_cuda:
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        dist.init_process_group("nccl" if on_cuda else "gloo", timeout=PATIENCE)
+    except (ValueError, RuntimeError) as error:
+        fix = "start with torchrun, or unset WORLD_SIZE to solve in one process"
+        raise PdesymError(f"WORLD_SIZE is set, but the processes cannot join: {_first_line(error)}; {fix}") from None
+    try:
+        yield
+    except RuntimeError as error:
+        # gloo reports a closed connection as a plain RuntimeError.
+        if not isinstance(error, dist.DistError) and not re.search("gloo|nccl", str(error), re.IGNORECASE):
+            raise
+        fix = "the last checkpoint is intact, so add --resume to continue"
+        raise PdesymError(f"rank {dist.get_rank()} lost another process of the job; {fix}") from None
+    finally:
+        dist.destroy_process_group()
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]

@@ -1,0 +1,126 @@
+"""`pdesym solve`."""
+
+import shlex
+import time
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import pdesym
+from pdesym.cli import processes
+from pdesym.cli.arguments import (
+    AsJson,
+    Constants,
+    Device,
+    MaxTime,
+    Tolerance,
+    flag_options,
+    load_spec,
+    print_json,
+    warn,
+)
+from pdesym.errors import PdesymError
+
+if TYPE_CHECKING:
+    from pdesym.cli.jobs import Job
+    from pdesym.problem.record import Problem
+    from pdesym.results.solution import Solution
+
+
+def solve(
+    spec: Annotated[Path, typer.Argument(metavar="SPEC", help="A .pde file; with --resume, a stored run will do.")],
+    tol: Tolerance = None,
+    max_time: MaxTime = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Fixes every random choice. [default: 0]")] = None,
+    device: Device = None,
+    modes: Annotated[int | None, typer.Option(metavar="N", help="How many eigenpairs to find. [default: 1]")] = None,
+    constants: Constants = None,
+    options: Annotated[
+        list[str] | None, typer.Option("--option", metavar="NAME=VALUE", help="Any solver setting. Repeatable.")
+    ] = None,
+    stages: Annotated[
+        list[str] | None,
+        typer.Option("--stage", metavar="STAGE", help="A stage, such as ddr or 'decompose(x=[0])'. Repeatable."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to store the run. [default: a new folder NAME.run]")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run in --out.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in SPEC or in --out.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Solve a spec, and store the run with its figure and report."""
+    began = time.monotonic()
+    from pdesym.cli.jobs import Job, store
+    from pdesym.language import parse_option, parse_stage
+    from pdesym.results import folder
+
+    given = [*map(parse_option, options or ())]
+    given += flag_options(tol=tol, max_time=max_time, seed=seed, device=device, modes=modes)
+    calls = [*map(parse_stage, stages or ())]
+    if spec.is_dir() and (resume or folder.holds_run(spec)):
+        if not resume or constants:
+            raise PdesymError(f"{spec} is a stored run; continue it with --resume and no --set, or name a .pde file")
+        out = out or spec
+        overwrite = overwrite or (out.exists() and out.samefile(spec))
+        earlier = pdesym.load_run(spec)
+        job = _continuing(Job(earlier.problem, given, calls), earlier, earlier.problem)
+    else:
+        job = Job(load_spec(spec, constants), given, calls)
+        if out is None and (resume or overwrite):
+            raise PdesymError(f"say which run to {'resume' if resume else 'overwrite'}, as in --out {spec.stem}.run")
+        if out and resume and folder.holds_run(out):
+            earlier, overwrite = pdesym.load_run(out), True
+            job = _continuing(job, earlier, job.problem)
+    settings = job.checked_settings()
+
+    with ExitStack() as stack:
+        path = None
+        if processes.is_first():
+            path = stack.enter_context(folder.claim(out, overwrite) if out else folder.claim_fresh(spec.stem))
+        stop = stack.enter_context(processes.stop_on_signals())
+        with processes.joined_team(settings.device):
+            solution = job.run(path, stop, began)
+        if path is None:
+            return
+        try:
+            store(solution, path)
+        except PdesymError:
+            warn(solution)
+            raise
+        _report(solution, path, as_json, stop.is_set())
+    raise typer.Exit(0 if solution.summary.status == "converged" else 1)
+
+
+def _continuing(job: "Job", earlier: "Solution", problem: "Problem") -> "Job":
+    """The job with the earlier run's settings and stages, except where the command line gives others."""
+    from pdesym.problem.record import Option
+
+    same = replace(problem, options=(), stages=()) == replace(earlier.problem, options=(), stages=())
+    if not same or problem.source.files != earlier.problem.source.files:
+        raise PdesymError("the stored run is of another problem or other data, so it cannot be resumed with this spec")
+    edited = {option.name for option in problem.options if option not in earlier.problem.options} | {"device"}
+    kept = [Option(name, value) for name, value in asdict(earlier.settings).items() if name not in edited]
+    named = {call.name for call in (*problem.stages, *earlier.problem.stages, *job.stages)}
+    stages = [call for call in earlier.stages if call.name not in named]
+    return replace(job, options=[*kept, *job.options], stages=[*stages, *job.stages], earlier=earlier)
+
+
+def _report(solution: "Solution", path: Path, as_json: bool, was_stopped: bool) -> None:
+    from pdesym.results import folder
+    from pdesym.results.overview import overview_text
+
+    summary = solution.summary
+    for note in summary.notes:
+        warn(note)
+    if summary.status != "converged":
+        cause = "stopped, and the best solution so far is stored. " if was_stopped else ""
+        warn(f"note: {cause}To continue: pdesym solve {shlex.quote(str(path))} --resume")
+    if as_json:
+        print_json(summary.to_json() | {"run": str(path)})
+    else:
+        report = [("report", str(path / folder.REPORT))] if (path / folder.REPORT).exists() else []
+        print(overview_text(summary, solution.settings.tol, ("stored in", str(path)), *report))

@@ -1,0 +1,119 @@
+"""A Solution as the files of a run: text, JSON and safetensors. Nothing in a run is pickled or executed."""
+
+import re
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import orjson
+import safetensors.torch
+from torch import Tensor
+
+from pdesym import __version__
+from pdesym.errors import PdesymError
+from pdesym.language import parse
+from pdesym.problem.record import Option, StageCall
+from pdesym.results import folder
+from pdesym.results.solution import Solution
+from pdesym.results.summary import Summary
+from pdesym.solver.settings import resolve
+from pdesym.training.model import Model
+
+_MODEL_MODULES = ("training.networks.chebyshev", "training.networks.perceptron", "stages.corrected")
+_TENSOR = "$tensor"
+
+
+def write(solution: Solution, path: Path) -> None:
+    """Replace the run in a folder that `folder.claim` holds."""
+    source = solution.problem.source
+    tensors: dict[str, Tensor] = {}
+
+    def set_aside(leaf: object) -> Any:
+        if not isinstance(leaf, Tensor):
+            raise TypeError(f"a model's state cannot hold {type(leaf)}")
+        key = str(len(tensors))
+        tensors[key] = leaf.detach().cpu().contiguous().clone()
+        return {_TENSOR: key}
+
+    states = {role: [model.state() for model in getattr(solution, role)] for role in ("models", "references")}
+    models = orjson.dumps(states, set_aside, orjson.OPT_SERIALIZE_NUMPY)
+    files = {name: f"data{number}.{_suffix(name)}" for number, name in enumerate(source.files, 1)}
+    parts = {
+        "spec.pde": source.text.encode(),
+        "models.json": models,
+        "weights.safetensors": safetensors.torch.save(tensors),
+        "history.json": orjson.dumps(solution.history, option=orjson.OPT_SERIALIZE_NUMPY),
+        **{files[name]: content for name, content in source.files.items()},
+    }
+    entries = {
+        "version": __version__,
+        "spec": {"name": source.name.encode(errors="replace").decode(), "set": dict(source.constants), "files": files},
+        "summary": asdict(solution.summary),
+        "settings": asdict(solution.settings),
+        "stages": [{"name": call.name, "arguments": dict(call.arguments)} for call in solution.stages],
+    }
+    folder.commit(path, entries, parts)
+
+
+def _suffix(name: str) -> str:
+    return match[1] if (match := re.search(r"\.([A-Za-z0-9]{1,8})$", name)) else "bin"
+
+
+def write_pictures(solution: Solution, path: Path) -> list[str]:
+    """Add the figure and the report to a stored run. Whatever goes wrong comes back as a warning."""
+    failures = []
+    writers = {folder.FIGURE: ("figures", "save_figure"), folder.REPORT: ("page", "write_page")}
+    for name, (module, function) in writers.items():
+        try:
+            with folder.replacing(path / name) as partial:
+                getattr(import_module(f"pdesym.results.{module}"), function)(solution, partial)
+        except Exception as error:
+            failures.append(f"the run is stored, but {path / name} could not be made: {error}")
+    return failures
+
+
+def load_run(path: str | Path) -> Solution:
+    """Open a stored run on the CPU, wherever it was solved and wherever it has been moved."""
+    path = Path(path)
+    index, parts = folder.read(path)
+    for module in _MODEL_MODULES:
+        import_module(f"pdesym.{module}")
+    try:
+        return _decoded(path, index, parts)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise folder.damaged(path, f"{folder.INDEX} has a missing or wrong entry ({error})") from error
+
+
+def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes]) -> Solution:
+    spec, tensors = index["spec"], safetensors.torch.load(parts["weights.safetensors"])
+    files = {name: parts[part] for name, part in spec["files"].items()}
+    problem = parse(parts["spec.pde"].decode(), name=spec["name"], constants=spec["set"], files=files)
+
+    def restored(node: Any) -> Any:
+        if isinstance(node, list):
+            return [restored(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        return tensors[node[_TENSOR]] if _TENSOR in node else {key: restored(item) for key, item in node.items()}
+
+    def model(state: dict[str, Any]) -> Model:
+        if state["kind"] not in Model.kinds:
+            raise PdesymError(f"the run in {path} holds a model of kind {state['kind']}; import its plug-in first")
+        return Model.restore(restored(state), problem)
+
+    states = orjson.loads(parts["models.json"])
+    calls = [(call["name"], call["arguments"].items()) for call in index["stages"]]
+    return Solution(
+        problem=problem,
+        settings=resolve(Option(name, _tuples(value)) for name, value in index["settings"].items()),
+        stages=tuple(StageCall(name, tuple((key, _tuples(value)) for key, value in given)) for name, given in calls),
+        summary=Summary(**index["summary"]),
+        models=tuple(map(model, states["models"])),
+        references=tuple(map(model, states["references"])),
+        history=orjson.loads(parts["history.json"]),
+    )
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
