@@ -1,6 +1,7 @@
 """Shapes, the ranges of the coordinates, and the fields that live on them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import reduce
 
 import sympy as sp
@@ -14,7 +15,7 @@ from pdesym.problem.record import Coordinate, Field, Place, Problem
 from pdesym.problem.shapes import Ball, Box, Difference, Intersection, Mesh, Polygon, Shape, Union
 
 Range = tuple[sp.Expr, sp.Expr]
-COMBINATIONS = {"+": Union, "-": Difference, "&": Intersection}
+COMBINATIONS: dict[str, Callable[[Shape, Shape], Shape]] = {"+": Union, "-": Difference, "&": Intersection}
 PRIMITIVES = {
     "box": "box(x = [0, 1], y = [0, 2])",
     "disk": "disk([0, 0], 1)",
@@ -31,7 +32,8 @@ def is_shape(scope: Scope, node: Node) -> bool:
     if node.kind != "run" or node.children[0].kind != "NAME":
         return False
     name = node.children[0].text
-    return scope.kind(name) == "shape" or (len(node.children) == 2 and name.lower() in PRIMITIVES)
+    is_primitive = len(node.children) == 2 and name.lower() in PRIMITIVES
+    return scope.kind(name) == "shape" or is_primitive or scope.is_word(node, "domain")
 
 
 def shape(scope: Scope, node: Node) -> Shape:
@@ -47,6 +49,8 @@ def shape(scope: Scope, node: Node) -> Shape:
         if scope.kind(node.word) == "shape":
             scope.used.add(node.word)
             return named_shape(scope, scope.declared[node.word])
+        if scope.is_word(node, "domain"):
+            return geometry(scope).shape or bounding_box(scope)
         if node.word in scope.declared:
             raise Mistake(f"expected a shape, but {node.word} is {KINDS[scope.declared[node.word].kind]}")
         if node.word:
@@ -71,16 +75,16 @@ def _primitive(scope: Scope, name: str, arguments: tuple[Node, ...]) -> Shape:
             return tuple(map(scope.constant, items))
         return tuple(tensors.entries(scope.value(node)))
 
-    if name in ("disk", "ball") and len(arguments) == 2:
+    pairs = [pair for argument in arguments if (pair := argument.assignment)]
+    if name in ("disk", "ball") and len(arguments) == 2 and not pairs:
         centre = point(arguments[0])
         if name == "ball" or len(centre) == 2:
             return Ball(centre, scope.constant(arguments[1]))
-    if name == "polygon":
-        return Polygon(tuple(map(point, arguments)))
+    if name == "polygon" and arguments and not pairs:
+        return Polygon(tuple(map(point, arguments if len(arguments) > 1 else _items(arguments[0]))))
     if name == "mesh" and len(arguments) == 1:
         path, content = scope.read(arguments[0])
         return Mesh(content, path)
-    pairs = [pair for argument in arguments if (pair := argument.assignment)]
     if name == "box" and arguments and len(pairs) == len(arguments):
         given: dict[sp.Symbol, Range] = {}
         for key, value in pairs:
@@ -183,12 +187,25 @@ def _check_curvilinear(scope: Scope, problem: Problem) -> None:
 
 def region(scope: Scope, node: Node) -> Shape | None:
     """A part of the domain, or None for all of it."""
-    if node.word.lower() == "domain" and node.word not in scope.declared:
-        return None
     result = shape(scope, node)
+    if result == (geometry(scope).shape or bounding_box(scope)):
+        return None
     if is_empty(geometry(scope), Place(inside=result)):
         raise node.error(f"{node.text} is empty, or lies outside the domain")
-    return None if result == (geometry(scope).shape or bounding_box(scope)) else result
+    return result
+
+
+def _clipped(scope: Scope, part: Shape) -> Shape:
+    """A region without what sticks out of the domain, so that its boundary includes the domain's."""
+    problem = geometry(scope)
+    whole = problem.shape or Box(bounding_box(scope).ranges[: part.dimension])
+    if whole.dimension != part.dimension:
+        return part
+    if isinstance(part, Box) and isinstance(whole, Box):
+        return Box(Intersection(part, whole).bounds)
+    coordinates = (replace(c, low=low, high=high) for c, (low, high) in zip(problem.coordinates, part.bounds))
+    beyond = Problem(tuple(coordinates), (), (), Difference(part, whole))
+    return part if is_empty(beyond, Place()) else Intersection(part, whole)
 
 
 def bounding_box(scope: Scope) -> Box:
@@ -209,6 +226,7 @@ def fields(scope: Scope) -> dict[str, Field]:
     def record(declaration: Declaration) -> Field:
         name, inputs = declaration.name, arguments(scope, declaration)
         part = region(scope, declaration.body) if declaration.body else None
+        part = part and _clipped(scope, part)
         whole = name[:-3] if declaration.kind == "part" else None
         return Field(name, inputs, part, (), whole, declaration.node.position)
 

@@ -9,6 +9,8 @@ from sympy.core.function import AppliedUndef
 from pdesym.language import calculus, domain, tensors, where
 from pdesym.language.calculus import outside_binders, pins_of
 from pdesym.language.diagnostics import Mistake, located
+from pdesym.language.held import held_fields, require_defined
+from pdesym.language.normals import own_normals, with_normal
 from pdesym.language.scope import Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.problem.nodes import At, normal
@@ -42,7 +44,7 @@ def residuals(scope: Scope, node: Node) -> list[sp.Expr]:
 
 
 def _is_in_domain(scope: Scope, node: Node) -> bool:
-    return any(q.kind == "inside" and where.is_word(scope, q.children[0], "domain") for q in node.children[1:])
+    return any(q.kind == "inside" and scope.is_word(q.children[0], "domain") for q in node.children[1:])
 
 
 def lower(scope: Scope, node: Node) -> list[Equation]:
@@ -54,7 +56,7 @@ def lower(scope: Scope, node: Node) -> list[Equation]:
     equations = []
     for pair in pairs:
         _require_subject(scope, node, pair)
-        selection = where.Selection(scope, where.held_fields(scope, pair, restricted=True))
+        selection = where.Selection(scope, held_fields(scope, pair, restricted=True))
         values = [] if in_domain else _restrictions(pair)
         if in_line and not values:
             values = _shared(in_line, pair)
@@ -123,12 +125,13 @@ def _placed(
     pair = sp.Tuple(*(calculus.rebuilt(side, local.get) for side in pair))
     if values and not local and taken and not outside_binders(pair, AppliedUndef):
         raise Mistake("the arguments and the `on` of this line name different places", "keep one of the two")
-    settled = selection.settled(place, where.held_fields(scope, pair))
+    settled = selection.settled(place, held_fields(scope, pair))
     if settled is None:
         return None
+    require_defined(scope, pair, settled)
     if pair.free_symbols & set(map(normal, scope.space)):
         _check_side(selection, place, settled)
-    lhs, rhs = (selection.with_normal(own_normals(scope, side), settled) for side in pair)
+    lhs, rhs = (with_normal(scope, own_normals(scope, side), settled) for side in pair)
     check_derivatives(sp.Tuple(lhs, rhs))
     return Equation(lhs, rhs, settled)
 
@@ -156,19 +159,6 @@ def _check_bare(scope: Scope, pair: sp.Tuple, values: Sequence[At], pins: Pins) 
         if at not in ends[x] and (field := next((f for f in fields if x in f.args), None)) is not None:
             fix = f"end the line with `in domain` if it holds everywhere, or with `on {x} = {at}` if only there"
             raise Mistake(f"a bare {field.name} beside a value at {x} = {at} can be read two ways", fix)
-
-
-def own_normals(scope: Scope, expression: sp.Expr) -> sp.Expr:
-    """Put in the normal of each value that is taken at a place of its own."""
-
-    def resolve(node: sp.Basic) -> sp.Expr | None:
-        if not isinstance(node, At) or node.body.free_symbols.isdisjoint(map(normal, scope.space)):
-            return None
-        selection = where.Selection(scope, where.held_fields(scope, node.body))
-        place = Place(pins=domain.ordered(scope, pins_of(node)), inside=next(iter(selection.regions), None))
-        return calculus.at(selection.with_normal(node.body, place), pins_of(node))
-
-    return calculus.rebuilt(expression, resolve) if expression.has(At) else expression
 
 
 def check_derivatives(expression: sp.Basic) -> None:

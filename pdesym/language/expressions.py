@@ -93,7 +93,8 @@ class Evaluator(Scope):
             if node.kind == "opposite":
                 return sp.Not(self.condition(node.children[0])).to_nnf(False)
             if node.kind != "comparison":
-                raise Mistake("expected a condition, such as x < 1/2")
+                fix = "write an equation for each region, ending in `in core`" if domain.is_shape(self, node) else ""
+                raise Mistake("expected a condition, such as x < 1/2", fix)
             sides = [self.scalar(side) for side in node.children[::2]]
             if any(side.has(sp.I) for side in sides):
                 raise Mistake("complex values cannot be compared", "take re(...) or abs(...) first")

@@ -8,6 +8,8 @@ import sympy as sp
 
 from pdesym.language import calculus, domain, exact, files, limits, tensors, where
 from pdesym.language.diagnostics import Mistake
+from pdesym.language.held import held_fields, require_defined
+from pdesym.language.normals import with_normal
 from pdesym.language.scope import COORDINATES, Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.language.tensors import Value
@@ -175,7 +177,7 @@ def _integral(scope: Scope, nodes: Sequence[Node]) -> Value:
 def _over_space(scope: Scope, body: sp.Expr, qualifiers: Sequence[Node]) -> sp.Expr:
     if not scope.space:
         raise Mistake("integral(expr) is over space, and there is none", "give limits: integral(expr, t, a, b)")
-    selection = where.Selection(scope, where.held_fields(scope, body))
+    selection = where.Selection(scope, held_fields(scope, body))
     places = list(dict.fromkeys(filter(None, map(selection.settled, selection.qualified(qualifiers)))))
     if not places:
         raise Mistake("this integral selects no point of the domain")
@@ -183,8 +185,9 @@ def _over_space(scope: Scope, body: sp.Expr, qualifiers: Sequence[Node]) -> sp.E
     for place in places:
         if not place.guard.free_symbols <= set(scope.space):
             raise Mistake("an integral's place is narrowed by space coordinates only", "use integral(expr, t, a, b)")
+        require_defined(scope, body, place)
         within = replace(place, pins=tuple(pin for pin in place.pins if pin[0] in scope.space))
-        weighted = selection.with_normal(body, place) * scope.frame.element(dict(within.pins))
+        weighted = with_normal(scope, body, place) * scope.frame.element(dict(within.pins))
         node = SpaceIntegral(sp.S.One, sp.Tuple(*scope.space), Payload(within))
         elsewhere = {x: value for x, value in place.pins if x not in scope.space}
         terms.append(calculus.at(calculus.by_parts(node.with_body, weighted), elsewhere))
@@ -196,7 +199,7 @@ def restricted(scope: Scope, value: Value, pins: dict[sp.Symbol, sp.Expr]) -> Va
     constant = {x: domain.pin(scope, x, at) for x, at in pins.items() if at.is_number}
 
     def restrict(entry: sp.Expr) -> sp.Expr:
-        fields = where.held_fields(scope, entry)
+        fields = held_fields(scope, entry)
         selection = where.Selection(scope, fields)
         place = Place(pins=domain.ordered(scope, constant))
         if constant and fields and not selection.settled(place):

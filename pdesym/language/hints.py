@@ -4,6 +4,7 @@ import re
 
 from pdesym.language import functions, names
 from pdesym.language.diagnostics import Mistake, suggestion
+from pdesym.language.domain import PRIMITIVES
 from pdesym.language.scope import FIELDS, Scope
 from pdesym.language.syntax import KEYWORDS, Node
 
@@ -17,14 +18,17 @@ OTHER_SPELLINGS = {
     **dict.fromkeys(("step", "h", "theta"), "heaviside(x), or define the function by `let`"),
     **dict.fromkeys(("dirac", "diracdelta", "δ"), "delta(x)"),
     **dict.fromkeys(("piecewise", "where"), "(if x < 0 then a else b)"),
-    **{"pow": "x^2", "norm": "abs(vel)", "tr": "trace(A)", "sgn": "sign(x)", "inner": "dot(a, b)", "rot": "curl(vel)"},
-    **{
-        "gradient": "grad(u)",
-        "divergence": "div(vel)",
-        "real": "re(psi)",
-        "imag": "im(psi)",
-        "derivative": "diff(u, x)",
-    },
+    "pow": "x^2",
+    "norm": "abs(vel)",
+    "tr": "trace(A)",
+    "sgn": "sign(x)",
+    "inner": "dot(a, b)",
+    "rot": "curl(vel)",
+    "gradient": "grad(u)",
+    "divergence": "div(vel)",
+    "real": "re(psi)",
+    "imag": "im(psi)",
+    "derivative": "diff(u, x)",
 }
 
 
@@ -32,6 +36,8 @@ def undeclared(scope: Scope, atom: Node) -> Mistake:
     name, after = atom.text, atom.statement.text[atom.end :]
     known = [*scope.local, *scope.declared]
     fix = _misread(scope, name, after, known)
+    if name.lower() in PRIMITIVES or name.lower() == "domain":
+        fix = fix or f"a shape is named by `shape`, as in: {KEYWORDS['shape']}"
     if after.startswith("("):
         fix = fix or (f"write {OTHER_SPELLINGS[name.lower()]}" if name.lower() in OTHER_SPELLINGS else "")
         fix = fix or suggestion(name, [*known, *functions.NAMES]) or f"define it, as in: let {name}(s) = s^2"

@@ -5,7 +5,7 @@ from typing import Any
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
-from sympy.printing.latex import LatexPrinter, tex_greek_dictionary, greek_letters_set
+from sympy.printing.latex import LatexPrinter, greek_letters_set, tex_greek_dictionary
 
 from pdesym.language.printing import decimal, integrand
 from pdesym.problem.nodes import At, LineIntegral, SpaceIntegral, Tabulated

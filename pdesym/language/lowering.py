@@ -8,13 +8,14 @@ from typing import TypeVar
 import sympy as sp
 
 from pdesym.errors import Diagnostic, Position
-from pdesym.language import domain, equations, exact, files, names, periodic, reach, settings, where
+from pdesym.language import domain, equations, exact, files, names, periodic, reach, settings
 from pdesym.language.diagnostics import Errors, Mistake, located, suggestion
 from pdesym.language.expressions import Evaluator, components
+from pdesym.language.normals import own_normals
 from pdesym.language.scope import COORDINATES, FIELDS, KINDS, Declaration, Scope, symbol
 from pdesym.language.syntax import Node, parse_fragment, parse_statements
 from pdesym.problem.nodes import normal
-from pdesym.problem.record import Definition, Problem, Source, Unknown
+from pdesym.problem.record import Definition, Equation, Problem, Source, Unknown
 
 T = TypeVar("T")
 
@@ -112,11 +113,11 @@ def _equations(scope: Scope, errors: Errors) -> periodic.Periodicity:
     """Lower every line. `on boundary` depends on what is periodic, so a newly found seam takes a second pass."""
 
     def is_rest(node: Node) -> bool:
-        return any(where.is_word(scope, part, "rest") for part in node.walk())
+        return any(scope.is_word(part, "rest") for part in node.walk())
 
     def lower_lines(report: Errors) -> periodic.Periodicity:
         scope.equations = []
-        last = []
+        last: list[Equation] = []
         for node in sorted(scope.lines("equation"), key=is_rest):
             with report.caught(node.position):
                 (last if is_rest(node) else scope.equations).extend(equations.lower(scope, node))
@@ -161,7 +162,7 @@ def _definitions(scope: Scope, node: Node) -> list[Definition]:
 
 
 def _outputs(scope: Scope, node: Node) -> list[Definition]:
-    outputs = [replace(d, expression=equations.own_normals(scope, d.expression)) for d in _definitions(scope, node)]
+    outputs = [replace(d, expression=own_normals(scope, d.expression)) for d in _definitions(scope, node)]
     for output in outputs:
         equations.check_derivatives(output.expression)
         free = output.expression.free_symbols
@@ -181,7 +182,7 @@ def expression(scope: Scope, text: str) -> dict[str, sp.Expr]:
     node = parse_fragment(text, "--expr", "argument")
     with located(node.position):
         parts = components(node.text, scope.value(node), "[{}]")
-        parts = {name: equations.own_normals(scope, part) for name, part in parts.items()}
+        parts = {name: own_normals(scope, part) for name, part in parts.items()}
         for part in parts.values():
             equations.check_derivatives(part)
             if not part.free_symbols.isdisjoint(map(normal, scope.space)):

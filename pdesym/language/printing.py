@@ -37,9 +37,8 @@ class Printer(StrPrinter):  # type: ignore[misc]
         self.space = tuple(c.symbol for c in problem.space) if problem else ()
         self.taken: set[str] = set()
         if problem:
-            self.taken |= {
-                item.name for item in (*problem.coordinates, *problem.fields, *problem.sources, *problem.outputs)
-            }
+            self.taken |= {c.name for c in problem.coordinates} | {f.name for f in problem.fields}
+            self.taken |= {d.name for d in (*problem.sources, *problem.outputs)}
             self.taken |= {u.symbol.name for u in problem.unknowns} | {f.part_of for f in problem.fields if f.part_of}
         self.shapes: dict[Shape, str] = {}
         self.tables: dict[Any, str] = {}
@@ -73,7 +72,8 @@ class Printer(StrPrinter):  # type: ignore[misc]
         if isinstance(shape, Box):
             return f"box({', '.join(f'{x} = {self.vector(ends)}' for x, ends in zip(self.space, shape.ranges))})"
         if isinstance(shape, Ball):
-            return f"{'disk' if shape.dimension == 2 else 'ball'}({self.vector(shape.centre)}, {self._print(shape.radius)})"
+            word = "disk" if shape.dimension == 2 else "ball"
+            return f"{word}({self.vector(shape.centre)}, {self._print(shape.radius)})"
         if isinstance(shape, Polygon):
             return f"polygon({', '.join(map(self.vector, shape.vertices))})"
         if isinstance(shape, Mesh):
@@ -166,7 +166,7 @@ class Printer(StrPrinter):  # type: ignore[misc]
         )
         if len(bottom) > 1 and not (len(below) == 1 and below[0].is_Add):  # 2*(a + b) would be multiplied out
             bottom = [f"({'*'.join(bottom)})"]
-        return "-" * (scale.p < 0) + "/".join(["*".join(top) or "1", *bottom])
+        return ("-" if scale.p < 0 else "") + "/".join(["*".join(top) or "1", *bottom])
 
     def _print_Pow(self, node: sp.Pow) -> str:
         if node.exp.is_Rational and node.exp < 0:

@@ -167,7 +167,10 @@ class Run:
                 elif item.kind == "PRIMES":
                     value = functions.differentiate(value, [_only_coordinate(scope, value)] * len(item.text))
                 elif symbols := names.spelled(scope, item.text[1:]):
-                    value = names.subscripted(scope, value, symbols)
+                    is_rate = self._last.kind == "group" and set(symbols) <= set(scope.symbols) - set(scope.space)
+                    value = (
+                        functions.differentiate(value, symbols) if is_rate else names.subscripted(scope, value, symbols)
+                    )
                 else:
                     raise Mistake(f"the subscript {item.text} does not spell coordinates")
             self.index += 1

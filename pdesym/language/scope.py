@@ -23,9 +23,18 @@ T = TypeVar("T")
 COORDINATES = ("space", "time", "param")
 FIELDS = ("field", "complex")
 KINDS = {
-    **{"space": "a coordinate", "time": "a coordinate", "param": "a param", "field": "a field", "shape": "a shape"},
-    **{"complex": "a complex field", "part": "a part of a complex field", "let": "a let", "unknown": "an unknown"},
-    **{"eigenvalue": "an eigenvalue", "manufacture": "a manufactured source", "output": "an output"},
+    "space": "a coordinate",
+    "time": "a coordinate",
+    "param": "a param",
+    "field": "a field",
+    "shape": "a shape",
+    "complex": "a complex field",
+    "part": "a part of a complex field",
+    "let": "a let",
+    "unknown": "an unknown",
+    "eigenvalue": "an eigenvalue",
+    "manufacture": "a manufactured source",
+    "output": "an output",
 }
 
 
@@ -112,6 +121,10 @@ class Scope(ABC):
     def kind(self, name: str) -> str:
         return "local" if name in self.local else self.declared[name].kind if name in self.declared else ""
 
+    def is_word(self, node: Node, word: str) -> bool:
+        """Whether a node is a word of the language, such as `boundary`, that the spec has not taken for itself."""
+        return node.word.lower() == word and node.word not in self.declared
+
     def lines(self, kind: str) -> list[Node]:
         return [statement for statement in self.statements if statement.kind == kind]
 
@@ -158,7 +171,7 @@ class Scope(ABC):
         return result
 
     def repeat(self, times: int = 1) -> None:
-        """Count the bodies of functions and sums that are read again, so that a short spec cannot ask for endless work."""
+        """Count each reading of the body of a function or sum, so that a short spec cannot ask for endless work."""
         self._repeats += times
         if self._repeats > limits.REPEATS:
             raise Mistake(f"this spec is too large: the limit is {limits.REPEATS:,} different calls and terms of sums")

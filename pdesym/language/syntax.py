@@ -47,6 +47,7 @@ FIXES = {
     ";": "write one statement a line",
     ",": "a decimal is written 0.5; write one equation a line, and join its places with `or`, as in: on x = 0 or x = 1",
     "'": 'a file name takes double quotes: "probes.csv"',
+    ".": 'a file name takes double quotes, as in "probes.csv", and a function takes no prefix such as np.',
     "%": "a comment starts with #",
     "!": "there is no factorial: write the number",
     "\N{COMBINING DOT ABOVE}": "write a time derivative as u_t or u'",
@@ -155,7 +156,7 @@ def _parse(statement: Statement, start: str) -> Node:
         raise _explain(error, statement, start) from None
     if node.kind == "equation":
         sides = node.children[0]
-        if sides.kind != "comparison" or _misspelt_keyword(statement.text) and len(node.children) > 1:
+        if sides.kind != "comparison" or (_misspelt_keyword(statement.text) and len(node.children) > 1):
             fix = _example(statement.text) or "to continue a line, end the one before in an operator, or use brackets"
             raise node.error("expected an equation with =, or a declaration", fix)
     return node

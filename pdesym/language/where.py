@@ -1,6 +1,6 @@
-"""From `on` and `in` to places: which points a line selects, and the normal there."""
+"""From `on` and `in` to places: which points a line selects."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -10,30 +10,15 @@ from sympy.core.function import AppliedUndef
 from pdesym.language import calculus, domain
 from pdesym.language.diagnostics import Mistake, located
 from pdesym.language.domain import geometry
+from pdesym.language.held import held_fields, regions_of
 from pdesym.language.scope import COORDINATES, Scope, symbol
 from pdesym.language.syntax import Node
-from pdesym.problem.nodes import At, normal
+from pdesym.problem.nodes import At
 from pdesym.problem.places import is_empty
 from pdesym.problem.record import Equation, Field, Place
 from pdesym.problem.shapes import Box, Intersection, Shape
 
 MOST_PLACES = 500
-
-
-def is_word(scope: Scope, node: Node, word: str) -> bool:
-    return node.word.lower() == word and node.word not in scope.declared
-
-
-def held_fields(scope: Scope, expression: sp.Basic, restricted: bool = False) -> list[Field]:
-    """The fields that stand bare in an expression, and if asked also those taken at a place."""
-    names = {field.name for field in calculus.outside_binders(expression, AppliedUndef)}
-    for value in calculus.outside_binders(expression, At) if restricted else ():
-        names |= {field.name for field in held_fields(scope, value.body, restricted)}
-    return [field for field in domain.fields(scope).values() if field.name in names]
-
-
-def regions_of(fields: Iterable[Field]) -> list[Shape]:
-    return list(dict.fromkeys(field.region for field in fields if field.region))
 
 
 def fixed(place: Place) -> dict[sp.Symbol, sp.Expr]:
@@ -54,11 +39,20 @@ class Selection:
 
     def _qualifier(self, qualifier: Node) -> list[Place]:
         node = qualifier.children[0]
-        if qualifier.kind == "on" or node.unbracketed.kind in ("comparison", "conjunction", "opposite"):
+        return self._select(node) if qualifier.kind == "on" else self._within(node)
+
+    def _within(self, node: Node) -> list[Place]:
+        """After `in`, a shape stands for its inside."""
+        node = node.unbracketed
+        if node.kind == "conjunction":
+            return self._meet([self._within(child) for child in node.children])
+        if node.kind in ("comparison", "disjunction", "opposite"):
+            if any(domain.is_shape(self.scope, part) for part in node.walk()):
+                raise node.error("shapes are combined by +, - and &", "as in: in a + b, or: in domain - hole")
             return self._select(node)
         if node.only.kind == "list":
             raise node.error("expected a shape after `in`", "write a range as inequalities: on 0 < x < 1/2")
-        if is_word(self.scope, node, "boundary"):
+        if self.scope.is_word(node, "boundary"):
             raise node.error("expected a shape after `in`", "write `on boundary`")
         return [Place(inside=domain.region(self.scope, node))]
 
@@ -77,11 +71,11 @@ class Selection:
                 return [Place(without=tuple(self._select(node.children[0])))]
             if node.kind == "comparison":
                 return [self._compare(node)]
-            if is_word(self.scope, node, "boundary"):
+            if self.scope.is_word(node, "boundary"):
                 return self._boundary()
-            if is_word(self.scope, node, "rest"):
+            if self.scope.is_word(node, "rest"):
                 return self._rest()
-            if is_word(self.scope, node, "domain"):
+            if self.scope.is_word(node, "domain"):
                 raise Mistake("`on` selects a boundary", "write `in domain`, or `on boundary`")
             if node.kind == "sum" and {operator.text for operator in node.children[1::2]} == {"&"}:
                 return self._between(*(domain.shape(self.scope, child) for child in node.children[::2]))
@@ -233,7 +227,7 @@ class Selection:
             place = replace(place, inside=regions[0] if across else reduce(Intersection, regions))
         for other in others:
             place = self._less(place, self._flattened(other, regions), regions)
-        if place.guard == sp.false or not is_plain(self.problem.shape, place) and is_empty(self.problem, place):
+        if place.guard == sp.false or (not is_plain(self.problem.shape, place) and is_empty(self.problem, place)):
             return None
         return place
 
@@ -256,29 +250,6 @@ class Selection:
                 return place
             return replace(place, without=(*place.without, other))
         return replace(place, guard=sp.And(place.guard, sp.Not(other.guard.subs(dict(place.pins))).to_nnf(False)))
-
-    def with_normal(self, expression: sp.Expr, place: Place) -> sp.Expr:
-        """The expression with the normal put in, where that is a constant."""
-        space = self.scope.space
-        symbols = [normal(x) for x in space]
-        if expression.free_symbols.isdisjoint(symbols):
-            return expression
-        if place.surface:
-            return calculus.rebuilt(expression, dict.fromkeys(symbols[place.surface.dimension :], sp.S.Zero).get)
-        signs = []
-        for x, value in place.pins:
-            if x in space:
-                axis = space.index(x)
-                ends = (self.problem.space[axis].low, self.problem.space[axis].high)
-                if value not in ends and isinstance(place.inside, Box) and axis < place.inside.dimension:
-                    ends = place.inside.ranges[axis]
-                if value in ends and not (self.problem.shape and axis < self.problem.shape.dimension):
-                    signs.append((x, 1 if value == ends[1] else -1))
-        if len(signs) != 1:
-            what = "a corner has no single normal" if signs else "there is no outward normal here"
-            raise Mistake(f"{what}: u_n and normal need a side of the domain", "say which, as in: on x = 0, on a & b")
-        x, sign = signs[0]
-        return calculus.rebuilt(expression, {normal(y): sp.Integer(sign * (y == x)) for y in space}.get)
 
 
 def is_plain(outline: Shape | None, place: Place) -> bool:

@@ -2,7 +2,7 @@ import pytest
 import sympy as sp
 
 from pdesym.errors import SpecError, UnsupportedError
-from pdesym.language import load, parse, parse_expression, parse_option, parse_stage
+from pdesym.language import load, parse, parse_expression, parse_option, parse_stage, to_latex, to_spec
 from pdesym.problem.nodes import At, LineIntegral, expand_derivatives
 
 x, y, t, s = sp.symbols("x y t s", real=True)
@@ -60,6 +60,10 @@ def value(text, extra=""):
         ("grad(vel)[0][1]", u.diff(y)),
         ("dot(grad(vel), vel)[1]", u * v.diff(x) + v * v.diff(y)),
         ("div([[x, 3*y], [y, 0]])", [4, 0]),
+        ("(2 vel·∇)u", 2 * u * u.diff(x) + 2 * v * u.diff(y)),
+        ("(x*vel)_t[1]", D(x * v, t)),
+        ("det([[x, 2, 0], [1, y, 0], [5, 7, 3]])", 3 * x * y - 6),
+        ("sum(sum(x^m, m, 1, n), n, 1, 2)", 2 * x + x**2),
         ("curl(vel)", v.diff(x) - u.diff(y)),
         ("curl(u)", [u.diff(y), -u.diff(x)]),
         ("trace(outer(vel, [1, 2]) + eye(2))", u + 2 * v + 2),
@@ -125,6 +129,13 @@ def test_the_derivative_of_a_flux_with_an_absolute_value():
         ("2E-1", r"2\*E - 1"),
         ("1 000", "operator"),
         ("vel_n", "component"),
+        ("(vel)_x", "component"),
+        ("grad(vel)^T", "transpose"),
+        ("2*[x + 1] + x", "round ones"),
+        ("du/dt", "u_t"),
+        ("pow(x, 2)", r"x\^2"),
+        ("f(x, y, t)", "f alone"),
+        ("sum(x, n, 1, x)", "constant"),
         ("vel + u", "does not match"),
         ("vel*vel", "dot"),
         ("vel[2]", "0 to 1"),
@@ -184,6 +195,9 @@ def test_a_position_follows_continued_lines_and_changed_characters():
         ("param p in [1, 0]", "empty"),
         ("k = 2*x", "holds no field"),
         ("u = exp(I*x)", "complex field"),
+        ("u = 0 at x = 0", "follows `on`"),
+        ("const c = 1", "declared by `let`"),
+        ("option tol = 1\noption tol = 2", "already set"),
         ("u < 1", "expected ="),
         ("output a = u(0, 0, t)", "depends on t"),
         ("u = exact(u) on boundary", "exact solution of u"),
@@ -202,6 +216,12 @@ def test_constants_replace_lets():
     assert [note.message for note in problem.notes] == ["spare is declared but never used"]
     with pytest.raises(SpecError, match="did you mean kappa"):
         parse(text, constants={"kapa": 2})
+
+
+def test_long_fractions_are_printed_as_decimals():
+    problem = parse(f"{HEAD}u_t = 1.17e-7*u_xx + 2e11*v + x/3")
+    assert "u_t = x/3 + 2e11*v + 1.17e-7*u_xx" in to_spec(problem)
+    assert r"1.17 \cdot 10^{-7}" in to_latex(problem)[1]
 
 
 def test_options_and_stages():

@@ -42,8 +42,12 @@ def lines(text):
         (SQUARE + "periodic x\nu = 0 on boundary", ["periodic x", "u = 0 on y = 0", "u = 0 on y = 1"]),
         (
             SQUARE + "u_n = 0 on rest\nu = 1 on x = 0 or x = 1 or y = 0 or y = 1 and x < 1/2\nu(1, 1) = 0",
-            ["u_y = 0 on y = 1 and x >= 1/2", *(f"u = 1 on {side}" for side in ("x = 0", "x = 1", "y = 0"))]
-            + ["u = 1 on y = 1 and x < 1/2", "u = 0 on x = 1 and y = 1"],
+            [
+                "u_y = 0 on y = 1 and x >= 1/2",
+                *(f"u = 1 on {side}" for side in ("x = 0", "x = 1", "y = 0")),
+                "u = 1 on y = 1 and x < 1/2",
+                "u = 0 on x = 1 and y = 1",
+            ],
         ),
         (SQUARE + "u = 0 on box(x = [-1, 0], y = [0, 0.5])", ["u = 0 on x = 0 and y < 1/2"]),
         (HALVES + "u_n = 2*v_n on b & a", ["-u_x = -2*v_x on x = 1/2 in region2"]),
@@ -68,6 +72,7 @@ def test_equal_ends_mean_periodic(tie):
     [
         "u(0, t) = u(1, t)\nu_x(0, t) = 2*u_x(1, t)",
         "u(0, t) = u(1, t)\nu(1, t) = 3",
+        "u(0, t) = u(1, t)\nu_x(1, t) = 0",
         "u(0, t) = -u(1, t)",
         "u(0, t)^2 = u(1, t)^2",
         "u(0, 0) = u(1, 0)",
@@ -99,8 +104,12 @@ def test_other_ties_stay_ties(text):
             [(0, 0, 1), (1, 0, 0.5)],
             [(0, 0, 0.5)],
         ),
+        (PLATE + "u = 0 in disk([1, 0], 0.3) and y > 0", [(0.9, 0.1)], [(0.9, -0.1), (0.6, 0.6)]),
+        (PLATE + "u = 0 in domain - disk([1, 0], 0.3)", [(0.6, 0.6)], [(0.9, 0.1), (0, 0)]),
+        (SQUARE + "u = 0 in polygon([[0, 0], [1, 0], [0, 1]])", [(0.2, 0.7)], [(0.4, 0.7)]),
         (
-            "coordinates cylindrical\nspace r, z in disk([0, 0], 1) & box(r = [0, 1], z = [-1, 1])\nfield u\nu = 0 on boundary",
+            "coordinates cylindrical\nspace r, z in disk([0, 0], 1) & box(r = [0, 1], z = [-1, 1])\n"
+            "field u\nu = 0 on boundary",
             [(0.6, 0.8)],
             [(0, 0.5)],
         ),
@@ -137,6 +146,11 @@ def test_the_normal_stays_symbolic_on_a_shape():
         (PLATE + "u = 0 on disk([0.7, 0.7], 0.1)", "selects nothing"),
         (PLATE + "u = 0 on hoel", "did you mean hole"),
         (PLATE + "u = 0 in hole - hole & hole", "two ways"),
+        (PLATE + "u = 0 in not hole", "domain - hole"),
+        (PLATE + "let d = disk([0, 0], 1)\nu = 0", "named by `shape`"),
+        (PLATE + "u = div(normal) on hole", "no derivative"),
+        (ROD + "u(0, t) = u(x, 0)", "bare x"),
+        (HALVES + "u = v on x = 0.3", "v is not defined"),
         (HALVES + "u = v", "do not meet"),
         (HALVES + "u = 0 in b", "not defined"),
         (HALVES + "u(0.7, y) = 0", "outside the domain of u"),
@@ -147,6 +161,12 @@ def test_the_normal_stays_symbolic_on_a_shape():
 def test_refused(text, message):
     with pytest.raises(SpecError, match=message):
         parse(text)
+
+
+def test_a_full_turn_with_walls_gets_a_warning():
+    disk = "coordinates polar\nspace r in [0, 1], phi in [0, 2 pi]\nfield u\nlap(u) = 1\nu = 0 on boundary\n"
+    assert [note.fix for note in parse(disk).notes] == ["unless there is one, add the line: periodic phi"]
+    assert not parse(disk + "periodic phi").notes
 
 
 def test_complex_equations_split():

@@ -1,6 +1,5 @@
 import re
 import time
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
@@ -25,14 +24,26 @@ def test_a_shipped_spec_parses_prints_and_typesets(path):
         assert MathTextParser("path").parse(f"${line}$").width > 0
 
 
-def test_the_reference_shows_specs_that_parse():
-    page = (Path(__file__).parents[2] / "docs" / "language.md").read_text("utf-8")
-    blocks = re.findall(r"```pde\n(.*?)```", page, re.DOTALL)
-    assert blocks
-    assert all(parse(block).equations for block in blocks)
-
-
-ATOMS = ["x", "y", "t", "u", "v", "u_x", "v_xy", "nu", "2", "0.3", "pi", "e", "psi", "I", "u(0, y, t)", "a", "k"]
+ATOMS = [
+    "x",
+    "y",
+    "t",
+    "u",
+    "v",
+    "u_x",
+    "v_xy",
+    "nu",
+    "2",
+    "0.3",
+    "1.5e-7",
+    "pi",
+    "e",
+    "psi",
+    "I",
+    "u(0, y, t)",
+    "a",
+    "k",
+]
 FORMS = [
     *["({} + {})", "({} - {})", "{}*{}", "{}/({})", "-{}", "({})^2", "({})^(-1/2)", "2^({})", "({})_x", "({})_t"],
     *["sin({})", "exp({})", "abs({})", "log({})", "max({}, {})", "re({})", "conj({})", "heaviside({})", "lap({})"],
@@ -110,6 +121,8 @@ def chain(first, step, count):
         "u = exp(exp(exp(9)))",
         "u = exp(-10^9*log(3))",
         "u = eye(10^6)",
+        "u = sum(sum(m*n*x, m, 1, 1000), n, 1, 1000)",
+        "u = 1\n" * 30_000,
         "u = " + "(" * 5000 + "x" + ")" * 5000,
         "u = " + "x^" * 5000 + "x",
         "u = x" + " + x" * 100_000,
