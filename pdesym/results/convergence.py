@@ -1,0 +1,64 @@
+"""A figure of how a solve went: its error estimate, its loss terms and their weights."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+
+from pdesym.results.panels import label, set_out
+from pdesym.training.monitor import Record
+
+Traces = dict[str, list[tuple[float, float]]]
+
+
+@dataclass(frozen=True)
+class Progress:
+    traces: Traces
+    labels: tuple[str, str]
+    goal: float | None = None
+    aspect = 1.2
+    extra = 0.0
+
+    def draw(self, axes: Axes) -> None:
+        for name, trace in self.traces.items():
+            axes.semilogy(*np.transpose(trace), marker="." if len(trace) < 60 else "", linewidth=1, label=name)
+        if self.goal:
+            axes.axhline(self.goal, color="0.4", linestyle="--", linewidth=1, label="tolerance")
+        low, high = np.log10(axes.get_ylim())
+        powers = MaxNLocator(6, integer=True).tick_values(np.floor(low), np.ceil(high))
+        axes.set(yticks=10.0**powers, ylim=(10 ** np.floor(low), 10 ** np.ceil(high)))
+        axes.yaxis.set(major_formatter=StrMethodFormatter("{x:.0e}"), minor_locator=NullLocator())
+        axes.grid(alpha=0.25)
+        axes.legend(fontsize=8, loc="upper right")
+        label(axes, *self.labels, "")
+
+
+def draw_history(history: Sequence[Record], tol: float) -> Figure | None:
+    """None if the history holds nothing to draw. Weights are shown only if they were not all 1."""
+    errors = _traces(history, "seconds", ["estimate", "residual"])
+    losses = _traces(history, "step", ["losses"]) or _traces(history, "step", ["loss"])
+    weights = _traces(history, "step", ["weights"])
+    panels = [Progress(errors, ("seconds", "relative size"), tol), Progress(losses, ("step", "loss"))]
+    if any(weight != 1 for trace in weights.values() for _, weight in trace):
+        panels.append(Progress(weights, ("step", "weight")))
+    if not (panels := [panel for panel in panels if panel.traces]):
+        return None
+    figure = Figure()
+    set_out(figure, [panels])
+    return figure
+
+
+def _traces(history: Sequence[Record], clock: str, keys: Sequence[str]) -> Traces:
+    """The values that a logarithmic axis can show. A key that holds a dict gives a trace for each of its entries."""
+    traces: Traces = defaultdict(list)
+    for record in history:
+        for key in keys:
+            found = record.get(key)
+            for name, value in (found if isinstance(found, dict) else {key: found}).items():
+                if value is not None and 1e-200 < value < 1e200:
+                    traces[name].append((record[clock], value))
+    return dict(traces)

@@ -1,0 +1,128 @@
+"""Which slices of a solution a figure shows."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from pdesym.errors import PdesymError
+from pdesym.problem.shapes import Array
+from pdesym.results.grids import Choices, Grid, GridLike, Span, make_grid, parse_grid
+from pdesym.results.physical import angles
+from pdesym.results.samples import fields_at
+from pdesym.results.solution import Solution
+
+COLUMNS = 4
+MOST_SLICES = 16
+MOST_POINTS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A curve or a map: a grid with one or two free coordinates."""
+
+    grid: Grid
+    mode: int
+    title: str = ""
+
+
+Series = list[Slice]
+"""Slices that are shown side by side, or as curves on the same axes."""
+
+
+def choose_series(solution: Solution, grid: GridLike, mode: int | None, moving: str | None = None) -> list[Series]:
+    """The first two coordinates with a range span the panels, and the others are sliced.
+
+    Values that `grid` lists are each shown. With `moving`, the one series holds the frames along that coordinate.
+    """
+    problem = solution.problem
+    choices = parse_grid(problem, grid)
+    frames = _frames(choices, moving) if moving else {}
+    choices |= frames
+    spans = {name: choice for name, choice in choices.items() if isinstance(choice, Span)}
+    listed = {name: choice for name, choice in choices.items() if not isinstance(choice, Span) and choice.ndim}
+    if not spans:
+        raise PdesymError("there is nothing to draw along; leave at least one coordinate with a range of values")
+    if moving and len(listed) > 1:
+        raise PdesymError(f"an animation shows one slice at a time; give one value to each coordinate but {moving}")
+    modes = list(range(len(solution.models)))[: 1 if listed else 2 * COLUMNS] if mode is None else [mode]
+    roles = {c.name: c.role for c in problem.coordinates}
+    hidden = {name: spans.pop(name) for name in sorted(list(spans)[2:], key=lambda name: roles[name] != "time")}
+    several = bool(listed or hidden or modes[1:])
+    # Counts of 4n + 1 put the profiles at quarters. A shape's edge needs more points, and a polar map is slow to draw.
+    count = 1501 if len(spans) == 1 else 161 if several else 281
+    if len(spans) == 2 and problem.shape is None and (several or spans.keys() & angles(problem)):
+        count = 101
+    axes = {name: replace(span, count=span.count or count) for name, span in spans.items()}
+    pins = _telling_values(solution, choices, hidden, modes[0])
+    base = make_grid(problem, choices | axes | pins | {name: values[0] for name, values in listed.items()})
+    if np.prod(base.shape) > MOST_POINTS:
+        raise PdesymError(f"a panel can show at most {MOST_POINTS:,} points; give smaller counts")
+
+    def sliced(values: dict[str, Array]) -> Series:
+        grids = [Grid(base.axes | dict(zip(values, map(np.array, point)))) for point in product(*values.values())]
+        return [Slice(g, m, _title(solution, g, m, list(values))) for m in modes for g in grids]
+
+    if moving:
+        return [sliced(frames)]
+    if np.prod([len(values) for values in listed.values()], dtype=float) > MOST_SLICES:
+        raise PdesymError(f"a figure can show at most {MOST_SLICES} slices; list fewer values, or animate them")
+    if listed or not hidden or modes[1:]:
+        slices = sliced(listed)
+        width = COLUMNS if len(spans) == 2 else len(slices)
+        return [slices[start : start + width] for start in range(0, len(slices), width)]
+    swept = list(hidden)[: 2 if len(problem.fields) < 3 else 1]
+    return [sliced({name: _stations(hidden[name], roles[name] == "space")}) for name in swept]
+
+
+def _frames(choices: Choices, name: str) -> dict[str, Array]:
+    if name not in choices:
+        raise PdesymError(f"`{name}` is not a coordinate to animate; choose from {', '.join(choices)}")
+    choice = choices[name]
+    if not 2 <= (count := choice.count or 41 if isinstance(choice, Span) else choice.size) <= 500:
+        raise PdesymError(f"an animation has 2 to 500 frames, but the grid gives {name} {count:,} values")
+    return {name: np.linspace(choice.low, choice.high, count) if isinstance(choice, Span) else choice}
+
+
+def _stations(span: Span, in_space: bool) -> Array:
+    """In space they keep off the ends, where a slice shows only the boundary data, or misses a shape."""
+    if in_space:
+        return np.linspace(span.low, span.high, 2 * COLUMNS + 1)[1::2]
+    return np.linspace(span.low, span.high, COLUMNS)
+
+
+def _telling_values(solution: Solution, choices: Choices, hidden: dict[str, Span], mode: int) -> dict[str, Array]:
+    """A value for each hidden coordinate: the middle, or the final time, unless the solution is nearly flat there."""
+    problem, rng, pins = solution.problem, np.random.default_rng(0), {}
+    points = np.column_stack(
+        [
+            rng.uniform(c.low, c.high, 128) if isinstance(c, Span) else rng.choice(c.ravel(), 128)
+            for c in choices.values()
+        ]
+    )
+    for name, span in hidden.items():
+        axis = list(choices).index(name)
+        shares = [1, 0.5, 0.25, 0.1] if problem.coordinates[axis].role == "time" else [0.5, 0.25, 0.75, 0.4]
+        values = span.low + (span.high - span.low) * np.array(shares)
+        trials = np.tile(points, (len(values), 1, 1))
+        trials[:, :, axis] = values[:, None]
+        first, *_ = fields_at(solution, np.vstack(list(trials)), mode).values()
+        spreads = np.ma.masked_invalid(first.reshape(len(values), -1)).std(axis=1).filled(0)
+        best = np.argmax(spreads >= 0.3 * spreads.max())
+        pins[name], points = np.array(values[best]), trials[best]
+    return pins
+
+
+def _title(solution: Solution, grid: Grid, mode: int, first: list[str]) -> str:
+    """The pinned coordinates, with those that vary in the series first."""
+    names = [*first, *(name for name, values in grid.axes.items() if not values.ndim and name not in first)]
+    parts = [f"{name} = {_short(float(grid.axes[name]), solution, name)}" for name in names]
+    eigenvalues = [unknown.symbol.name for unknown in solution.problem.unknowns if unknown.eigenvalue]
+    labels = [f"{name} = {value:.6g}" for name, value in zip(eigenvalues, solution.summary.eigenvalues[mode:])]
+    return ", ".join([*labels, *parts[:3], *(["…"] if parts[3:] else [])])
+
+
+def _short(value: float, solution: Solution, name: str) -> str:
+    """The value to about a thousandth of its coordinate's range."""
+    (width,) = (float(c.high - c.low) for c in solution.problem.coordinates if c.name == name)
+    return f"{round(value, 3 - int(np.floor(np.log10(width)))) + 0.0:.12g}"
