@@ -36,7 +36,9 @@ def read_taps(module: Module, taps: Sequence[Tap], x: Tensor) -> Tensor:
     def derivative(number: int, index: Index) -> Tensor:
         return gradient(number, index[:-1])[:, index[-1]] if index else values[:, number]
 
-    return torch.stack([torch.stack([c * derivative(tap.field, index) for index, c in tap.parts]).sum(0) for tap in taps])
+    return torch.stack(
+        [torch.stack([c * derivative(tap.field, index) for index, c in tap.parts]).sum(0) for tap in taps]
+    )
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,9 @@ def compile_residuals(problem: Problem) -> list[Residual]:
     for equation in problem.equations:
         if equation.place.is_interior and any(is_rough(equation.residual, x) for x in problem.symbols):
             message = "one smooth module cannot hold the kink that this jump or delta makes"
-            raise UnsupportedError(Diagnostic(equation.position, message, "smooth it, or use `solve`, which cuts there"))
+            raise UnsupportedError(
+                Diagnostic(equation.position, message, "smooth it, or use `solve`, which cuts there")
+            )
     seams = interface_terms(problem)
     terms = equation_terms(problem) + [term for term in seams if term.seam and term.seam.periodic]
     return [Residual(term, Form(problem, term.residuals)) for term in terms]

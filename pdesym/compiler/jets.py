@@ -127,7 +127,9 @@ def backward(layers: Sequence[Layer], channels: Channels, tape: Tape, seed: Tens
         adjoint = outer * slopes[1]
         rows, outers, adjoint_rows = z.unbind(0), outer.unbind(0), adjoint.unbind(0)
         if len(rows) > 1:
-            adjoint_rows[0].addcmul_(slopes[2], _sum_of_products((*outers, *rows), [(1.0, (c, len(rows) + c)) for c in range(1, len(rows))]))
+            adjoint_rows[0].addcmul_(
+                slopes[2], _sum_of_products((*outers, *rows), [(1.0, (c, len(rows) + c)) for c in range(1, len(rows))])
+            )
         for (channel, k, products), total in zip(channels.rules, sums):
             adjoint_rows[0].addcmul_(outers[channel] * slopes[k + 1], total)
             scaled = outers[channel] * slopes[k]

@@ -73,14 +73,20 @@ class Program:
             exponent = float(node.exp)
             return self._emit(lambda base: base**exponent, self._visit(node.base))
         if isinstance(node, Tabulated):
-            return self._emit(lambda at: _Lookup.apply(at, node.args[0].value, int(node.args[2])), self._visit(node.args[1]))
+            return self._emit(
+                lambda at: _Lookup.apply(at, node.args[0].value, int(node.args[2])), self._visit(node.args[1])
+            )
         if isinstance(node, sp.Piecewise):
             return self._branches(node)
-        function = {sp.Pow: torch.pow, sp.Eq: torch.eq}.get(type(node)) or getattr(torch, FUNCTIONS.get(type(node), ""), None)
+        function = {sp.Pow: torch.pow, sp.Eq: torch.eq}.get(type(node)) or getattr(
+            torch, FUNCTIONS.get(type(node), ""), None
+        )
         if function is None:
             raise PdesymError(f"`{node}` cannot be evaluated as a number")
         slots = list(map(self._visit, node.args))
-        return self._emit(function, *slots) if len(slots) == 1 else reduce(lambda a, b: self._emit(function, a, b), slots)
+        return (
+            self._emit(function, *slots) if len(slots) == 1 else reduce(lambda a, b: self._emit(function, a, b), slots)
+        )
 
     def _branches(self, node: sp.Piecewise) -> int:
         """Each branch reads gated copies of its symbols, so that a NaN where it is not taken reaches no gradient."""

@@ -1,13 +1,13 @@
 """Nodes and weights for the integrals in a residual, following the cells that the solution is made of."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
 from pdesym.problem import places
+from pdesym.problem.geometry.rules import gauss
 from pdesym.problem.nodes import At, Binder, LineIntegral, normal
 from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Problem
@@ -16,13 +16,6 @@ from pdesym.problem.switches import switches
 
 Inputs = dict[sp.Symbol, Array]
 """A value per point for each coordinate, and for whatever else a residual names: a normal, a reading."""
-
-
-@cache
-def gauss(count: int) -> tuple[Array, Array]:
-    """Gauss-Legendre nodes and weights on [0, 1]."""
-    nodes, weights = np.polynomial.legendre.leggauss(count)
-    return (nodes + 1) / 2, weights / 2
 
 
 def point_inputs(problem: Problem, x: Array, normals: Array | None = None) -> Inputs:
@@ -90,7 +83,9 @@ class Quadrature:
         boxes = self.boxes
         for axis, value in fixed.items():
             value = np.clip(value, boxes[:, 0, axis].min(), top[axis])
-            boxes = boxes[(boxes[:, 0, axis] <= value) & ((value < boxes[:, 1, axis]) | (boxes[:, 1, axis] == top[axis]))]
+            boxes = boxes[
+                (boxes[:, 0, axis] <= value) & ((value < boxes[:, 1, axis]) | (boxes[:, 1, axis] == top[axis]))
+            ]
         rules = [places.quadrature(problem, node.place, self.order, box) for box in boxes]
         weights = np.concatenate([r.weight * facing_in(r.x, r.normal, box) for r, box in zip(rules, boxes)])
         normals = np.vstack([np.zeros_like(r.x) if r.normal is None else r.normal for r in rules])

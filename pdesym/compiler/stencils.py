@@ -65,7 +65,9 @@ class Stencil:
             nodes = quadrature.nodes(form.problem, integral.node, moved(inputs, integral.moves))
             owners = (torch.as_tensor(owner, device=like.device) for owner in (nodes.node_owner, nodes.point_owner))
             body = Stencil(integral.body, nodes.inputs, quadrature, like)
-            self.integrals.append(Summation(body, like.new_tensor(nodes.weights), *owners, int(nodes.point_owner.max()) + 1))  # type: ignore[call-arg]
+            self.integrals.append(
+                Summation(body, like.new_tensor(nodes.weights), *owners, int(nodes.point_owner.max()) + 1)
+            )  # type: ignore[call-arg]
 
     def family(self) -> Iterator["Stencil"]:
         yield self
@@ -77,7 +79,10 @@ class Stencil:
         variables = [row for site in range(len(self.points)) for row in read(self, site).unbind(0)]
         variables += [i.total(i.weights * reading.values[0]) for i, reading in zip(self.integrals, inner)]
         variables += [constants[number] for number in self.form.unknowns]
-        return Reading(variables, [v if v.ndim else v.expand(self.count) for v in self._program(variables)], inner)
+        return Reading(variables, self.at(variables).values, inner)
+
+    def at(self, variables: list[Tensor]) -> Reading:
+        return Reading(variables, [v if v.ndim else v.expand(self.count) for v in self._program(variables)], [])
 
     def slopes(self, reading: Reading) -> dict[tuple[int, int], Tensor]:
         """The residuals' nonzero derivatives, by row and variable."""
@@ -90,6 +95,8 @@ class Stencil:
 
 def reader(provider: Provider) -> Read:
     def read(stencil: Stencil, site: int) -> Tensor:
-        return provider(stencil.form.sites[site].taps, torch.as_tensor(stencil.points[site], device=stencil.like.device))
+        return provider(
+            stencil.form.sites[site].taps, torch.as_tensor(stencil.points[site], device=stencil.like.device)
+        )
 
     return read

@@ -43,10 +43,14 @@ def interface_terms(problem: Problem) -> list[Term]:
     for axis, coordinate in enumerate(problem.coordinates):
         periodic = {f.function for f in problem.fields if coordinate.symbol in f.periodic}
         for place, matched in _matches(problem, coordinate).items():
-            terms.append(Term(tuple(matched), tuple(e.position for e in matched.values()), "interface", place, Seam(axis)))
+            terms.append(
+                Term(tuple(matched), tuple(e.position for e in matched.values()), "interface", place, Seam(axis))
+            )
             wrapped = {r: e.position for r, e in matched.items() if r.atoms(AppliedUndef) & periodic}
             if wrapped:
-                terms.append(Term(tuple(wrapped), tuple(wrapped.values()), "interface", place, Seam(axis, periodic=True)))
+                terms.append(
+                    Term(tuple(wrapped), tuple(wrapped.values()), "interface", place, Seam(axis, periodic=True))
+                )
     return terms
 
 
@@ -67,7 +71,11 @@ def _matches(problem: Problem, coordinate: Coordinate) -> dict[Place, dict[sp.Ex
         if equation.place.is_interior and rough:
             matched = list(_integrated(residual, coordinate, equation))
         else:
-            local = [f.function for f in problem.fields if equation.place.is_interior or _only_on_walls(f.function, equations, x)]
+            local = [
+                f.function
+                for f in problem.fields
+                if equation.place.is_interior or _only_on_walls(f.function, equations, x)
+            ]
             matched = [r for f in local for r in _smoothness(residual, x, f)]
         for condition in matched:
             homes = {regions[f] for f in condition.atoms(AppliedUndef)} - {None}
@@ -111,7 +119,9 @@ def _integrated(residual: sp.Expr, coordinate: Coordinate, equation: Equation) -
             message = f"cannot tell what is continuous across the jump along {x}"
             fix = "write the highest derivative as that of a flux, such as (k*u_x)_x"
             raise UnsupportedError(Diagnostic(equation.position, message, fix))
-        yield from (r for field in sorted(residual.atoms(AppliedUndef), key=str) for r in _smoothness(residual, x, field))
+        yield from (
+            r for field in sorted(residual.atoms(AppliedUndef), key=str) for r in _smoothness(residual, x, field)
+        )
         return
     derived = [(c / lead, inner) for c, inner in derived if is_smooth(c / lead) or inner.has(sp.DiracDelta)]
     flux = sp.Add(*(c * inner for c, inner in derived))
@@ -131,7 +141,11 @@ def _products(expression: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     """The expression as a sum of factor * (derivative or delta); other summands are left out."""
     for summand in sp.Add.make_args(expression):
         factors = sp.Mul.make_args(summand)
-        marked = [f for f in factors if isinstance(f, sp.Add | sp.Derivative | sp.DiracDelta) and f.has(sp.Derivative, sp.DiracDelta)]
+        marked = [
+            f
+            for f in factors
+            if isinstance(f, sp.Add | sp.Derivative | sp.DiracDelta) and f.has(sp.Derivative, sp.DiracDelta)
+        ]
         if marked:
             node = max(marked, key=lambda f: (f.has(sp.DiracDelta), _depth(f)))
             rest = sp.Mul(*(f for f in factors if f is not node))

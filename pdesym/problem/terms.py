@@ -35,7 +35,13 @@ class Term:
     place: Place = field(default_factory=Place)
     seam: Seam | None = None
     readings: tuple[Observations, str] | None = None
-    weight: float = 1.0
+    weight: float | tuple[float, ...] = 1.0
+    """For the whole term, or for each residual."""
+
+    @property
+    def is_loaded(self) -> bool:
+        """Whether this is a seam that carries a point load."""
+        return any(node.has(ACROSS) for residual in self.residuals for node in residual.atoms(sp.sign))
 
 
 def equation_terms(problem: Problem) -> list[Term]:

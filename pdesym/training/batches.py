@@ -41,7 +41,9 @@ def is_frozen(form: Form, site: int, previous: Model | None) -> bool:
 class Batch:
     """`previous`, if given, answers for whatever is read across the seam. A `lean` batch keeps no probes."""
 
-    def __init__(self, term: int, form: Form, rows: Rows, groups: int, network: Network, previous: Model | None, lean: bool) -> None:
+    def __init__(
+        self, term: int, form: Form, rows: Rows, groups: int, network: Network, previous: Model | None, lean: bool
+    ) -> None:
         self.term, self.rows, self.groups, self.network, self.lean = term, rows, groups, network, lean
         self.stencil = Stencil(form, rows.inputs, network.quadrature, network.theta)
         self.weight = network.theta.new_tensor(np.sqrt(rows.weight)).expand(form.rows, -1)
@@ -52,7 +54,9 @@ class Batch:
             count = groups if stencil is self.stencil else stencil.count
             for number, (site, x) in enumerate(zip(stencil.form.sites, stencil.points)):
                 if previous and is_frozen(stencil.form, number, previous):
-                    self.frozen[stencil, number] = previous.derivatives(site.taps, torch.as_tensor(x, device=network.theta.device))
+                    self.frozen[stencil, number] = previous.derivatives(
+                        site.taps, torch.as_tensor(x, device=network.theta.device)
+                    )
                     continue
                 x = x.reshape(count, -1, x.shape[1])
                 own = stencil is self.stencil and not site.moves
@@ -87,11 +91,20 @@ class Batch:
                 result[row, tap.field] += slope.abs() * like.new_tensor(usual).repeat_interleave(request.x.shape[1])
             elif kind == "integral":
                 integral = stencil.integrals[number]
-                inner = self.sensitivities(reading.integrals[number], sizes, integral.stencil)[0] * integral.weights.abs()
+                inner = (
+                    self.sensitivities(reading.integrals[number], sizes, integral.stencil)[0] * integral.weights.abs()
+                )
                 result[row] += slope.abs() * torch.stack([integral.total(values) for values in inner])
         return result
 
-    def pull_back(self, reading: Reading, seeds: Tensor, sink: Callable[[Key, Tensor], None], unknowns: Tensor, stencil: Stencil | None = None) -> None:
+    def pull_back(
+        self,
+        reading: Reading,
+        seeds: Tensor,
+        sink: Callable[[Key, Tensor], None],
+        unknowns: Tensor,
+        stencil: Stencil | None = None,
+    ) -> None:
         """Pass the derivative of sum(seeds * residuals) on to each site's taps, and add it up for the unknowns."""
         stencil = stencil or self.stencil
         taps = [seeds.new_zeros(len(site.taps), stencil.count) for site in stencil.form.sites]
@@ -109,7 +122,9 @@ class Batch:
             if (stencil, number) in self.requests:
                 sink((stencil, number), seed)
 
-    def jacobian(self, blocks: Tensor, passes: Passes, reading: Reading, weight: Tensor, stencil: Stencil | None = None) -> Jacobian:
+    def jacobian(
+        self, blocks: Tensor, passes: Passes, reading: Reading, weight: Tensor, stencil: Stencil | None = None
+    ) -> Jacobian:
         stencil = stencil or self.stencil
         form, network = stencil.form, self.network
         groups = self.groups if stencil is self.stencil else stencil.count
@@ -137,7 +152,9 @@ class Batch:
         dense = dense.view(form.rows, groups, -1, dense.shape[2]).transpose(0, 1).flatten(1, 2).contiguous()
         return Jacobian([], spread(Jacobian(pieces, dense), network.block, len(network.theta)))
 
-    def _integral_jacobian(self, blocks: Tensor, passes: Passes, reading: Reading, stencil: Stencil, number: int) -> Tensor:
+    def _integral_jacobian(
+        self, blocks: Tensor, passes: Passes, reading: Reading, stencil: Stencil, number: int
+    ) -> Tensor:
         """[owner, parameter]"""
         integral = stencil.integrals[number]
         nodes = self.jacobian(blocks, passes, reading.integrals[number], integral.weights[None], integral.stencil)

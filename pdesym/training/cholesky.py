@@ -41,7 +41,14 @@ class NotDefiniteError(ArithmeticError):
 class BlockCholesky:
     """Factors `blocks + diag(shift)`. `tick` is called before each block, and may raise to stop the work."""
 
-    def __init__(self, blocks: Blocks, sizes: Sequence[int], shift: Tensor, order: Mapping[int, list[int]], tick: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        blocks: Blocks,
+        sizes: Sequence[int],
+        shift: Tensor,
+        order: Mapping[int, list[int]],
+        tick: Callable[[], None],
+    ) -> None:
         starts = [0, *accumulate(sizes)]
         spans = [slice(start, start + size) for start, size in zip(starts, sizes)]
         numbers = torch.arange(len(shift), device=shift.device)

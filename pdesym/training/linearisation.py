@@ -27,7 +27,9 @@ class Linearisation:
         self._lengths = [r.numel() for r in state.residuals]
         unknowns = len(self.network.scales.unknown)
         self.sizes = [self.network.block] * len(self.network.mesh) + [unknowns] * (unknowns > 0)
-        self.is_dual = self.objective.row_count < 0.8 * len(state.theta) and not (self.network.is_linear or self.objective.shared)
+        self.is_dual = self.objective.row_count < 0.8 * len(state.theta) and not (
+            self.network.is_linear or self.objective.shared
+        )
 
     def flat(self, state: State) -> Tensor:
         """A state's weighted residuals."""
@@ -109,7 +111,9 @@ class Linearisation:
     @cached_property
     def _damping(self) -> Tensor:
         gram, wide = self._gram
-        return self.network.damping(torch.cat([gram[i, i].diagonal() for i in range(len(self.sizes))]) + wide.square().sum(0))
+        return self.network.damping(
+            torch.cat([gram[i, i].diagonal() for i in range(len(self.sizes))]) + wide.square().sum(0)
+        )
 
     def inverse(self, damping: float) -> Solve:
         """Multiplies by the inverse of J'J + damping * D. The damping is raised if rounding leaves that indefinite."""
@@ -127,7 +131,9 @@ class Linearisation:
 
         return solve
 
-    def _factor(self, gram: Blocks, sizes: list[int], scale: Tensor, damping: float, order: dict[int, list[int]]) -> BlockCholesky:
+    def _factor(
+        self, gram: Blocks, sizes: list[int], scale: Tensor, damping: float, order: dict[int, list[int]]
+    ) -> BlockCholesky:
         while True:
             try:
                 return BlockCholesky(gram, sizes, damping * scale, order, self.tick)
@@ -138,7 +144,9 @@ class Linearisation:
 
     @cached_property
     def _dual(self) -> tuple[Tensor, Blocks]:
-        whole = torch.cat([spread(j, self.network.block, len(self.state.theta)).flatten(0, 1) for j in self._jacobians()])
+        whole = torch.cat(
+            [spread(j, self.network.block, len(self.state.theta)).flatten(0, 1) for j in self._jacobians()]
+        )
         self._kept.clear()
         kernel = whole.new_zeros(len(whole), len(whole))
         add_gram(kernel, whole)
@@ -156,6 +164,13 @@ class Linearisation:
     @cached_property
     def preconditioner(self) -> Solve:
         return self.inverse(LEAST_DAMPING)
+
+    def normal_solve(self, right: Tensor) -> Tensor:
+        """Multiplies by the inverse of J'J, with a few passes to make up for the preconditioner's damping."""
+        v = self.preconditioner(right)
+        for _ in range(3):
+            v = v + self.preconditioner(right - self.transposed(self.times(v)))
+        return v
 
     def solve(self, r: Tensor, accuracy: float = 1e-2, iterations: int = 25) -> tuple[Tensor, Tensor]:
         """The v that minimises |J v - r|, and J v.

@@ -57,9 +57,19 @@ class Model(ABC):
     def restore(state: State, problem: Problem) -> "Model":
         return Model.kinds[state["kind"]].from_state(state, problem)
 
+    def to(self, device: torch.device, problem: Problem) -> "Model":
+        def moved(node: Any) -> Any:
+            if isinstance(node, dict | list):
+                return list(map(moved, node)) if isinstance(node, list) else {k: moved(v) for k, v in node.items()}
+            return node.to(device) if isinstance(node, Tensor) else node
+
+        return self if self.constants.device == device else Model.restore(moved(self.state()), problem)
+
     def values(self, count: int, x: Array) -> Tensor:
         """The first `count` fields, as [field, point]."""
-        return self.derivatives([Tap(number) for number in range(count)], torch.as_tensor(x, device=self.constants.device))
+        return self.derivatives(
+            [Tap(number) for number in range(count)], torch.as_tensor(x, device=self.constants.device)
+        )
 
     def evaluate(self, problem: Problem, expressions: Sequence[sp.Expr] | Form, x: Array) -> Tensor:
         """Expressions in the fields, as [expression, point]."""

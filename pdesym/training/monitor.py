@@ -28,6 +28,14 @@ class Monitor:
     activity: str = ""
     training: Model | None = None
     """The network in training, as of its last step."""
+    spent: float = 0.0
+    """By the runs that this one continues."""
+
+    def continue_from(self, history: list[Record], spent: float) -> None:
+        self.history, self.spent, self.steps = list(history), spent, history[-1]["step"] if history else 0
+
+    def seconds(self) -> float:
+        return round(self.spent + time.monotonic() - self.began, 4)
 
     def elapsed(self) -> float:
         """The first process's clock, so that a team takes its decisions together."""
@@ -41,6 +49,6 @@ class Monitor:
             raise Stopped
 
     def record(self, **values: Any) -> None:
-        entry = {"seconds": round(time.monotonic() - self.began, 4), "step": self.steps, "activity": self.activity, **values}
+        entry = {"seconds": self.seconds(), "step": self.steps, "activity": self.activity, **values}
         self.history.append(entry)
         self.listener(entry)

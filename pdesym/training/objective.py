@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import sympy as sp
 import torch
 from torch import Tensor
 
 from pdesym.compiler.forms import Form
 from pdesym.compiler.stencils import Reading, site_points
 from pdesym.errors import Diagnostic, SpecError
+from pdesym.problem.record import Problem
 from pdesym.problem.shapes import Array
 from pdesym.problem.terms import Term
 from pdesym.training import team
@@ -26,10 +28,17 @@ KEPT_ENTRIES = 70_000_000
 """Past this many Jacobian entries in all, each batch's work is redone when needed instead of kept."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CompiledTerm:
+    """A term is lowered when it first has points: most solves never meet some of their seams."""
+
     term: Term
-    form: Form
+    problem: Problem
+    watched: tuple[sp.Expr, ...] = ()
+
+    @cached_property
+    def form(self) -> Form:
+        return Form(self.problem, self.term.residuals, self.watched)
 
 
 @dataclass(frozen=True)
@@ -65,20 +74,25 @@ class Objective:
         shared: bool = True,
     ) -> None:
         self.terms, self.network, self.shared = terms, network, shared and team.size() > 1
-        self.is_linear = network.is_linear and all(t.form.is_linear for t in terms)
-        self.row_count = sum(len(rows.cell) * t.form.rows for t, rows in zip(terms, drawn))
+        self.is_linear = network.is_linear and all(t.form.is_linear for t, rows in zip(terms, drawn) if len(rows.cell))
+        self.row_count = sum(len(rows.cell) * len(t.term.residuals) for t, rows in zip(terms, drawn))
         self.lean = self.row_count * network.block > KEPT_ENTRIES
         self.batches: list[Batch] = []
+        self._dealt = 0
         for number, (compiled, rows) in enumerate(zip(terms, drawn)):
             if len(rows.cell) and compiled.form.variables:
                 self._add(number, compiled.form, rows, previous if compiled.term.role == "handover" else None)
-        self._owners = torch.tensor([batch.term for batch in self.batches], dtype=torch.int64, device=network.theta.device)
+        self._owners = torch.tensor(
+            [batch.term for batch in self.batches], dtype=torch.int64, device=network.theta.device
+        )
         self.start = self._weigh(sizes)
 
     def _add(self, number: int, form: Form, rows: Rows, previous: Model | None) -> None:
         if not form.sites:
             # Only integrals and unknowns: the rows repeat, but for the coordinates that are left free.
-            free = set().union(*(e.free_symbols for e in form.expressions), *(i.node.free_symbols for i in form.integrals))
+            free = set().union(
+                *(e.free_symbols for e in form.expressions), *(i.node.free_symbols for i in form.integrals)
+            )
             keys = np.column_stack([0 * rows.weight, *(v for s, v in rows.inputs.items() if s in free)])
             rows = rows.take(np.unique(keys, axis=0, return_index=True)[1])
             rows = Rows(rows.inputs, np.full(len(rows.cell), 1 / len(rows.cell)), rows.cell)
@@ -99,21 +113,24 @@ class Objective:
                 chosen = Rows(chosen.inputs, chosen.weight * real.ravel(), chosen.cell, rows.share)
                 self.batches.append(Batch(number, form, chosen, len(table), self.network, previous, self.lean))
 
-    _dealt = 0
-
     def _weigh(self, sizes: Array | None) -> State:
         start = self.evaluate(self.network.theta)
         residuals = []
         for number, batch in enumerate(self.batches):
             term, factor = self.terms[batch.term].term, self.network.theta.new_ones(())
             if sizes is not None:
-                scale = batch.sensitivities(self.reading(start, number)[1], sizes).sum(1).unflatten(1, (batch.groups, -1))
-                scale = scale.nan_to_num(0, 0, 0).maximum(0.3 * scale.nanmedian(2, keepdim=True).values.nan_to_num(0, 0, 0))
+                scale = (
+                    batch.sensitivities(self.reading(start, number)[1], sizes).sum(1).unflatten(1, (batch.groups, -1))
+                )
+                scale = scale.nan_to_num(0, 0, 0).maximum(
+                    0.3 * scale.nanmedian(2, keepdim=True).values.nan_to_num(0, 0, 0)
+                )
                 factor = torch.where(scale > 0, 1 / scale, 1).flatten(1)
             elif FAMILIES.get(term.role) in ("boundary", "initial"):
                 factor = factor / batch.rows.share**0.5
-            batch.weight = batch.weight * factor * term.weight**0.5
-            residuals.append(start.residuals[number] * factor * term.weight**0.5)
+            factor = factor * factor.new_tensor(term.weight).sqrt().view(-1, 1)
+            batch.weight = batch.weight * factor
+            residuals.append(start.residuals[number] * factor)
         return State(self, start.theta, residuals, start.readings, start.passes)
 
     def total(self, tensor: Tensor) -> Tensor:
@@ -166,8 +183,16 @@ class Objective:
         found = []
         for batch, residuals in zip(self.batches, state.residuals):
             for row, point in (~residuals.isfinite()).nonzero()[:1].tolist():
-                where = ", ".join(f"{x} = {batch.rows.inputs[x][point]:.6g}" for x in batch.stencil.form.problem.symbols)
+                where = ", ".join(
+                    f"{x} = {batch.rows.inputs[x][point]:.6g}" for x in batch.stencil.form.problem.symbols
+                )
                 fix = "look for a division by zero, or a root or logarithm of a negative number"
-                found.append(Diagnostic(self.terms[batch.term].term.positions[row], f"this is not a finite real number at {where}", fix))
+                found.append(
+                    Diagnostic(
+                        self.terms[batch.term].term.positions[row], f"this is not a finite real number at {where}", fix
+                    )
+                )
         everywhere = [d for mine in (team.gather(found) if self.shared else [found]) for d in mine]
-        raise SpecError(*everywhere[:1] or [Diagnostic(self.terms[0].term.positions[0], "the residuals are too large to square")])
+        raise SpecError(
+            *everywhere[:1] or [Diagnostic(self.terms[0].term.positions[0], "the residuals are too large to square")]
+        )

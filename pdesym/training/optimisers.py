@@ -27,6 +27,8 @@ class LevenbergMarquardt:
     damping: float = 0.0
     accuracy: float = 3e-3
     """A Gauss-Newton step that moves the residuals by less than this part of their size is the last."""
+    least: float = 1e-18
+    """The damping's floor."""
     linearisation: Linearisation | None = None
 
     def step(self, state: State, weights: Tensor) -> tuple[State, bool]:
@@ -80,7 +82,7 @@ class LevenbergMarquardt:
             trial = objective.evaluate(state.theta + v - solve(curvature) / 2)
             found = system.flat(trial)
             if system.dot(found, found) < loss:
-                self.damping = max(self.damping / (30 if linear else 5), 1e-18)
+                self.damping = max(self.damping / (30 if linear else 5), self.least)
                 if linear and self.damping < 1e-11:
                     self.damping = 0.0
                 return trial, False
@@ -128,7 +130,11 @@ class Lbfgs:
         for s, y, curvature in reversed(self.pairs):
             alphas.append(float(s @ direction) / curvature)
             direction = direction.add(y, alpha=-alphas[-1])
-        scale = self.pairs[-1][2] / float(self.pairs[-1][1].square().sum()) if self.pairs else 1 / max(1.0, float(gradient.norm()))
+        scale = (
+            self.pairs[-1][2] / float(self.pairs[-1][1].square().sum())
+            if self.pairs
+            else 1 / max(1.0, float(gradient.norm()))
+        )
         direction = direction * scale
         for (s, y, curvature), alpha in zip(self.pairs, reversed(alphas)):
             direction = direction.add(s, alpha=alpha - float(y @ direction) / curvature)

@@ -9,14 +9,21 @@ import numpy as np
 import sympy as sp
 from torch.quasirandom import SobolEngine
 
-from pdesym.compiler.quadrature import Inputs, facing_in, gauss, point_inputs
+from pdesym.compiler.quadrature import Inputs, facing_in, point_inputs
 from pdesym.problem import places
+from pdesym.problem.geometry.rules import gauss
 from pdesym.problem.record import Place, Problem
 from pdesym.problem.shapes import Array
 from pdesym.problem.terms import ACROSS, READING, Term
 from pdesym.training.mesh import Flags, Ints, Mesh
 
-FAMILIES = {"interior": "interior", "boundary": "boundary", "flux": "boundary", "initial": "initial", "velocity": "initial"}
+FAMILIES = {
+    "interior": "interior",
+    "boundary": "boundary",
+    "flux": "boundary",
+    "initial": "initial",
+    "velocity": "initial",
+}
 """Roles that share a count of points. All others are "interface"."""
 
 
@@ -34,7 +41,9 @@ class GaussGrid:
 
     def unit(self, family: str, axes: Sequence[int], share: int) -> tuple[Array, Array]:
         rules = [gauss(int(self.counts[axis])) for axis in axes]
-        nodes, weights = (np.stack(np.meshgrid(*lines, indexing="ij"), -1).reshape(-1, len(axes)) for lines in zip(*rules))
+        nodes, weights = (
+            np.stack(np.meshgrid(*lines, indexing="ij"), -1).reshape(-1, len(axes)) for lines in zip(*rules)
+        )
         return nodes, weights.prod(1)
 
 
@@ -103,6 +112,11 @@ class Domain:
         walls = [Place(surface=shape) for shape in (self.problem.shape, place and place.inside) if shape]
         return np.array([any(self._reaches(wall, box) for wall in walls) for box in mesh.boxes])
 
+    def cut(self, mesh: Mesh) -> Flags:
+        """Which cells some field does not fill."""
+        regions = {f.region for f in self.problem.fields}
+        return np.asarray(np.any([self.crossed(mesh, Place(inside=region)) for region in regions], 0))
+
     def draw(self, terms: Sequence[Term], mesh: Mesh, sampler: Sampler, start: float | None = None) -> list[Rows]:
         """Each term's points. `start` is where a window meets the one before it."""
         supports = [self._supports(term, mesh, start) for term in terms]
@@ -130,7 +144,9 @@ class Domain:
             axis = term.seam.axis
             cells, boxes = mesh.faces(axis, self.problem.bounds[:, axis] if term.seam.periodic else None)
             if term.seam.at is not None:
-                chosen = (np.abs(boxes[:, 0, axis, None] - term.seam.at) < 1e-11 * np.ptp(self.problem.bounds[:, axis])).any(1)
+                chosen = (
+                    np.abs(boxes[:, 0, axis, None] - term.seam.at) < 1e-11 * np.ptp(self.problem.bounds[:, axis])
+                ).any(1)
                 cells, boxes = cells[chosen], boxes[chosen]
         for axis, value in pins.items():
             chosen = (boxes[:, 0, axis] <= value) & (value <= boxes[:, 1, axis])
@@ -138,7 +154,9 @@ class Domain:
             boxes[:, :, axis] = value
         return cells, boxes
 
-    def _fill(self, term: Term, mesh: Mesh, cells: Ints, boxes: Array, sampler: Sampler, family: str, share: int) -> Rows:
+    def _fill(
+        self, term: Term, mesh: Mesh, cells: Ints, boxes: Array, sampler: Sampler, family: str, share: int
+    ) -> Rows:
         problem, place, dimension = self.problem, term.place, mesh.boxes.shape[2]
         if not len(cells):
             return Rows(point_inputs(problem, np.zeros((0, dimension))), np.zeros(0), cells)
@@ -147,8 +165,17 @@ class Domain:
         x = np.repeat(boxes[:, :1], len(unit), 1)
         x[:, :, free] += unit * (boxes[:, 1:] - boxes[:, :1])[:, :, free]
         if not problem.shape and place == Place(place.pins):
-            return Rows(point_inputs(problem, x.reshape(-1, dimension)), np.tile(weight, len(cells)), cells.repeat(len(unit)), share)
-        covered = np.zeros(x.shape[:2], bool) if place.surface else places.covers(problem, place, x.reshape(-1, dimension)).reshape(x.shape[:2])
+            return Rows(
+                point_inputs(problem, x.reshape(-1, dimension)),
+                np.tile(weight, len(cells)),
+                cells.repeat(len(unit)),
+                share,
+            )
+        covered = (
+            np.zeros(x.shape[:2], bool)
+            if place.surface
+            else places.covers(problem, place, x.reshape(-1, dimension)).reshape(x.shape[:2])
+        )
         partial = self.crossed(mesh, place)[cells] | (covered.any(1) & ~covered.all(1)) | bool(place.surface)
         if place.surface:
             # Even points need to outnumber the degree several times, and a cell may hold a whole closed curve.
@@ -167,7 +194,9 @@ class Domain:
                 mine = facing_in(more.x, more.normal, mesh.boxes[cell])
                 points, normals = np.vstack([points, more.x[mine]]), None if more.normal is None else more.normal[mine]
                 weights = np.ones(len(points)) / max(1, len(points))
-            pieces.append((points, np.zeros_like(points) if normals is None else normals, weights, np.full(len(points), cell)))
+            pieces.append(
+                (points, np.zeros_like(points) if normals is None else normals, weights, np.full(len(points), cell))
+            )
         points, normals, weights, owners = map(np.concatenate, zip(*pieces))
         return Rows(point_inputs(problem, points, normals if place.surface else None), weights, owners, share)
 
@@ -195,7 +224,12 @@ class Domain:
         data, name = term.readings
         known = np.flatnonzero(np.isfinite(data.columns[name]))
         middle = self.problem.bounds.mean(0)
-        x = np.column_stack([data.columns[c.name][known] if c.name in data.columns else np.full(len(known), m) for c, m in zip(self.problem.coordinates, middle)])
+        x = np.column_stack(
+            [
+                data.columns[c.name][known] if c.name in data.columns else np.full(len(known), m)
+                for c, m in zip(self.problem.coordinates, middle)
+            ]
+        )
         inputs = point_inputs(self.problem, x) | {READING: data.columns[name][known]}
         return Rows(inputs, np.ones(len(x)) / max(1, len(x)), mesh.locate(x))
 

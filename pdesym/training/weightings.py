@@ -42,7 +42,14 @@ class Apinn(Weighting):
             self._recent, self._weights = [], super().weights(state, step)
         self._recent.append(state.losses)
         if len(self._recent) == self.period:
-            groups = [("interior",), ("boundary",), ("initial",), ("velocity", "flux"), ("interface", "handover"), ("data",)]
+            groups = [
+                ("interior",),
+                ("boundary",),
+                ("initial",),
+                ("velocity", "flux"),
+                ("interface", "handover"),
+                ("data",),
+            ]
             members = role_matrix(state, groups)
             losses, self._recent = members @ torch.stack(self._recent).mean(0), []
             members, losses = members[losses > 0], losses[losses > 0]

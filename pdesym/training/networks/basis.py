@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pdesym.compiler.forms import Index
-from pdesym.training.mesh import Ints
+from pdesym.training.mesh import Flags, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +40,18 @@ class Basis:
         return list(self.numbers) == sorted(self.numbers)
 
     @cached_property
+    def frontier(self) -> Flags:
+        """[axis, unit]: the units that are among the last two along an axis, and high along it."""
+        steps = 2 * np.eye(self.units.shape[1], dtype=np.int64)
+        last = [[tuple(unit) not in self.numbers for unit in (self.units + step).tolist()] for step in steps]
+        return np.asarray(np.array(last) & (2 * self.units >= self.degrees).T)
+
+    @cached_property
     def stems(self) -> tuple[Ints, Ints]:
         """The distinct degrees along all axes but the last, and each unit's number among them."""
-        stems, numbers = np.unique(self.units * (np.arange(self.units.shape[1]) < self.units.shape[1] - 1), axis=0, return_inverse=True)
+        stems, numbers = np.unique(
+            self.units * (np.arange(self.units.shape[1]) < self.units.shape[1] - 1), axis=0, return_inverse=True
+        )
         return stems[:, :-1], numbers.ravel()
 
     def rows(self, index: Index, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -57,7 +66,9 @@ class Basis:
             vanishes = (stems < np.bincount(index, minlength=dimension)[:-1]).any(1)
             count = max(1, int((stems > 0).sum(1).max()))
             # Row 1 holds ones and row 0 zeros.
-            factors = -np.sort(-np.column_stack([np.where(needed, first[:-1] + stems, 1), np.ones(len(stems), int)]))[:, :count]
+            factors = -np.sort(-np.column_stack([np.where(needed, first[:-1] + stems, 1), np.ones(len(stems), int)]))[
+                :, :count
+            ]
             factors[vanishes] = 0
             last = first[-1] + np.arange(self.degrees[-1] + 1)
             self._rows[index, device] = torch.tensor(factors.T.copy(), device=device), torch.tensor(last, device=device)

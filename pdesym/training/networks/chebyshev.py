@@ -89,7 +89,9 @@ class Chebyshev(Network):
         else:
             request = Request([Tap(number) for number in range(fields)], x, parents)
             values, _ = self.probe(request).read(self.split(self.theta)[0])
-        values = (values - self.theta.new_tensor(self.scales.offset)[:, None]) / self.theta.new_tensor(self.scales.size)[:, None]
+        values = (values - self.theta.new_tensor(self.scales.offset)[:, None]) / self.theta.new_tensor(
+            self.scales.size
+        )[:, None]
         kept = (self.basis.units < counts).all(1)
         coefficients = self.theta.new_zeros(len(mesh), fields, len(self.basis))
         fitted = _fit(values.view(fields * len(mesh), -1), unit, counts, self.basis.units[kept])
@@ -119,7 +121,9 @@ def _fit(values: Tensor, unit: Array, counts: list[int], units: Ints) -> Tensor:
         return torch.linalg.lstsq(design, values.T).solution.T.contiguous()  # type: ignore[no-any-return]
     for count in counts:
         degree = np.arange(count)
-        transform = np.cos(np.pi * np.outer(degree + 0.5, degree) / count) * (-1.0) ** degree * np.where(degree, 2, 1) / count
+        transform = (
+            np.cos(np.pi * np.outer(degree + 0.5, degree) / count) * (-1.0) ** degree * np.where(degree, 2, 1) / count
+        )
         values = values.reshape(len(values), count, -1).transpose(1, 2) @ values.new_tensor(transform)
     return values.reshape(len(values), -1)[:, np.ravel_multi_index(tuple(units.T), counts)]
 
@@ -164,13 +168,17 @@ class _Probe(Probe):
 
     def read(self, blocks: Tensor) -> tuple[Tensor, Any]:
         stem, last = self._slots
-        dense = blocks.new_zeros(len(self.cells), self.fields, int(self.basis.degrees[-1]) + 1, len(self.basis.stems[0]))
+        dense = blocks.new_zeros(
+            len(self.cells), self.fields, int(self.basis.degrees[-1]) + 1, len(self.basis.stems[0])
+        )
         dense[:, :, last, stem] = blocks[self.cells].view(len(self.cells), self.fields, -1)
         values = blocks.new_zeros(len(self.taps), len(self.cells), self.table.shape[2])
         for value, tap in zip(values, self.taps):
             for index, factor in tap.parts:
                 stems, polynomials = self.factors(index)
-                value.add_(torch.bmm(dense[:, tap.field], stems).mul_(polynomials).sum(1), alpha=factor * self.sizes[tap.field])
+                value.add_(
+                    torch.bmm(dense[:, tap.field], stems).mul_(polynomials).sum(1), alpha=factor * self.sizes[tap.field]
+                )
         return values.flatten(1).add_(self.offsets), None
 
     def jacobian(self, blocks: Tensor, tape: Any, seeds: Seeds, rows: int) -> Tensor:
@@ -183,7 +191,10 @@ class _Probe(Probe):
             tap = self.taps[number]
             for index, factor in tap.parts:
                 stems, polynomials = self.factors(index)
-                key, scaled = (row, tap.field, index.count(final_axis)), seed[:, None] * (factor * self.sizes[tap.field])
+                key, scaled = (
+                    (row, tap.field, index.count(final_axis)),
+                    seed[:, None] * (factor * self.sizes[tap.field]),
+                )
                 if key in sums:
                     sums[key][0].addcmul_(stems, scaled)
                 else:
@@ -203,5 +214,7 @@ class _Probe(Probe):
         for seed, tap in zip(seeds.view(len(self.taps), len(self.cells), 1, -1), self.taps):
             for index, factor in tap.parts:
                 stems, polynomials = self.factors(index)
-                total[:, tap.field].add_(torch.bmm(polynomials * seed, stems.mT)[:, last, stem], alpha=factor * self.sizes[tap.field])
+                total[:, tap.field].add_(
+                    torch.bmm(polynomials * seed, stems.mT)[:, last, stem], alpha=factor * self.sizes[tap.field]
+                )
         gradient.index_add_(0, self.cells, total.flatten(1))

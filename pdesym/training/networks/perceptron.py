@@ -48,7 +48,13 @@ class Perceptron(Network):
 
     @classmethod
     def random(
-        cls, mesh: Mesh, scales: Scales, shape: Architecture, constants: Tensor, rng: np.random.Generator, base: Model | None = None
+        cls,
+        mesh: Mesh,
+        scales: Scales,
+        shape: Architecture,
+        constants: Tensor,
+        rng: np.random.Generator,
+        base: Model | None = None,
     ) -> Self:
         blocks = []
         for cell in range(len(mesh)):
@@ -67,6 +73,22 @@ class Perceptron(Network):
         sizes = [size for a, b in shapes for size in (a * b, b)]
         pieces = block.split([*sizes, len(block) - sum(sizes)])
         return [jets.Layer(pieces[2 * i].view(shape), pieces[2 * i + 1]) for i, shape in enumerate(shapes)]
+
+    def starting_from(self, whole: "Perceptron") -> Self:
+        """Each cell's network as a copy of a one-cell network that is as deep and no wider. Spare units start mute."""
+        started = self.at(self.theta.clone())
+        for cell, block in enumerate(started.split(started.theta)[0]):
+            layers = started.layers(block, cell)
+            for mine, theirs in zip(layers, whole.layers(whole.split(whole.theta)[0][0], 0)):
+                inputs, outputs = theirs.weight.shape
+                mine.weight[:, :outputs] = 0
+                mine.weight[:inputs, :outputs], mine.bias[:outputs] = theirs.weight, theirs.bias
+            if self.architecture.normalised:
+                shift = 2 * (self.mesh.boxes[cell] - whole.mesh.boxes[0]).mean(0) / whole.mesh.widths[0]
+                layers[0].bias.add_(block.new_tensor(shift) @ layers[0].weight)
+                layers[0].weight.mul_(block.new_tensor(self.mesh.widths[cell] / whole.mesh.widths[0])[:, None])
+        started.split(started.theta)[1].copy_(whole.split(whole.theta)[1])
+        return started
 
     def probe(self, request: Request) -> Probe:
         return _Probe(self, request)
@@ -89,19 +111,27 @@ class Perceptron(Network):
         return f"{self.base.describe()}, plus {own}" if self.base else own
 
     def state(self) -> State:
-        shape = {**vars(self.architecture), "hidden": list(map(list, self.architecture.hidden)), "periodic": list(self.architecture.periodic)}
+        shape = {
+            **vars(self.architecture),
+            "hidden": list(map(list, self.architecture.hidden)),
+            "periodic": list(self.architecture.periodic),
+        }
         return super().state() | {"architecture": shape, "base": self.base.state() if self.base else None}
 
     @classmethod
     def from_state(cls, state: State, problem: Problem) -> Self:
         shape = state["architecture"]
         shape = shape | {"hidden": tuple(map(tuple, shape["hidden"])), "periodic": tuple(shape["periodic"])}
-        return cls(*cls.common(state), Architecture(**shape), Model.restore(state["base"], problem) if state["base"] else None)
+        return cls(
+            *cls.common(state), Architecture(**shape), Model.restore(state["base"], problem) if state["base"] else None
+        )
 
     def input_jet(self, x: Array, cell: int, channels: Sequence[jets.Parts]) -> Array:
         """The first layer's input and its derivatives, as [channel, point, feature]."""
         low, width = self.mesh.boxes[cell, 0], self.mesh.widths[cell]
-        z, stretch = (2 * (x - low) / width - 1, 2 / width) if self.architecture.normalised else (x, np.ones_like(width))
+        z, stretch = (
+            (2 * (x - low) / width - 1, 2 / width) if self.architecture.normalised else (x, np.ones_like(width))
+        )
         periodic = self.architecture.periodic
         features = [(axis, 0.0 if axis in periodic else None) for axis in range(len(low))]
         features += [(axis, -np.pi / 2) for axis in periodic]
@@ -113,7 +143,9 @@ class Perceptron(Network):
                         continue
                     k = len(index)
                     if phase is not None:
-                        jet[channel, :, column] += factor * (np.pi * stretch[axis]) ** k * np.cos(np.pi * (z[:, axis] + k / 2) + phase)
+                        jet[channel, :, column] += (
+                            factor * (np.pi * stretch[axis]) ** k * np.cos(np.pi * (z[:, axis] + k / 2) + phase)
+                        )
                     elif k < 2:
                         jet[channel, :, column] += factor * (stretch[axis] if k else z[:, axis])
         return jet

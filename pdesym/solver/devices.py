@@ -1,0 +1,33 @@
+"""Where a solve runs, and how much memory it may plan for."""
+
+import os
+
+import torch
+
+from pdesym.errors import PdesymError
+from pdesym.solver.settings import Settings
+
+FAST_DOUBLES = {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}
+"""The compute capabilities whose float64 runs at half the float32 rate. On the others it runs at 1/32 or less."""
+USUAL_MEMORY = 16e9
+"""Assumed where the system does not tell."""
+
+
+def choose_device(settings: Settings) -> torch.device:
+    if settings.device == "auto":
+        fast = torch.cuda.is_available() and torch.cuda.get_device_capability() in FAST_DOUBLES
+        return torch.device("cuda" if fast else "cpu")
+    device = torch.device(settings.device)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        found = f"torch finds {torch.cuda.device_count()} CUDA cards"
+        raise PdesymError(f"cannot use the device {settings.device}: {found}; use --device cpu")
+    return device
+
+
+def memory_for(settings: Settings, device: torch.device) -> float:
+    """In bytes: what the settings say, or else most of a card's free memory, or a third of the machine's."""
+    if settings.memory:
+        return 1e9 * settings.memory
+    if device.type == "cuda":
+        return 0.7 * torch.cuda.mem_get_info(device)[0]
+    return (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else USUAL_MEMORY) / 3

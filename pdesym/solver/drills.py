@@ -1,0 +1,112 @@
+"""One bout of training for a perceptron: its points, its optimiser, and when to stop."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pdesym.errors import PdesymError, Position
+from pdesym.problem.shapes import Array
+from pdesym.solver.fitting import squares_by_line
+from pdesym.solver.inference import standard_errors
+from pdesym.solver.workshop import Workshop
+from pdesym.training.loop import train
+from pdesym.training.networks.perceptron import Perceptron
+from pdesym.training.objective import Objective
+from pdesym.training.optimisers import Adam, Lbfgs, LevenbergMarquardt, Optimiser
+from pdesym.training.sampling import Rows, Scatter
+
+STEPS = {"lm": 150, "lbfgs": 5_000, "adam": 20_000}
+LOOK_EVERY = {"lm": 1, "lbfgs": 20, "adam": 100}
+LARGEST_DENSE = 6000
+"""Past this many parameters Levenberg-Marquardt gets fewer points than parameters, and takes the dual form."""
+
+
+def point_counts(shop: Workshop, parameters: int, cells: int, optimiser: str) -> dict[str, int]:
+    settings = shop.settings
+    usual = max(500, 2 * parameters // cells) if optimiser == "lm" else 2000 * (8 if shop.like.is_cuda else 1)
+    if optimiser == "lm" and parameters > LARGEST_DENSE * cells:
+        usual = LARGEST_DENSE // (2 * len(shop.problem.fields))
+    interior = settings.points or (usual if len(shop.problem.symbols) > 1 else max(200, usual // 4))
+    sides = max(50, usual // (4 if len(shop.problem.symbols) > 2 else 8))
+    return {
+        "interior": interior,
+        "boundary": settings.boundary_points or sides * max(1, len(shop.problem.space)),
+        "initial": settings.initial_points or sides,
+        "interface": settings.interface_points or sides // 2,
+    }
+
+
+def require_room(shop: Workshop, parameters: int, cells: int) -> None:
+    counts = point_counts(shop, parameters, cells, shop.settings.optimiser)
+    points = cells * counts["interior"] + counts["boundary"] + counts["initial"] + cells * counts["interface"]
+    rows = points * len(shop.problem.fields)
+    needed = 100.0 * points * (len(shop.problem.symbols) + 4) + 1000.0 * parameters
+    if shop.settings.optimiser == "lm":
+        needed += 16.0 * rows * (parameters + rows) if rows < 0.8 * parameters else 24.0 * parameters**2 / cells**0.5
+    if needed > shop.memory:
+        size = f"{parameters:,} parameters at {points:,} points need about {needed / 1e9:.3g} GB"
+        raise PdesymError(
+            f"{size}, and {shop.memory / 1e9:.3g} GB may be used: lower `hidden` or `points`, or raise `memory`"
+        )
+
+
+def trained(
+    shop: Workshop, network: Perceptron, name: str, steps: int, sizes: Array | None = None, goal: float = 0.0
+) -> tuple[Perceptron, Array]:
+    """Also gives the unknowns' standard errors. Without `steps`, training ends at the goal or when progress is slow."""
+    settings, sizes = shop.settings, network.scales.size if sizes is None else sizes
+    counts = point_counts(shop, len(network.theta), len(network.mesh), name)
+    if network.base and (settings.points or settings.boundary_points):
+        counts = {family: min(count, 20_000) for family, count in counts.items()}
+    drawn = shop.draw(network.mesh, Scatter(counts, shop.rng, "random" if settings.protocol else "even"))
+    if network.base:
+        drawn = _by_residual(shop, network, drawn, counts, sizes)
+    objective = shop.objective(network, drawn, trust=0.03 if network.base else 1.0, sizes=sizes)
+    objective.require_finite(objective.start)
+    unit = float(np.max(network.scales.size / sizes))
+    optimisers: dict[str, Optimiser] = {
+        "lm": LevenbergMarquardt(shop.monitor.tick, 1e-2 * unit**2, least=1e-16 * unit**2),
+        "adam": Adam(settings.rate, settings.halve_every),
+        "lbfgs": Lbfgs(),
+    }
+    losses: list[float] = []
+    goal = goal or 0.1 * settings.tol
+
+    def enough(loss: float) -> bool:
+        losses.append(loss)
+        slow = name == "lm" and len(losses) > 20 and loss > 0.6 * losses[-11]
+        return not steps and (loss < goal**2 or slow)
+
+    state, _ = train(
+        objective, optimisers[name], shop.weighting, shop.monitor, steps or STEPS[name], enough, LOOK_EVERY[name]
+    )
+    if not bool(state.theta.isfinite().all()):
+        raise PdesymError("training diverged: lower `rate`")
+    spread = np.zeros(len(network.scales.unknown))
+    if isinstance(optimiser := optimisers[name], LevenbergMarquardt) and optimiser.linearisation and network.base:
+        spread = standard_errors(optimiser.linearisation, state)
+    return replace(network, theta=state.theta.double()), spread
+
+
+def _by_residual(
+    shop: Workshop, network: Perceptron, drawn: list[Rows], counts: dict[str, int], sizes: Array
+) -> list[Rows]:
+    """Add interior points, half as many again, drawn with a chance that follows the residual."""
+    pool = shop.unseen(network.mesh, Scatter(counts | {"interior": 4 * counts["interior"]}, shop.rng))
+    pool = [rows if t.term.role == "interior" else rows.take(rows.cell[:0]) for t, rows in zip(shop.terms, pool)]
+    objective = Objective(shop.terms, pool, network, sizes, shared=False)
+    chances = [r.nan_to_num(0, 0, 0).norm(dim=0).cpu().numpy() for r in objective.start.residuals]
+    total = sum(chance.sum() for chance in chances)
+    for batch, chance in zip(objective.batches, chances):
+        wanted = chance * counts["interior"] * len(network.mesh) / 2
+        chosen = batch.rows.take(np.flatnonzero(shop.rng.random(len(chance)) * total < wanted))
+        drawn[batch.term] += replace(chosen, weight=4 * chosen.weight)
+    return drawn
+
+
+def unseen_residual(shop: Workshop, network: Perceptron, sizes: Array) -> tuple[float, Position]:
+    """The root mean square on fresh points, and the line that holds most of it."""
+    counts = {"interior": 2000, "boundary": 1000, "initial": 500, "interface": 200}
+    drawn = shop.unseen(network.mesh, Scatter(counts, shop.rng))
+    lines, squares = squares_by_line(Objective(shop.terms, drawn, network, sizes).start)
+    return max(1e-16, float(np.sqrt(squares.sum()))), lines[int(squares.sum(1).argmax())]

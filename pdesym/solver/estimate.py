@@ -1,0 +1,94 @@
+"""The error estimate: the distance to a finer solution, and whether that distance can be trusted.
+
+If refining shrinks the error as it shrinks the residual, by a ratio q, the error is at most distance / (1 - q).
+That fails where the residual does not fall, or where the finer space holds a function that the equations hardly see.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pdesym.errors import Diagnostic
+from pdesym.problem.interfaces import order
+from pdesym.problem.shapes import Array
+from pdesym.solver import diagnosis
+from pdesym.solver.adaptation import residual_of
+from pdesym.solver.fitting import Fit
+from pdesym.solver.outcome import Outcome
+from pdesym.solver.ruler import Ruler
+from pdesym.solver.windows import model_of
+from pdesym.solver.workshop import Workshop
+from pdesym.training.model import Model
+
+SINGULAR = 1e10
+"""A stability constant past which the solution is taken not to be unique."""
+GROWTH = 8.0
+"""By how much refining may raise the stability constant."""
+UNSETTLED = 0.05
+"""An output that refining moves by more than this part of itself is zero, or does not converge."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    outcome: Outcome
+    hopeless: bool
+
+
+def distance(shop: Workshop, model: Model, reference: Model, spread: Array) -> tuple[float, tuple[Diagnostic, ...]]:
+    """The largest relative difference in a field, an unknown or an output; and a note on outputs that have not settled."""
+    ruler = Ruler.over(shop.problem, reference, shop.rng)
+    gap = float(ruler.errors(ruler.read(model), ruler.read(reference), shop.scales.size).max())
+    rough, fine = (m.constants.double().cpu().numpy() for m in (model, reference))
+    moved = np.abs(rough - fine)
+    is_zero = (np.abs(fine) < np.maximum(moved, 2 * spread)) & (not shop.is_eigenproblem)
+    scale = np.where(is_zero, shop.scales.unknown, 0)
+    gaps = [gap, *(moved / np.max([np.abs(fine), spread, scale], 0).clip(1e-300))]
+    notes = []
+    if not shop.is_eigenproblem:
+        for output, a, b in zip(shop.problem.outputs, shop.output_values(model), shop.output_values(reference)):
+            if abs(a - b) <= UNSETTLED * abs(b) and abs(a - b) > 1e-13 * shop.scales.size.min():
+                gaps.append(abs(a - b) / abs(b))
+            elif not abs(a - b) <= UNSETTLED * abs(b):
+                notes.append(diagnosis.unsettled(output, a, b))
+    return float(np.nan_to_num(np.max(gaps), nan=math.inf, posinf=math.inf)), tuple(notes)
+
+
+def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
+    modes = range(len(coarse[0].networks))
+    models, references = (tuple(model_of(shop, fits, mode) for mode in modes) for fits in (coarse, fine))
+    spread = fine[0].spread
+    measured = [distance(shop, model, reference, spread) for model, reference in zip(models, references)]
+    gap, notes = max(gap for gap, _ in measured), measured[0][1]
+    before, after = (math.hypot(*(residual_of(shop, fit) for fit in fits)) for fits in (coarse, fine))
+    ratio = after / max(before, 1e-300)
+    constants = [fit.stability().constant for fit in fine]
+    # Whatever the fields' level hides of their variation counts toward the error relative to the whole.
+    bound = max(c * float(np.linalg.norm(fit.residuals)) for c, fit in zip(constants, fine))
+    estimate = gap / (1 - ratio) if ratio < 0.9 else 3 * gap + bound
+    estimate = max(estimate, 2e-17 * max(constants) * fine[0].trust, 1e-16)
+    advice, hopeless = diagnosis.largest_residual(shop, coarse), False
+    worst = fine[int(np.argmax(constants))]
+    if max(constants) > SINGULAR and not shop.is_eigenproblem:
+        hopeless = coarse[int(np.argmax(constants))].stability().constant > SINGULAR or len(worst.network.mesh) == 1
+        estimate, advice = math.inf, diagnosis.not_unique(shop, worst.stability())
+    elif not shop.is_eigenproblem and any(map(lambda a, b: _grew(shop, a, b), coarse, fine)):
+        estimate, advice = math.inf, diagnosis.unstable(shop)
+    elif not all(fit.settled or residual_of(shop, fit) < 1e-11 for fit in fine):
+        estimate += bound
+    errors = {}
+    if shop.problem.data:
+        free = (worst.stability().unknowns > 1e-3) & (max(constants) > SINGULAR)
+        errors = {
+            u.symbol.name: math.inf if is_free else float(s)
+            for u, s, is_free in zip(shop.problem.unknowns, spread, free)
+        }
+        notes += diagnosis.poorly_determined(shop, models[0], errors)
+    return Assessment(Outcome(models, references, estimate, errors, (advice,), notes), hopeless)
+
+
+def _grew(shop: Workshop, coarse: Fit, fine: Fit) -> bool:
+    allowed = GROWTH * coarse.trust / fine.trust
+    if len(fine.network.mesh) > len(coarse.network.mesh):
+        allowed *= 2.0 ** max(order(e.residual, x) - 1 for e in shop.problem.equations for x in shop.problem.symbols)
+    return fine.stability().constant > allowed * coarse.stability().constant

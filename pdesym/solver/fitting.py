@@ -1,0 +1,138 @@
+"""One fit of Chebyshev units on given cells, and its residuals at points that it has not seen."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pdesym.errors import Position
+from pdesym.problem.shapes import Array
+from pdesym.solver.eigen import eigenpairs
+from pdesym.solver.gauge import Gauge, Stability
+from pdesym.solver.inference import standard_errors
+from pdesym.solver.workshop import Workshop
+from pdesym.training.linearisation import Linearisation
+from pdesym.training.loop import train
+from pdesym.training.networks.base import Scales
+from pdesym.training.networks.chebyshev import Chebyshev
+from pdesym.training.objective import Objective, State
+from pdesym.training.optimisers import LevenbergMarquardt
+from pdesym.training.sampling import GaussGrid, Sampler, Scatter
+
+GRID_DIMENSIONS = 3
+"""Up to this many coordinates the points are Gauss grids; past it they are scattered."""
+UNDEFINED = 1e3
+"""Stands for a residual that is not a finite number."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """A range along the marching axis, from `start` in the direction `sign`. A problem solved whole has no axis."""
+
+    axis: int | None = None
+    start: float = 0.0
+    sign: int = 1
+    origin: float = 0.0
+    """Where the conditions sit, or the last jump in the data."""
+    previous: Chebyshev | None = None
+    least: Array | None = None
+    """The fields' sizes in the windows before."""
+
+    def end_of(self, network: Chebyshev) -> float:
+        return float(network.mesh.bounds[int(self.sign > 0), self.axis])
+
+
+@dataclass
+class Fit:
+    networks: tuple[Chebyshev, ...]
+    """One, or one for each eigenmode."""
+    window: Window
+    trust: float
+    settled: bool
+    """Whether the optimiser reached a minimum."""
+    residuals: Array
+    """The root mean square in each cell, relative to the fields' sizes."""
+    blame: list[Position]
+    """The line with the largest residual in each cell."""
+    seconds: float
+    spread: Array
+    """For each unknown: its standard error, or an eigenvalue's distance from the next."""
+    gauge: Gauge
+    measured: Linearisation | Stability
+
+    @property
+    def network(self) -> Chebyshev:
+        return self.networks[0]
+
+    def stability(self) -> Stability:
+        """The first call lets go of the factorisation, which is most of a fit's memory."""
+        if isinstance(self.measured, Linearisation):
+            self.measured = self.gauge.stability(self.measured)
+        return self.measured
+
+
+def fit(
+    shop: Workshop, guesses: tuple[Chebyshev, ...], window: Window, trust: float = 1.0, accuracy: float = 0.05
+) -> Fit:
+    began, guess = shop.monitor.elapsed(), guesses[0]
+    start = window.start if window.previous else None
+    drawn = shop.draw(guess.mesh, _sampler(shop, guess, "training"), start)
+    gauge = Gauge(shop, guess, _sampler(shop, guess, "gauge"))
+    if shop.is_eigenproblem:
+        networks, system, spread = eigenpairs(shop, guesses, drawn, gauge)
+        settled = True
+    else:
+        objective = shop.objective(guess, drawn, window.previous, trust)
+        if not bool(objective.start.losses.isfinite().all()):
+            guess = Chebyshev.flat(guess.mesh, guess.scales, guess.basis, shop.guesses)
+            objective = shop.objective(guess, drawn, window.previous, trust)
+            objective.require_finite(objective.start)
+        optimiser = LevenbergMarquardt(shop.monitor.tick, accuracy=accuracy)
+        state, settled = train(objective, optimiser, shop.weighting, shop.monitor, 40 if window.axis is None else 7)
+        assert optimiser.linearisation
+        system, networks = optimiser.linearisation, (guess.at(state.theta),)
+        spread = standard_errors(system, state)
+    networks = tuple(network.rescaled(_scales(shop, network, gauge, window)) for network in networks)
+    unseen = shop.unseen(guess.mesh, _sampler(shop, guess, "check"), start)
+    checks = [squares_by_line(shop.objective(network, unseen, window.previous).start) for network in networks]
+    lines, squares = checks[0][0], np.max([squares for _, squares in checks], 0)
+    blame = [lines[row] for row in squares.argmax(0)]
+    seconds = shop.monitor.elapsed() - began
+    return Fit(networks, window, trust, settled, np.sqrt(squares.sum(0)), blame, seconds, spread, gauge, system)
+
+
+def squares_by_line(state: State) -> tuple[list[Position], Array]:
+    """Each residual's position, and its sum of squares as [residual, cell]."""
+    objective: Objective = state.objective
+    starts = np.cumsum([0, *(len(t.term.residuals) for t in objective.terms)])
+    sums = state.theta.new_zeros(starts[-1], len(objective.network.mesh))
+    for batch, r in zip(objective.batches, state.residuals):
+        squares = r.nan_to_num(UNDEFINED).clamp(-UNDEFINED, UNDEFINED).square()
+        cells = r.new_tensor(batch.rows.cell).long()
+        sums[starts[batch.term] : starts[batch.term + 1]].index_add_(1, cells, squares)
+    return [p for t in objective.terms for p in t.term.positions], objective.total(sums).cpu().numpy()
+
+
+def _scales(shop: Workshop, network: Chebyshev, gauge: Gauge, window: Window) -> Scales:
+    """A size is the field's variation, unless that is small beside its level or beside what was expected."""
+    mean, deviation = gauge.moments(network)
+    least = 1e-2 * shop.scales.size if window.least is None else window.least
+    size = np.nan_to_num(np.max([deviation, 0.03 * np.abs(mean), least], 0), nan=1.0).clip(1e-150, 1e150)
+    unknown = np.maximum(np.abs(network.constants.cpu().numpy()), shop.scales.unknown)
+    return replace(network.scales, size=size, unknown=unknown)
+
+
+def _sampler(shop: Workshop, network: Chebyshev, purpose: str) -> Sampler:
+    degrees, units = network.basis.degrees, len(network.basis)
+    if len(degrees) > GRID_DIMENSIONS:
+        count = {"training": 2 * units + 100, "check": units // 2 + 1000, "gauge": units // 2 + 500}[purpose]
+        counts = {
+            "interior": count,
+            "boundary": count + 50 * len(degrees),
+            "initial": count // 2,
+            "interface": count // 2,
+        }
+        return Scatter(counts, shop.rng, "edges" if purpose == "training" else "even")
+    if purpose != "check":
+        return GaussGrid((degrees + 2).tolist())
+    dense = min(100, int((2000 / len(network.mesh)) ** (1 / len(degrees))))
+    return GaussGrid(np.maximum(degrees + 5, dense).tolist())

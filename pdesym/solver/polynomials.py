@@ -1,0 +1,59 @@
+"""The default way of solving: passes of adaptive Chebyshev fits, each checked against a finer one."""
+
+import math
+
+import numpy as np
+
+from pdesym.solver import diagnosis
+from pdesym.solver.adaptation import ROUNDING, residual_of
+from pdesym.solver.estimate import assess
+from pdesym.solver.fitting import GRID_DIMENSIONS
+from pdesym.solver.outcome import Outcome
+from pdesym.solver.refinement import Networks, Refiner
+from pdesym.solver.windows import WINDOW_SHARE, model_of, refit, sweep
+from pdesym.solver.workshop import Workshop
+from pdesym.training.model import Model, Windows
+from pdesym.training.networks.chebyshev import Chebyshev
+
+LOOSEST = 3e-3
+"""Above this residual, even a loose tolerance cannot be vouched for."""
+
+
+def solve_with_polynomials(shop: Workshop, earlier: tuple[Model, ...] = ()) -> None:
+    """Offers each outcome to `shop.best`, until one meets the tolerance or passes stop helping."""
+    tol, hints, first = shop.settings.tol, _hints(earlier), None
+    target, failures, least = min(tol, LOOSEST), 0, math.inf
+    while failures < 3:
+        coarse, guesses, complete = sweep(shop, target, hints, first)
+        if not complete:
+            if shop.best.outcome is None or not shop.best.outcome.references:
+                shop.best.offer(Outcome((model_of(shop, coarse),), advice=(diagnosis.breakdown(shop, coarse[-1]),)))
+            return
+        fine = refit(shop, coarse, guesses)
+        assessment = assess(shop, coarse, fine)
+        estimate = assessment.outcome.estimate
+        shop.monitor.record(estimate=estimate if estimate < math.inf else None)
+        if assessment.hopeless:
+            shop.best.outcome = None
+        shop.best.offer(assessment.outcome)
+        if estimate <= tol or assessment.hopeless:
+            return
+        reached = max(residual_of(shop, fit) for fit in coarse) / (WINDOW_SHARE if shop.plan.march else 1)
+        met = ROUNDING < reached <= 1.01 * target
+        failures += not (estimate < 0.7 * least or (met and estimate == math.inf))
+        least = min(least, estimate)
+        target = min(target, reached) * (
+            float(np.clip(0.4 * tol / estimate, 1e-3, 0.3)) if estimate < math.inf else 0.02
+        )
+        hints, first = [], None
+        if len(fine) == 1:
+            affordable = len(shop.problem.symbols) > GRID_DIMENSIONS or Refiner(shop).affords(fine[0].network)
+            first = fine[0] if affordable else coarse[0]
+            hints = [first.networks]
+
+
+def _hints(models: tuple[Model, ...]) -> list[Networks]:
+    if len(models) == 1 and isinstance(models[0], Windows):
+        return [(part,) for part in models[0].parts if isinstance(part, Chebyshev) and len(part.basis) > 1]
+    networks = tuple(model for model in models if isinstance(model, Chebyshev) and len(model.basis) > 1)
+    return [networks] if networks else []

@@ -1,0 +1,143 @@
+"""Where to split cells and when to raise degrees, read from the residuals and the last Chebyshev coefficients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from pdesym.problem.interfaces import order
+from pdesym.problem.shapes import Array
+from pdesym.solver.fitting import Fit
+from pdesym.solver.workshop import Workshop
+from pdesym.training.mesh import Flags, Ints
+from pdesym.training.networks.basis import Basis, basis_up_to
+from pdesym.training.networks.chebyshev import Chebyshev
+
+Networks = tuple[Chebyshev, ...]
+FIRST_DEGREE = {1: 16, 2: 12, 3: 8}
+HIGHEST_DEGREE = 40
+ONE_CELL, MANY_CELLS = {1: 4000, 2: 1000, 3: 3000}, {1: 4000, 2: 200, 3: 500}
+"""Parameters in a cell, by dimension, past which splitting costs less than a higher degree."""
+THINNEST = 2.0**-36
+"""A cell's least width, relative to the size of its coordinate's values."""
+
+
+def volumes(fit: Fit) -> Array:
+    """Each cell's share of its window."""
+    mesh = fit.network.mesh
+    return np.asarray((mesh.widths / np.ptp(mesh.bounds, axis=0)).prod(1))
+
+
+def layers(shop: Workshop, networks: Networks, masks: Flags) -> Array:
+    """[cell, axis]: the norm of the coefficients that each axis's mask picks, over the fields that vary along it."""
+    varies = shop.like.new_tensor([[x in f.arguments for f in shop.problem.fields] for x in shop.problem.symbols])
+    squares = torch.stack([network.coefficients.square() for network in networks]).amax(0)
+    return torch.einsum("cfu,af,au->ca", squares, varies, shop.like.new_tensor(masks)).sqrt().cpu().numpy()
+
+
+@dataclass
+class Refiner:
+    """For up to three coordinates. All cells have the same degrees."""
+
+    shop: Workshop
+    raised_from: tuple[float, Basis] | None = None
+    """The residual and the units before the last step, if that raised the degrees."""
+    pause: int = 0
+    """Steps to go before a higher degree is tried again."""
+
+    def first_basis(self) -> Basis:
+        return basis_up_to(tuple(np.maximum(FIRST_DEGREE[len(self._lowest)], self._lowest).tolist()))
+
+    @property
+    def _lowest(self) -> Ints:
+        problem = self.shop.problem
+        return np.array([4 + max(0, *(order(e.residual, x) for e in problem.equations)) for x in problem.symbols])
+
+    def tails(self, fit: Fit) -> Array:
+        """[cell, axis]: the size of what the last two degrees add."""
+        network = fit.network
+        tails = layers(self.shop, fit.networks, network.basis.frontier)
+        cut = self.shop.domain.cut(network.mesh)
+        if cut.any():
+            # Outside the domain nothing holds a cut cell's function, so its coefficients say little.
+            across = len(self.shop.problem.space)
+            tails[cut, :across] = 0.1 * fit.residuals[cut, None]
+            for axis in range(across, tails.shape[1]):
+                top = network.coefficients * self.shop.like.new_tensor(network.basis.frontier[axis])
+                tails[cut, axis] = fit.gauge.by_cell(torch.cat([top.flatten(), network.constants]))[cut]
+        return tails
+
+    def marked(self, fit: Fit, tails: Array) -> Flags:
+        """Least squares spreads a residual over the neighbours of its cause. The tails tell which cell that is."""
+        score = np.minimum(fit.residuals, 30 * tails.max(1)) * volumes(fit) ** 0.25
+        return np.asarray(score >= 0.2 * score.max())
+
+    def step(self, fit: Fit, residual: float, target: float, urgent: Flags) -> tuple[Networks, bool] | None:
+        """Finer guesses, and whether the window should shrink; None if nothing can be refined."""
+        network, tails = fit.network, self.tails(fit)
+        marked, networks = self.marked(fit, tails) | urgent, fit.networks
+        if self.raised_from and residual > self.raised_from[0] / 3:
+            networks, self.pause = tuple(n.on_basis(self.raised_from[1]) for n in networks), 2
+        self.raised_from, self.pause = None, self.pause - 1
+        broad = marked.mean() > 0.5 and not urgent.any()
+        if broad and self.pause < 0 and (basis := self._raised(fit, tails[marked].max(0), residual / target)):
+            self.raised_from = residual, network.basis
+            return tuple(n.on_basis(basis) for n in networks), False
+        flags = self._directions(fit, tails, marked)
+        shrink = fit.window.axis is not None and bool(flags[:, fit.window.axis].any())
+        if fit.window.axis is not None:
+            flags[:, fit.window.axis] = False
+        if not flags.any() and not shrink:
+            return None
+        networks = self._split(networks, flags)
+        degrees, cells = networks[0].basis.degrees.copy(), len(networks[0].mesh)
+        while not self._fits(degrees, cells) and (degrees > self._lowest).any():
+            degrees[np.argmax((degrees - self._lowest) * (1 + flags.any(0)))] -= 1
+        return tuple(n.on_basis(basis_up_to(tuple(degrees.tolist()))) for n in networks), shrink
+
+    def finer(self, fit: Fit) -> Networks:
+        """What a fit's error is estimated against: higher degrees, and smaller cells where the trouble is local."""
+        degrees, tails = fit.network.basis.degrees, self.tails(fit)
+        marked, networks = self.marked(fit, tails), fit.networks
+        rough = marked & (tails.max(1) > 1e-2 * fit.residuals) & (fit.residuals > 1e-11)
+        if rough.any() and volumes(fit)[marked].sum() < 0.1:
+            networks = self._split(networks, self._directions(fit, tails, rough))
+        basis = basis_up_to(tuple((degrees + np.maximum(2, degrees // (2 + len(degrees)))).tolist()))
+        return tuple(n.on_basis(basis) for n in networks)
+
+    def _directions(self, fit: Fit, tails: Array, marked: Flags) -> Flags:
+        room = fit.network.mesh.widths > THINNEST * np.abs(self.shop.problem.bounds).max(0)
+        return np.asarray(marked[:, None] & (tails >= 0.2 * tails.max(1, keepdims=True)) & (tails > 1e-16) & room)
+
+    def _split(self, networks: Networks, flags: Flags) -> Networks:
+        if not flags.any():
+            return networks
+        mesh, parents = networks[0].mesh.split(flags)
+        kept = self.shop.domain.occupied(mesh)
+        return tuple(n.on_mesh(mesh.only(kept), parents[kept]) for n in networks)
+
+    def affords(self, network: Chebyshev) -> bool:
+        return self._fits(network.basis.degrees, len(network.mesh))
+
+    def _fits(self, degrees: Ints, cells: int) -> bool:
+        dimension, fields = len(degrees), len(self.shop.problem.fields)
+        roomy = 3 if self.shop.like.is_cuda else 1
+        limit = roomy * max(ONE_CELL[dimension] / cells**0.5, MANY_CELLS[dimension] * fields**0.7)
+        return bool(degrees.max() <= HIGHEST_DEGREE) and fields * len(basis_up_to(tuple(degrees.tolist()))) <= limit
+
+    def _raised(self, fit: Fit, tails: Array, excess: float) -> Basis | None:
+        """Degrees at which each axis's coefficients, falling as they do now, would meet the target."""
+        basis, cells = fit.network.basis, len(fit.network.mesh)
+        degrees = basis.degrees
+        earlier = layers(self.shop, fit.networks, ((basis.units >= degrees - 5) & (basis.units <= degrees - 4)).T).max(
+            0
+        )
+        rate = ((tails + 1e-300) / (earlier + 1e-300)) ** 0.25
+        needed = np.log(2 * excess * tails / (tails.max() + 1e-300) + 1e-300) / -np.log(rate.clip(0.15, 0.8))
+        more = np.where(needed > 0, np.ceil(needed).clip(2, degrees // 2 + 2), np.where(needed < -6, -2, 0)).astype(int)
+        more = np.maximum(more, self._lowest - degrees)
+        while more.max() >= 2:
+            if self._fits(degrees + more, cells):
+                return basis_up_to(tuple((degrees + more).tolist())) if more[tails.argmax()] >= 2 else None
+            more[more.argmax()] -= 1
+        return None

@@ -1,0 +1,85 @@
+"""The figures that are reported for an outcome."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import sympy as sp
+import torch
+
+from pdesym.compiler.quadrature import point_inputs
+from pdesym.problem.nodes import Payload, SpaceIntegral
+from pdesym.problem.numeric import evaluate
+from pdesym.problem.record import Place
+from pdesym.results.summary import Summary
+from pdesym.solver import diagnosis
+from pdesym.solver.outcome import Outcome
+from pdesym.solver.ruler import Ruler
+from pdesym.solver.workshop import Workshop
+from pdesym.stages.corrected import Corrected, ruler_along_time
+from pdesym.training.model import Model
+from pdesym.training.networks.chebyshev import Chebyshev
+
+
+def normalised(shop: Workshop, outcome: Outcome) -> Outcome:
+    """Eigenfunctions get a unit integral of their square, and the sign that makes their largest value positive."""
+    if not shop.is_eigenproblem:
+        return outcome
+    problem, x = shop.problem, Ruler.over(shop.problem, outcome.models[0], np.random.default_rng(0)).x
+    space = sp.Tuple(*(c.symbol for c in problem.space))
+    square = sum(
+        SpaceIntegral(problem.measure * f.function**2, space, Payload(Place(inside=f.region))) for f in problem.fields
+    )
+
+    def unit(model: Model, like: Model) -> Model:
+        assert isinstance(model, Chebyshev)
+        values = like.values(1, x)[0]
+        factor = values[values.abs().argmax()].sign() / model.evaluate(problem, [square], x[:1])[0, 0].sqrt()
+        return model.at(torch.cat([model.theta[:-1] * factor.nan_to_num(0, 0, 0), model.theta[-1:]]))
+
+    models, references = (tuple(map(unit, group, outcome.models)) for group in (outcome.models, outcome.references))
+    return replace(outcome, models=models, references=references)
+
+
+def exact_error(shop: Workshop, model: Model) -> float | None:
+    """Over the fields that the spec gives an exact solution for. An eigenfunction is first scaled to match it."""
+    problem, rng = shop.problem, np.random.default_rng(0)
+    claimed = {d.name: d.expression for d in problem.exact}
+    rows = [number for number, f in enumerate(problem.fields) if f.name in claimed]
+    if not rows:
+        return None
+    ruler = ruler_along_time(problem, rng) if isinstance(model, Corrected) else Ruler.over(problem, model, rng)
+    constants = {
+        u.symbol: claimed.get(u.symbol.name, value) for u, value in zip(problem.unknowns, model.constants.tolist())
+    }
+    values = ruler.read(model)
+    truth = values.copy()
+    for row in rows:
+        truth[row] = evaluate(claimed[problem.fields[row].name].subs(constants).doit(), point_inputs(problem, ruler.x))
+    if shop.is_eigenproblem:
+        values = values * np.nansum(ruler.weights * values * truth) / np.nansum(ruler.weights * values**2).clip(1e-300)
+    return _finite(ruler.errors(values, truth)[rows].max())
+
+
+def summarise(shop: Workshop, outcome: Outcome, refuted: bool) -> Summary:
+    problem, model = shop.problem, outcome.models[0]
+    converged = outcome.estimate <= shop.settings.tol
+    advice = () if converged or shop.settings.protocol else outcome.advice or (diagnosis.no_estimate(problem),)
+    return Summary(
+        status="converged" if converged else "not_converged",
+        estimated_error=_finite(outcome.estimate),
+        exact_error=None if refuted else exact_error(shop, model),
+        exact_refuted=refuted,
+        network=model.describe(),
+        unknowns={u.symbol.name: _finite(value) for u, value in zip(problem.unknowns, model.constants.tolist())},
+        standard_errors={name: _finite(error) for name, error in outcome.standard_errors.items()},
+        eigenvalues=[float(mode.constants[0]) for mode in outcome.models] if shop.is_eigenproblem else [],
+        outputs={output.name: _finite(value) for output, value in zip(problem.outputs, shop.output_values(model))},
+        stages=dict(outcome.reports),
+        notes=[str(note) for note in (*advice, *outcome.notes)],
+        seconds=shop.monitor.seconds(),
+    )
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

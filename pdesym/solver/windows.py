@@ -1,0 +1,127 @@
+"""One pass over the whole problem: a single adapted fit, or window after window from where the conditions sit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pdesym.solver.adaptation import ROUNDING, adapt, refiner_for, residual_of, unresolved
+from pdesym.solver.diagnosis import unfinished
+from pdesym.solver.fitting import GRID_DIMENSIONS, Fit, Window, fit
+from pdesym.solver.outcome import Outcome
+from pdesym.solver.refinement import Networks, layers
+from pdesym.solver.workshop import Workshop
+from pdesym.training.mesh import Mesh, edges_between
+from pdesym.training.model import Model, Windows
+from pdesym.training.networks.chebyshev import Chebyshev
+
+WINDOW_SHARE = 0.1
+"""Of the target, what one of several windows may use, since their errors add up."""
+
+
+def first_guess(shop: Workshop, mesh: Mesh) -> Chebyshev:
+    """The fields' offsets. A nonlinear problem gets a faint ripple, since it may be degenerate where fields are flat."""
+    guess = Chebyshev.flat(mesh, shop.scales, refiner_for(shop).first_basis(), shop.guesses)
+    if not shop.is_eigenproblem and not all(t.form.is_linear for t in shop.terms if not t.term.seam):
+        ripple = shop.rng.normal(size=guess.coefficients.shape[1:]) * 1e-3 * 0.1 ** guess.basis.units.sum(1)
+        guess.coefficients.add_(shop.like.new_tensor(ripple))
+    return guess
+
+
+def model_of(shop: Workshop, fits: list[Fit], mode: int = 0) -> Model:
+    """Whatever range the fits have not reached is filled with the fields' offsets."""
+    parts = sorted((fit.networks[mode] for fit in fits), key=lambda network: tuple(network.mesh.bounds[0]))
+    if not (march := shop.plan.march):
+        return parts[0]
+    for side in (0, -1):
+        gap = shop.problem.bounds.copy()
+        gap[~side, march.axis] = parts[side].mesh.bounds[side, march.axis]
+        if gap[0, march.axis] < gap[1, march.axis]:
+            parts.insert(-side * len(parts), Chebyshev.constant(gap, shop.scales, shop.guesses))
+    return Windows(march.axis, tuple(parts)) if len(parts) > 1 else parts[0]
+
+
+def sweep(
+    shop: Workshop, target: float, hints: list[Networks], first: Fit | None
+) -> tuple[list[Fit], list[Networks], bool]:
+    """The fits in the order made, finer guesses for each, and whether they cover the problem.
+
+    A hint is tried first for the window that starts where it does. `first` is a fit of the only hint.
+    """
+    fits: list[Fit] = []
+    finer: list[Networks] = []
+
+    def offer(latest: Fit) -> None:
+        if shop.best.outcome is None or not shop.best.outcome.references:
+            models = tuple(model_of(shop, [*fits, latest], mode) for mode in range(len(latest.networks)))
+            shop.best.offer(Outcome(models, advice=(unfinished(shop, latest),)))
+
+    def accept(done: Fit) -> None:
+        finer.append(refiner_for(shop).finer(done))
+        done.stability()
+        fits.append(done)
+
+    march = shop.plan.march
+    if march is None:
+        accept(
+            adapt(shop, hints[0] if hints else (first_guess(shop, shop.first_mesh()),), Window(), target, first, offer)
+        )
+        return fits, finer, True
+    began, budget = shop.monitor.elapsed(), 0.5 * shop.monitor.left()
+    edges = edges_between(*shop.problem.bounds[:, march.axis], shop.plan.cuts.get(march.axis, ()))
+    for sign in (1, -1):
+        stops = [edge for edge in edges[::sign] if sign * (edge - march.start) > 0]
+        window = Window(march.axis, march.start, sign, march.start)
+        guess = (
+            first_guess(shop, shop.first_mesh(march.axis).spanning(march.axis, (march.start, stops[0])))
+            if stops
+            else None
+        )
+        while guess:
+            guess = next((h[0] for h in hints if replace(window, sign=-sign).end_of(h[0]) == window.start), guess)
+            # Late in the pass a rougher answer over the whole range is worth more than a fine one over a part.
+            hurry = 10 ** min(6, max(0, 15 * ((shop.monitor.elapsed() - began) / max(budget, 1e-9) - 0.8)))
+            aim = max(ROUNDING, min(target * WINDOW_SHARE * hurry, max(target, 1e-2)))
+            done, first = adapt(shop, (guess,), window, aim, first, offer), None
+            following = _following(shop, done, aim)
+            accept(done)
+            if residual_of(shop, done) > max(1e-2, 10 * aim) or unresolved(shop, done, 10 * aim).any():
+                return fits, finer, window.end_of(done.network) == stops[-1] and (sign < 0 or march.start == edges[0])
+            end = window.end_of(done.network)
+            window = replace(window, start=end, previous=done.network, least=done.network.scales.size)
+            if end == stops[0]:
+                window, stops = replace(window, origin=end), stops[1:]
+            guess = _continued(done, *following, stops[0]) if stops else None
+    return fits, finer, True
+
+
+def _following(shop: Workshop, done: Fit, target: float) -> tuple[Mesh, float]:
+    """The next window's cells, merged where the solution has smoothed out, and its length relative to this one's."""
+    network, axis, tails = done.network, done.window.axis, refiner_for(shop).tails(done)
+    assert axis is not None
+    degrees, units = network.basis.degrees, network.basis.units
+    level = max(residual_of(shop, done), 1e-300) * tails[:, axis].max() / max(tails.max(), 1e-300)
+    stretch = float(np.clip((0.3 * target / max(level, 1e-300)) ** (1 / degrees[axis]), 0.8, 3))
+    if len(degrees) > GRID_DIMENSIONS or len(network.mesh) == 1:
+        return network.mesh, stretch
+    upper = layers(shop, done.networks, (units >= 0.55 * degrees).T)
+    smooth = (upper < 0.3 * target) & ~shop.domain.cut(network.mesh)[:, None]
+    return network.mesh.merged(smooth), stretch
+
+
+def _continued(done: Fit, mesh: Mesh, stretch: float, stop: float) -> Chebyshev:
+    """The state at the end of a window, held constant over the next."""
+    window, start = done.window, done.window.end_of(done.network)
+    assert window.axis is not None
+    length, left = stretch * abs(start - window.start), abs(stop - start)
+    end = stop if length >= 0.95 * left else start + window.sign * min(length, left / 2)
+    return done.network.on_mesh(mesh.spanning(window.axis, (start, end)), pin=(window.axis, start))
+
+
+def refit(shop: Workshop, fits: list[Fit], guesses: list[Networks]) -> list[Fit]:
+    """The same windows from finer guesses, each starting from the finer one before it, so that errors are carried."""
+    finer: list[Fit] = []
+    for coarse, guess in zip(fits, guesses):
+        window = replace(coarse.window, previous=finer[-1].network) if coarse.window.previous else coarse.window
+        finer.append(fit(shop, guess, window, coarse.trust / 3 if shop.problem.data else 1.0, accuracy=0.02))
+        finer[-1].stability()
+    return finer

@@ -1,0 +1,122 @@
+"""A plan compiled for one device: what every way of solving starts from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from pdesym.compiler.forms import Form
+from pdesym.compiler.quadrature import point_inputs
+from pdesym.problem import places
+from pdesym.problem.features import watch_points
+from pdesym.problem.interfaces import handover
+from pdesym.problem.record import Place
+from pdesym.problem.shapes import Array
+from pdesym.problem.terms import Term
+from pdesym.solver.devices import choose_device, memory_for
+from pdesym.solver.outcome import Best
+from pdesym.solver.plan import Plan
+from pdesym.solver.scaling import first_scales
+from pdesym.training import team
+from pdesym.training.mesh import Mesh
+from pdesym.training.model import Model
+from pdesym.training.monitor import Monitor
+from pdesym.training.networks.base import Network, Scales
+from pdesym.training.objective import CompiledTerm, Objective
+from pdesym.training.sampling import Domain, Rows, Sampler, Scatter
+from pdesym.training.weightings import Apinn, Weighting
+
+WATCH_WEIGHT = 1e-3
+"""What a point at a narrow feature's peak counts for, where a cell's own points count for 1 together."""
+
+
+class Workshop:
+    def __init__(self, plan: Plan, monitor: Monitor, best: Best) -> None:
+        self.plan, self.problem, self.settings, self.monitor, self.best = (
+            plan,
+            plan.problem,
+            plan.settings,
+            monitor,
+            best,
+        )
+        self.rng = np.random.default_rng(self.settings.seed)
+        self.like = torch.zeros((), dtype=torch.float64, device=choose_device(self.settings))
+        self.memory = min(team.gather(memory_for(self.settings, self.like.device)))
+        self.domain = Domain(self.problem, self.rng)
+        self.weighting = (plan.weighting or {"fixed": Weighting, "apinn": Apinn}[self.settings.weighting])()
+        self.terms = [CompiledTerm(t, self.problem, tuple(self.weighting.watched(self.problem, t))) for t in plan.terms]
+        if plan.march:
+            seams = [t for t in plan.terms if t.seam and t.seam.axis == plan.march.axis and t.seam.at is None]
+            self.terms += [CompiledTerm(handover(term), self.problem) for term in seams]
+        self.guesses = self.like.new_tensor([float(unknown.guess) for unknown in self.problem.unknowns])
+        self.is_eigenproblem = any(unknown.eigenvalue for unknown in self.problem.unknowns)
+        periodic = {x for f in self.problem.fields for x in f.periodic}
+        self.periodic_axes = [axis for axis, x in enumerate(self.problem.symbols) if x in periodic]
+
+    def first_mesh(self, whole_axis: int | None = None) -> Mesh:
+        """The cells that the plan's cuts make, leaving one axis uncut if that is given."""
+        cuts = {axis: values for axis, values in self.plan.cuts.items() if axis != whole_axis}
+        mesh = Mesh.grid(self.problem.bounds, cuts)
+        return mesh.only(self.domain.occupied(mesh))
+
+    @cached_property
+    def scales(self) -> Scales:
+        terms, mesh = [t for t in self.terms if not t.term.seam], Mesh.of(self.problem.bounds[None])
+        counts = {"interior": 256, "boundary": 256, "initial": 128, "interface": 8}
+        drawn = self.domain.draw([t.term for t in terms], mesh, Scatter(counts, self.rng))
+        if loads := [t for t in self.terms if t.term.role == "interface" and t.term.is_loaded]:
+            mesh = self.first_mesh()
+            terms += loads
+            drawn = self.domain.draw([t.term for t in terms], mesh, Scatter(counts, self.rng))
+        return first_scales(self.problem, terms, self._watching(terms, drawn, mesh), mesh, self.like)
+
+    def draw(self, mesh: Mesh, sampler: Sampler, start: float | None = None) -> list[Rows]:
+        return self.domain.draw([t.term for t in self.terms], mesh, sampler, start)
+
+    def objective(
+        self,
+        network: Network,
+        drawn: Sequence[Rows],
+        previous: Model | None = None,
+        trust: float = 1.0,
+        sizes: Array | None = None,
+    ) -> Objective:
+        """`trust` multiplies the residuals of the data. `sizes` are the fields', if they are not the network's own."""
+        sizes = network.scales.size if sizes is None else sizes
+        drawn = [replace(r, weight=r.weight * trust**2) if t.term.readings else r for t, r in zip(self.terms, drawn)]
+        return Objective(self.terms, drawn, network, None if self.settings.protocol else sizes, previous)
+
+    def unseen(self, mesh: Mesh, sampler: Sampler, start: float | None = None) -> list[Rows]:
+        """Points to measure the residuals at: none for the data, and more at each narrow feature."""
+        drawn = self._watching(self.terms, self.draw(mesh, sampler, start), mesh)
+        return [rows.take(rows.cell[:0]) if t.term.readings else rows for t, rows in zip(self.terms, drawn)]
+
+    def _watching(self, terms: Sequence[CompiledTerm], drawn: list[Rows], mesh: Mesh) -> list[Rows]:
+        for number, compiled in enumerate(terms):
+            if len(x := self._peaks.get(compiled, ())):
+                x = x[((x >= mesh.bounds[0]) & (x <= mesh.bounds[1])).all(1)]
+                drawn[number] += Rows(point_inputs(self.problem, x), np.full(len(x), WATCH_WEIGHT), mesh.locate(x))
+        return drawn
+
+    @cached_property
+    def _peaks(self) -> dict[CompiledTerm, Array]:
+        plain = [t for t in self.terms if not (t.term.seam or t.term.readings or t.term.place.surface)]
+        found = {t: watch_points(self.problem, t.term) for t in plain}
+        return {t: x[places.covers(self.problem, t.term.place, x)] for t, x in found.items() if len(x)}
+
+    @cached_property
+    def field_terms(self) -> list[CompiledTerm]:
+        """For each field, its bare value as a term on its region."""
+        terms = [Term((f.function,), (f.position,), "interior", Place(inside=f.region)) for f in self.problem.fields]
+        return [CompiledTerm(term, self.problem) for term in terms]
+
+    @cached_property
+    def outputs(self) -> Form:
+        return Form(self.problem, [output.expression for output in self.problem.outputs])
+
+    def output_values(self, model: Model) -> Array:
+        if not self.problem.outputs:
+            return np.zeros(0)
+        return model.evaluate(self.problem, self.outputs, self.problem.bounds.mean(0)[None])[:, 0].cpu().numpy()

@@ -1,0 +1,75 @@
+"""The weights of DDR-PINN, equations 8-25."""
+
+from dataclasses import dataclass
+
+import sympy as sp
+import torch
+from torch import Tensor
+
+from pdesym.problem.nodes import normal
+from pdesym.problem.record import Problem
+from pdesym.problem.terms import Term
+from pdesym.training.objective import Objective, State
+from pdesym.training.weightings import Weighting, role_matrix
+
+GROUPS: list[tuple[str, ...]] = [("interior",), ("velocity", "flux"), ("boundary",), ("initial",)]
+"""The paper's r, o, b and i. Terms of other roles keep the weight 1."""
+
+
+def group_weights(products: Tensor, present: Tensor) -> Tensor:
+    """w_r, w_o, w_b and w_i from each group's N = mean |D| * mean squared residual. 0/0 counts as equal shares."""
+    totals = products.view(2, 2).sum(1)
+    totals, counts = (torch.stack([t.sum(), t[1]]).repeat_interleave(2) for t in (totals, present.view(2, 2).sum(1)))
+    shares = torch.where(totals > 0, products / totals, 1 / counts.clamp(min=1))
+    return torch.tanh(shares * torch.cat([(1 + present[1]).expand(2), torch.full_like(shares[2:], 2)]))
+
+
+@dataclass
+class _Layout:
+    """What stays the same while one objective is trained."""
+
+    objective: Objective
+    members: Tensor
+    present: Tensor
+    batches: list[int]
+    averages: Tensor
+    """[group, point of those batches]: multiplies |D| to give each group's pooled mean."""
+
+
+class DomainGradients(Weighting):
+    _layout: _Layout | None = None
+
+    def watched(self, problem: Problem, term: Term) -> list[sp.Expr]:
+        """|D|, summed over the term's fields. Where no coordinate varies, as at an ODE's start, it is 1."""
+        if not any(term.role in group for group in GROUPS):
+            return []
+        free = [x for x in problem.symbols if x not in dict(term.place.pins)]
+        across = [c.symbol for c in problem.space] if term.place.surface else []
+        if len(free) <= bool(across):
+            return [sp.S.One]
+        sums = []
+        for u in (f.function for f in problem.fields if any(r.has(f.function) for r in term.residuals)):
+            outward = sum(normal(x) * u.diff(x) for x in across)
+            sums.append(
+                sp.Abs(sum(u.diff(x) - (normal(x) * outward if x in across else 0) for x in free), evaluate=False)
+            )
+        return [sp.Add(*sums)]
+
+    def weights(self, state: State, step: int) -> Tensor:
+        layout = self._layout = self._layout if step and self._layout else _lay_out(state)
+        slopes = torch.cat([state.theta[:0], *(state.readings[number].values[-1] for number in layout.batches)])
+        products = state.objective.total(layout.averages @ slopes) * (layout.members @ state.losses)
+        return 1 + (group_weights(products, layout.present) - 1) @ layout.members
+
+
+def _lay_out(state: State) -> _Layout:
+    objective, members = state.objective, role_matrix(state, GROUPS)
+    batches = {
+        n: b for n, b in enumerate(objective.batches) if any(objective.terms[b.term].term.role in g for g in GROUPS)
+    }
+    columns = [members[:, b.term, None] * members.new_tensor(b.rows.weight) for b in batches.values()]
+    averages = torch.cat([members[:, :0], *columns], 1)
+    totals = objective.total(averages.sum(1))
+    return _Layout(
+        objective, members, (totals > 0).to(totals), list(batches), averages / totals.clamp(min=1e-30)[:, None]
+    )
