@@ -9,11 +9,11 @@ from itertools import islice
 import numpy as np
 import sympy as sp
 
-from pdesym.analysis.integrals import Approximator, put, put_ends
+from pdesym.analysis.integrals import Approximator, localised, put, put_ends
 from pdesym.analysis.intervals import DIGITS, middle
-from pdesym.analysis.probes import scattered
+from pdesym.analysis.probes import nodes, scattered
 from pdesym.problem import places
-from pdesym.problem.nodes import normal
+from pdesym.problem.nodes import At, normal
 from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Place, Problem
 from pdesym.problem.shapes import Array, Ball, Box, Piece, Polygon, Shape
@@ -62,7 +62,9 @@ class Chart:
 
     def restrict(self, expression: sp.Expr) -> sp.Expr:
         """The expression in the chart's variables."""
-        return put_ends(put(expression, self.piece), dict(self.place.pins), self.problem)
+        # The derivative of an integral takes its body's value at a limit.
+        local = localised(expression, self.problem) if expression.has(At) else expression
+        return put_ends(put(local, self.piece), dict(self.place.pins), self.problem)
 
     def evaluator(self, point: Point, far: Point | None = None, digits: int = DIGITS) -> Approximator:
         """Evaluates at the point, or over the box from it to the corner `far`."""
@@ -99,9 +101,9 @@ class Chart:
         """Whether the point is in the closed place, as far as floating point tells."""
         return bool(self._covered(np.array([point], dtype=float))[0])
 
-    def surrounds(self, point: Point) -> bool:
+    def surrounds(self, point: Point, margin: Fraction = Fraction(0)) -> bool:
         """Whether the point is certainly in the place and off its edges."""
-        if not (all(0 < share < 1 for share in point) and self.holds(point)):
+        if not (all(margin < share < 1 - margin for share in point) and self.holds(point)):
             return False
         shapes = self._shapes if self.place.is_interior else []
         return all(shape.level(self._flat(point, shape))[0] < -10 * shape.slack() for shape in shapes)
@@ -142,12 +144,16 @@ def charts(problem: Problem, place: Place) -> tuple[list[Chart], bool]:
     if place.surface is None:
         return [flat], True
 
-    seeds: dict[Piece, list[tuple[float, ...]]] = {}
-    for point in scattered(problem, place, 24):
-        piece, values = place.surface.piece_at(point)
-        seeds.setdefault(piece, []).append(values)
     pieces = list(islice(place.surface.pieces(), MOST_PIECES + 1))
     is_whole = len(pieces) <= MOST_PIECES
+    probes = scattered(problem, place, 8 if is_whole else 24)
+    if is_whole and len(pieces) > 1 and count <= 3:
+        # A quadrature rule has a node on each part of a piece, however small.
+        probes = np.vstack([probes, nodes(problem, place, 0, problem.bounds.mean(axis=0)[len(problem.space) :]).x])
+    seeds: dict[Piece, list[tuple[float, ...]]] = {}
+    for point in probes:
+        piece, values = place.surface.piece_at(point)
+        seeds.setdefault(piece, []).append(values)
     space = problem.symbols[:count]
     found = [
         replace(

@@ -13,8 +13,9 @@ from pdesym.analysis.integrals import GAP, NO_VALUE, integrated, put
 from pdesym.analysis.intervals import DIGITS, CannotTellError, Interval, NotRealError, is_finite, middle, sign_of
 from pdesym.analysis.proof import Budget, forms, is_zero, tidy
 from pdesym.analysis.report import Finding
-from pdesym.analysis.search import ACCURACY, landmarks, sign_at, zero_near
+from pdesym.analysis.search import ACCURACY, hazards, landmarks, sign_at, zero_near
 from pdesym.problem.nodes import Binder
+from pdesym.problem.shapes import Array
 
 GAPS = (Fraction(1, 10**35), Fraction(1, 10**40))
 LIMIT_DIGITS = 500
@@ -33,6 +34,8 @@ class Claim:
     constants: Mapping[sp.Symbol, float] = field(default_factory=dict)
     meaning: str = ""
     """What it means if the claim is false."""
+    across: Array = field(default_factory=lambda: np.zeros(0))
+    """The surface's normal in the chart's unit cube."""
 
     @staticmethod
     def on(branch: Branch, chart: Chart) -> "Claim":
@@ -45,11 +48,20 @@ def _measure(claim: Claim, point: Point, digits: int = DIGITS) -> tuple[Interval
         at = claim.chart.evaluator(point, digits=digits)
         value = at(claim.expression)
         return value, bool(sign_of(value)), at.inaccuracy
-    radius = Fraction(0 if claim.surface is None else 100 * ACCURACY)
-    box = tuple(share - radius for share in point), tuple(share + radius for share in point)
-    ats = [claim.chart.evaluator(*box, LIMIT_DIGITS).given({GAP: gap, **claim.constants}) for gap in GAPS]
-    far, near = (at(claim.expression) for at in ats)
-    return near, bool(sign_of(far) and sign_of(near) and abs(near).a > 0.9 * abs(far).b), ats[1].inaccuracy
+    far, near = (_at_gap(claim, point, gap) for gap in GAPS)
+    fails = sign_of(far[0]) and sign_of(near[0]) and abs(near[0]).a > 0.9 * abs(far[0]).b
+    return near[0], bool(fails), near[1]
+
+
+def _at_gap(claim: Claim, point: Point, gap: Fraction) -> tuple[Interval, float]:
+    """A point of a surface is only near it, so there the value is widened by its change over that distance."""
+    at = claim.chart.evaluator(point, digits=LIMIT_DIGITS).given({GAP: gap, **claim.constants})
+    value = at(claim.expression)
+    if claim.surface is not None:
+        beside = moved(point, 100 * ACCURACY * claim.across)
+        other = claim.chart.evaluator(beside, digits=LIMIT_DIGITS).given({GAP: gap, **claim.constants})
+        value += 10 * (other(claim.expression) - value) * at.iv.mpf([-1, 1])
+    return value, at.inaccuracy
 
 
 def refutation(claim: Claim) -> Finding | None:
@@ -135,16 +147,23 @@ def _on_surface(claim: Claim) -> list[sp.Expr] | None:
 
 
 def _more_points(claim: Claim) -> Iterator[Point]:
-    """Many more points of the branch, and some at the heart of each bump and front."""
+    """Many more points of the branch, some near its corners, and some at the heart of each bump and front."""
     chart = claim.chart
     if claim.surface is not None or not chart.variables or claim.expression.has(Binder):
         return
     found = list(chart.points(MANY))
-    for function in landmarks(claim.expression):
+    # A root or an inverse function takes another sheet past a zero, which may be very near a corner.
+    corners = np.random.default_rng(0).choice([1e-9, 1 - 1e-9], (8, len(chart.variables)))
+    near_corners = list(
+        dict.fromkeys(tuple(map(Fraction, row)) for row in (*corners.tolist(), *(1 - corners).tolist()))
+    )
+    found += near_corners
+    folds = [function for function in dict.fromkeys(hazards(claim.expression)) if not function.has(GAP)]
+    for function in dict.fromkeys([*landmarks(claim.expression), *folds[:6]]):
         for start in claim.points[:2]:
             if (zero := zero_near(function, chart, start)) is not None:
                 inward = np.array(start, dtype=float) - np.array(zero, dtype=float)
-                found += [moved(zero, inward * size) for size in (1e-2, 1e-5, 1e-9, 1e-15, 1e-30)]
+                found += [moved(zero, inward * size) for size in (1e-2, 1e-5, 1e-9, -1e-12, 1e-15, 1e-30)]
     bounds = inequalities(claim.signs, chart)
     for point in found:
         if all(sign_at(function, chart, point) == sign for function, sign in bounds) and chart.surrounds(point):

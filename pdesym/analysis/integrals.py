@@ -6,7 +6,7 @@ import numpy as np
 import sympy as sp
 
 from pdesym.analysis.intervals import CannotTellError, Evaluator, Interval, middle
-from pdesym.analysis.probes import columns, nodes
+from pdesym.analysis.probes import columns, hides_spike, nodes, ranges_of
 from pdesym.problem.nodes import At, Binder, LineIntegral, SpaceIntegral, Tabulated, expand_derivatives, normal
 from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Place, Problem
@@ -17,6 +17,7 @@ GAP = sp.Symbol("[gap]", positive=True)
 """An expression that holds this stands for its limit as the gap closes."""
 NO_VALUE = (sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds)
 TABLE_ACCURACY = 1e-3
+_TOO_SHARP = "an integral has no closed form, and may have a peak too narrow for quadrature"
 
 
 def put(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
@@ -116,14 +117,14 @@ class Approximator(Evaluator):
 
         (s,), (low, high) = node.bound, (middle(self(end)) for end in node.limits)
         outer = {symbol: self(symbol) for symbol in node.body.free_symbols - {s}}
-        largest = [1e-300]
+        met: dict[float, float] = {}
 
         def integrand(value: float) -> float:
             inner = Approximator(self.problem, 30)
             inner.known.update({symbol: inner.iv.mpf([v.a, v.b]) for symbol, v in outer.items()})
             result = middle(inner.given({s: value})(node.body))
             self.inaccuracy = max(self.inaccuracy, inner.inaccuracy)
-            largest[0] = max(largest[0], abs(result))
+            met[value] = abs(result)
             return result
 
         rates = ((switch, switch.diff(s)) for switch in switches(node.body))
@@ -134,7 +135,11 @@ class Approximator(Evaluator):
         value, error, *_ = quad(
             integrand, low, high, epsabs=0, epsrel=1e-12, limit=30 + len(kinks), points=kinks or None, full_output=1
         )
-        size = max(abs(value), min(largest[0] * abs(high - low), 1e3 * abs(value) + 1e12 * error), 1e-300)
+        values = {s: np.array([*met]), **{symbol: np.array(middle(v)) for symbol, v in outer.items()}}
+        if met and not node.body.has(Binder) and hides_spike(node.body, values, {s: (low, high)}):
+            raise CannotTellError(_TOO_SHARP)
+        largest = max(met.values(), default=0)
+        size = max(abs(value), min(largest * abs(high - low), 1e3 * abs(value) + 1e12 * error), 1e-300)
         return value, error + self.inaccuracy * size / 30, size
 
     def _space(self, node: SpaceIntegral) -> tuple[float, float, float]:
@@ -146,6 +151,9 @@ class Approximator(Evaluator):
         sums = []
         for fineness in (0.45, 0.7, 1):
             rule = nodes(problem, node.place, fineness, later)
-            terms = rule.weight * evaluate(node.body, {**columns(problem, rule.x, node.place), **outer})
+            values = columns(problem, rule.x, node.place) | {symbol: np.array(v) for symbol, v in outer.items()}
+            terms = rule.weight * evaluate(node.body, values)
             sums.append(float(terms.sum()))
+        if hides_spike(node.body, values, ranges_of(problem, node.place)):
+            raise CannotTellError(_TOO_SHARP)
         return sums[-1], float(np.ptp(sums)), float(np.abs(terms).sum()) + 1e-300

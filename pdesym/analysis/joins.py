@@ -4,9 +4,10 @@ Near a surface g = 0 an expression is a smooth function on each side, plus a sum
 equation holds across the surface when that sum is the zero distribution.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
+from fractions import Fraction
+from itertools import islice, zip_longest
 
 import numpy as np
 import sympy as sp
@@ -25,6 +26,8 @@ Deltas = list[sp.Expr]
 
 _WAY = sp.Symbol("[way]", real=True)
 """How far through a jump a factor is taken. Averaging over it keeps the chain rule, as in u*u_x = (u^2/2)_x."""
+_MARGIN = Fraction(1, 10**25)
+"""A zero nearer than this to a face of the chart is on the face, and has only one side."""
 
 
 def _direction(x: sp.Symbol) -> sp.Symbol:
@@ -110,16 +113,29 @@ class _Join:
 
 
 def crossings(found: list[Branch], chart: Chart) -> list[tuple[sp.Expr, Point]]:
-    """Points on the switching surfaces round each branch."""
-    points = []
+    """Points of the place on the switching surfaces round each branch."""
+    points: list[tuple[sp.Expr, Point]] = []
     for branch in found:
         for function, _ in inequalities(branch.signs, chart):
             # A line has one zero; other functions can have a different one near each start.
             is_line = len(function.free_symbols) == 1 and function.diff(*function.free_symbols).is_number
-            for start in branch.points[: 2 if is_line else 8]:
-                if (zero := zero_near(function, chart, start)) is not None:
-                    points.append((function, zero))
+            points += _zeros(function, chart, branch.points[: 2 if is_line else 8])
+    # On a shape, the nearest zeros may all lie in a hole.
+    for function in _surfaces(found, chart) - {function for function, _ in points}:
+        points += islice(_zeros(function, chart, chart.points(32)), 2)
     return points
+
+
+def _zeros(function: sp.Expr, chart: Chart, starts: Iterable[Point]) -> Iterator[tuple[sp.Expr, Point]]:
+    for start in starts:
+        if (zero := zero_near(function, chart, start)) is not None and chart.surrounds(zero, _MARGIN):
+            yield function, zero
+
+
+def _surfaces(found: list[Branch], chart: Chart) -> set[sp.Expr]:
+    """The switching functions that take both signs."""
+    signed = {pair for branch in found for pair in inequalities(branch.signs, chart)}
+    return {function for function, sign in signed if (function, -sign) in signed}
 
 
 def join_claims(residual: sp.Expr, chart: Chart, found: list[tuple[sp.Expr, Point]]) -> Iterator[Claim]:
@@ -127,7 +143,7 @@ def join_claims(residual: sp.Expr, chart: Chart, found: list[tuple[sp.Expr, Poin
     seen = set()
     for function, point in found:
         key = (function, *(round(float(share), 12) for share in point))
-        if key in seen or not chart.surrounds(point):
+        if key in seen or not chart.surrounds(point, _MARGIN):
             continue
         seen.add(key)
         direction, is_simple = _normal(function, chart, point)
@@ -143,7 +159,7 @@ def join_claims(residual: sp.Expr, chart: Chart, found: list[tuple[sp.Expr, Poin
         for deltas in (join.deltas(residual), *join.required):
             for strength in join.strengths(deltas):
                 meaning = "a jump or kink and the `delta` terms do not balance; the residual is the strength left over"
-                yield Claim(strength, chart, (point,), {}, function, constants, meaning)
+                yield Claim(strength, chart, (point,), {}, function, constants, meaning, direction)
 
 
 def _normal(function: sp.Expr, chart: Chart, point: Point) -> tuple[Array | None, bool]:
@@ -169,8 +185,9 @@ def _normal(function: sp.Expr, chart: Chart, point: Point) -> tuple[Array | None
     return direction, False
 
 
-def are_all_found(found: list[Branch], chart: Chart) -> bool:
-    """Whether `crossings` is sure to meet every kind of join: there is one surface, or all are parallel planes."""
-    functions = {function for branch in found for function, _ in inequalities(branch.signs, chart)}
+def are_all_found(found: list[Branch], chart: Chart, points: list[tuple[sp.Expr, Point]]) -> bool:
+    """Whether the points meet every kind of join: there is one surface or all are parallel planes, and each has some."""
+    functions = _surfaces(found, chart)
     slopes = {tuple(function.diff(x) for x in chart.variables) for function in functions}
-    return len(functions) == 1 or (len(slopes) == 1 and all(rate.is_number for rate in slopes.pop()))
+    is_simple = len(functions) == 1 or (len(slopes) == 1 and all(rate.is_number for rate in slopes.pop()))
+    return is_simple and functions == {function for function, _ in points}

@@ -7,8 +7,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.analysis.branches import SWITCHES
-from pdesym.analysis.intervals import CannotTellError, Evaluator, NotRealError
-from pdesym.analysis.probes import at_state, columns, nodes, scattered
+from pdesym.analysis.probes import at_state, columns, hides_spike, nodes, ranges_of, scattered
 from pdesym.analysis.sides import Outline, holds
 from pdesym.analysis.structure import Form, Jet, partial
 from pdesym.errors import Diagnostic
@@ -98,7 +97,7 @@ def imbalance(outline: Outline, field: Field, law: Form, conditions: Sequence[Fo
             f"there is no solution: the flux conditions are not compatible with the source, which totals {source:.4g} "
             f"against a net flux of {flux:.4g}" + (" in the same sense" if totals[0] * totals[1:].sum() > 0 else "")
         )
-        is_seen = all(_is_resolved(problem, place, density) for place, density in densities)
+        is_seen = all(_is_resolved(outline, place, density) for place, density in densities)
         fix = "make the two balance, or give the value on some of the boundary"
         yield Diagnostic(law.equation.position, message, fix, "error" if is_seen else "warning")
 
@@ -156,15 +155,7 @@ def _totals(outline: Outline, densities: Sequence[tuple[Place, sp.Expr]], finene
     return np.array(totals), size
 
 
-def _is_resolved(problem: Problem, place: Place, density: sp.Expr) -> bool:
-    """Whether a bound on the density rules out a spike so narrow that the quadrature may have missed it."""
-    values = columns(problem, scattered(problem, place, 2000), place)
-    at = Evaluator(15)
-    at.known |= {symbol: at.iv.mpf([column.min(), column.max()]) for symbol, column in values.items()}
-    peaks = density.atoms(sp.exp, sp.sech, sp.Pow)
-    steps = [at_state(step, values) for step in density.atoms(*SWITCHES)]
-    try:
-        is_bounded = all(abs(at(peak)).b <= 10 * np.abs(at_state(peak, values)).max() for peak in peaks)
-    except (CannotTellError, NotRealError):
-        return False
-    return is_bounded and all(np.ptp(step) > 0 for step in steps)
+def _is_resolved(outline: Outline, place: Place, density: sp.Expr) -> bool:
+    problem = outline.problem
+    rule = nodes(problem, place, 1, outline.interior[0, len(problem.space) :])
+    return not hides_spike(density, columns(problem, rule.x, place), ranges_of(problem, place))

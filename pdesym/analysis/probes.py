@@ -5,11 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import sympy as sp
 
+from pdesym.analysis.intervals import CannotTellError, Evaluator, NotRealError
 from pdesym.problem import places
 from pdesym.problem.nodes import normal
 from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Place, Problem
 from pdesym.problem.shapes import Array
+from pdesym.problem.switches import switches
 
 Values = Mapping[sp.Symbol, Array]
 
@@ -54,3 +56,22 @@ def at_state(expression: sp.Expr, values: Values, level: float = 1.0) -> Array:
     }
     result: Array = evaluate(expression, {**values, **state})
     return result
+
+
+def hides_spike(expression: sp.Expr, values: Values, ranges: Mapping[sp.Symbol, tuple[float, float]]) -> bool:
+    """Whether, over these ranges, the expression may have a peak or a branch that its values at the nodes miss."""
+    at = Evaluator(15)
+    at.known |= {symbol: at.iv.mpf([np.min(column), np.max(column)]) for symbol, column in values.items()}
+    at.known |= {symbol: at.iv.mpf(sorted(ends)) for symbol, ends in ranges.items()}
+    try:
+        peaks = [(at(peak).b, evaluate(peak, values).max()) for peak in expression.atoms(sp.exp, sp.sech)]
+        steps = [(at(step), np.sign(evaluate(step, values))) for step in switches(expression)]
+    except (CannotTellError, NotRealError):
+        return True
+    is_high = any(bound > 1e3 * seen for bound, seen in peaks)
+    return is_high or any(bound.a < 0 < bound.b and not np.ptp(signs) for bound, signs in steps)
+
+
+def ranges_of(problem: Problem, place: Place) -> dict[sp.Symbol, tuple[float, float]]:
+    """Of the space coordinates that vary in a place."""
+    return {c.symbol: (float(c.low), float(c.high)) for c in problem.space if c.symbol not in dict(place.pins)}

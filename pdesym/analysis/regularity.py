@@ -1,17 +1,19 @@
 """Whether a claimed solution is real and bounded on its closed domain, and where it may hide a jump or a kink."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import sympy as sp
 
 from pdesym.analysis.branches import Branch, branches, inequalities
 from pdesym.analysis.charts import Chart, Point, moved
-from pdesym.analysis.intervals import NotRealError, middle, sign_of
+from pdesym.analysis.intervals import NotRealError, is_finite, middle, sign_of
+from pdesym.analysis.proof import Budget
 from pdesym.analysis.report import Finding
-from pdesym.analysis.search import factors, landmarks, survivors, zero_near
-from pdesym.problem.numeric import REWRITES
+from pdesym.analysis.search import hazards, landmarks, survivors, zero_near
+from pdesym.problem.nodes import Binder, Tabulated
 
 POLE = "the exact solution has a pole"
 
@@ -25,21 +27,7 @@ class Regularity:
     """Points at which a denominator, a root or a branch cut may make a join that no switch shows."""
 
 
-def hazards(expression: sp.Expr) -> Iterator[sp.Expr]:
-    """Functions away from whose zeros the expression is smooth."""
-    for node in sorted(expression.atoms(sp.Pow, sp.Function), key=sp.count_ops):
-        inner = node.args[0]
-        if node.func in REWRITES and not isinstance(node, sp.sech | sp.Heaviside):
-            yield from hazards(REWRITES[node.func](*node.args))
-        elif (node.is_Pow and not (node.exp.is_Integer and node.exp >= 0)) or isinstance(node, sp.log | sp.atan2):
-            yield from factors(inner)
-        elif isinstance(node, sp.tan):
-            yield sp.cos(inner)
-        elif isinstance(node, sp.asin | sp.acos | sp.atanh | sp.acosh):
-            yield from factors(1 - inner) | factors(1 + inner)
-
-
-def examine(solution: sp.Expr, chart: Chart, points: tuple[Point, ...]) -> Regularity:
+def examine(solution: sp.Expr, chart: Chart, points: tuple[Point, ...], budget: Budget) -> Regularity:
     found = branches(solution, chart, points)
     peopled = [branch for branch in found if branch.points]
     zeros: list[tuple[sp.Expr, Point]] = []
@@ -49,7 +37,9 @@ def examine(solution: sp.Expr, chart: Chart, points: tuple[Point, ...]) -> Regul
             if fault := _fault(branch.expression, chart, [point]):
                 return Regularity(fault, solution)
         for function in dict.fromkeys(hazards(branch.expression)):
-            doubtful = _doubtful(function, branch, chart)
+            doubtful = (
+                [] if _is_tame_edge(function, branch.expression, chart, budget) else _doubtful(function, branch, chart)
+            )
             is_certain &= not doubtful
             starts = [*doubtful[:: len(doubtful) // 6 + 1], *branch.points[:3]] if doubtful else []
             for zero in _zeros(function, branch.expression, chart, starts):
@@ -61,15 +51,32 @@ def examine(solution: sp.Expr, chart: Chart, points: tuple[Point, ...]) -> Regul
     return Regularity(finding, peopled[0].expression if len(peopled) == 1 else solution, tuple(zeros))
 
 
+def _is_tame_edge(function: sp.Expr, expression: sp.Expr, chart: Chart, budget: Budget) -> bool:
+    """Whether the function vanishes only on a face of the chart, as sqrt(t) does, and the expression stays bounded."""
+    x = next(iter(function.free_symbols))
+    if function.free_symbols != {x} or x not in chart.variables or not function.diff(x).is_number:
+        return False
+    axis = chart.variables.index(x)
+    for end, side in ((chart.lows[axis], "+"), (chart.highs[axis], "-")):
+        if function.xreplace({x: end}) == 0:
+            if expression.has(Binder, Tabulated):
+                return False
+            if is_finite(chart.evaluator(chart.origin, (Fraction(1),) * len(chart.variables), 20)(expression)):
+                return True
+            limit = (
+                budget.attempt(partial(sp.limit, expression, x, end, side), 0.1)
+                if expression.free_symbols == {x}
+                else None
+            )
+            return limit is not None and bool(limit.is_comparable and limit.is_finite)
+    return False
+
+
 def _doubtful(function: sp.Expr, branch: Branch, chart: Chart) -> list[Point]:
-    """Points near which the function may vanish on the branch. None if that is ruled out, or is harmless."""
+    """Points near which the function may vanish on the branch. None if that is ruled out."""
     bounds = inequalities(branch.signs, chart)
     uses = [node for node in branch.expression.atoms(sp.Pow, sp.Function) if function in hazards(node)]
     innermost = [node for node in uses if not any(other != node and node.has(other) for other in uses)]
-    if function.is_Symbol and chart.lows[chart.variables.index(function)] == 0:
-        if all(node.is_Pow and node.base == function and node.exp.is_positive for node in innermost):
-            if not any(node.is_Pow and node.exp.is_negative for node in uses):
-                return []  # A root of a coordinate that starts at 0 is continuous there.
     # atan2(y, x) has its cut where y = 0 and x <= 0.
     signs = [node.args[1] for node in innermost] if all(isinstance(node, sp.atan2) for node in innermost) else []
     return survivors(

@@ -46,6 +46,7 @@ def require_exact(problem: Problem) -> None:
 class _Verifier:
     def __init__(self, problem: Problem, budget: Budget, proves: bool) -> None:
         self.problem, self.budget, self.proves = problem, budget, proves
+        self.proofs = budget if proves else Budget(0)
         self.exact = {definition.name: definition for definition in problem.exact}
         self.fields = [field for field in problem.fields if field.name in self.exact]
         self.solution = {field.function: _real(self.exact[field.name].expression) for field in self.fields}
@@ -113,7 +114,7 @@ class _Verifier:
     def _examine(self, field: Field) -> Finding:
         (chart,), _ = charts(self.problem, Place(inside=field.region))
         try:
-            found: Regularity = examine(self.solution[field.function], chart, chart.points(FEW))
+            found: Regularity = examine(self.solution[field.function], chart, chart.points(FEW), self.proofs)
         except (CannotTellError, NotRealError) as error:
             return Finding("undecided", reason=str(error))
         self.solution[field.function] = found.expression
@@ -188,13 +189,13 @@ class _Verifier:
         for chart in found:
             parts = branches(residual, chart, chart.points(FEW))
             yield from (Claim.on(part, chart) for part in parts)
-            if not is_whole and not (self.proves and all(is_zero(part.expression, self.budget) for part in parts)):
+            if not is_whole and not all(is_zero(part.expression, self.proofs) for part in parts):
                 yield Finding("numerical", reason="only some of the surface's many pieces were checked")
             if place.is_interior and residual.has(sp.Derivative, sp.DiracDelta):
                 joins = crossings(parts, chart) if len(parts) > 1 else []
                 is_smooth = not any(node.has(*SWITCHES) for node in residual.atoms(sp.Derivative, sp.DiracDelta))
                 yield from join_claims(residual, chart, ([] if is_smooth else joins) + self.zeros)
-                if len(parts) > 1 and not is_smooth and not are_all_found(parts, chart):
+                if len(parts) > 1 and not is_smooth and not are_all_found(parts, chart, joins):
                     yield Finding("numerical", reason="the joins between branches were found by a search")
                 yield from _stray_deltas(residual, chart, joins)
             else:
@@ -206,15 +207,13 @@ def _stray_deltas(residual: sp.Expr, chart: Chart, joins: list[tuple[sp.Expr, Po
     outside = residual.xreplace({node: sp.Dummy() for node in residual.atoms(Binder)})
     for delta in outside.atoms(sp.DiracDelta):
         inner = chart.restrict(delta.args[0])
-        is_met = any(
-            (chart.surrounds(point) and not sign_at(normalised(inner)[0], chart, point))
-            or (chart.surrounds(point) and function == normalised(inner)[0])
-            for function, point in joins
-        )
-        if _multiplies_deltas(outside) or not (
-            is_met or not survivors(chart, [], lambda at: bool(sign_of(at(inner))), inner)
-        ):
+        is_met = any(function == normalised(inner)[0] or not sign_at(inner, chart, at) for function, at in joins)
+        if _multiplies_deltas(outside) or not (is_met or _has_no_zero(inner, chart)):
             yield Finding("undecided", delta, reason="a delta is checked only on a surface that cuts the domain in two")
+
+
+def _has_no_zero(function: sp.Expr, chart: Chart) -> bool:
+    return not survivors(chart, [], lambda at: bool(sign_of(at(function))), function)
 
 
 def _multiplies_deltas(expression: sp.Expr) -> bool:
