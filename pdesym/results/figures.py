@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -41,8 +42,10 @@ def draw_figure(
     """`grid` pins, lists or narrows coordinates. By default the first fields and the first modes are shown."""
     quantities = _quantities(solution.problem, fields)
     figure = Figure(dpi=DPI)
-    every = choose_series(solution, grid, mode)
-    set_out(figure, [row for series in every for row in _rows(solution, series, quantities)])
+    rows = [row for series in choose_series(solution, grid, mode) for row in _rows(solution, series, quantities)]
+    if len(rows) > 2 and max(map(len, rows)) <= 2:
+        rows = [left + right for left, right in zip_longest(rows[::2], rows[1::2], fillvalue=list[Panel]())]
+    set_out(figure, rows)
     return figure
 
 

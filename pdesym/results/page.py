@@ -109,7 +109,7 @@ def _statement(problem: Problem) -> Iterator[Element]:
     """Formulas are drawn as outlines, so they need no font and no script."""
     lines, left, formulas = to_latex(problem), ALL_FORMULAS, []
     for line in lines:
-        if len(line) <= min(left, LONGEST_FORMULA) and (formula := _typeset(line)):
+        if len(line) <= min(left, LONGEST_FORMULA) and (formula := _typeset(line)) is not None:
             formulas.append(formula)
             left -= len(line)
     yield _tag("div", formulas, class_="formulas")

@@ -164,7 +164,7 @@ class Map:
                 axes.contour(x, y, level, [edge], colors="0.2", linewidths=1.2)
         if self.flow:
             u, v = (np.ma.masked_invalid(component.T) for component in self.flow)
-            axes.streamplot(x[:, 0], y[0], u, v, density=0.7, color="0.1", linewidth=0.6, arrowsize=0.7)
+            axes.streamplot(x[:, 0], y[0], u, v, density=0.7, color="white", linewidth=0.7, arrowsize=0.7)
         if self.bar:
             inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
             bar = axes.inset_axes((1 + 0.1 / inches, 0, 0.12 / inches, 1))
