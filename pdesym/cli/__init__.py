@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import pdesym
-from pdesym.cli import analyse, evaluate, examples, solve, sweep
+from pdesym.cli import analyse, evaluate, examples, pictures, reproduce, solve, sweep
 from pdesym.errors import PdesymError, SpecError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -33,11 +33,14 @@ def _about(
 
 app.command()(solve.solve)
 app.command("eval")(evaluate.evaluate)
+app.command()(pictures.plot)
+app.command()(pictures.export)
 app.command()(analyse.check)
 app.command()(analyse.verify)
 app.command()(analyse.manufacture)
 app.command()(sweep.sweep)
 app.command()(examples.examples)
+app.command()(reproduce.reproduce)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -9,6 +9,7 @@ from pdesym.problem.shapes import Array
 from pdesym.solver.fitting import squares_by_line
 from pdesym.solver.inference import standard_errors
 from pdesym.solver.workshop import Workshop
+from pdesym.training.bundles import BundledObjective
 from pdesym.training.loop import train
 from pdesym.training.networks.perceptron import Perceptron
 from pdesym.training.objective import Objective
@@ -61,7 +62,8 @@ def trained(
     drawn = shop.draw(network.mesh, Scatter(counts, shop.rng, "random" if settings.protocol else "even"))
     if network.base:
         drawn = _by_residual(shop, network, drawn, counts, sizes)
-    objective = shop.objective(network, drawn, trust=0.03 if network.base else 1.0, sizes=sizes)
+    kind = Objective if name == "lm" else BundledObjective
+    objective = shop.objective(network, drawn, None, 0.03 if network.base else 1.0, sizes, kind)
     objective.require_finite(objective.start)
     unit = float(np.max(network.scales.size / sizes))
     optimisers: dict[str, Optimiser] = {

@@ -82,11 +82,12 @@ class Workshop:
         previous: Model | None = None,
         trust: float = 1.0,
         sizes: Array | None = None,
+        kind: type[Objective] = Objective,
     ) -> Objective:
         """`trust` multiplies the residuals of the data. `sizes` are the fields', if they are not the network's own."""
         sizes = network.scales.size if sizes is None else sizes
         drawn = [replace(r, weight=r.weight * trust**2) if t.term.readings else r for t, r in zip(self.terms, drawn)]
-        return Objective(self.terms, drawn, network, None if self.settings.protocol else sizes, previous)
+        return kind(self.terms, drawn, network, None if self.settings.protocol else sizes, previous)
 
     def unseen(self, mesh: Mesh, sampler: Sampler, start: float | None = None) -> list[Rows]:
         """Points to measure the residuals at: none for the data, and more at each narrow feature."""

@@ -1,7 +1,7 @@
 """The `decompose` stage: subdomains, and the interface terms of DDC-PINNs, section 3."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import sympy as sp
@@ -17,6 +17,11 @@ PRESETS = {"derived": (), "xpinn": (4, 5), "idpinn": (5, 7, 8), "ddpinn": (4, 5,
 """The interface terms of each preset, by the number of their weight."""
 WEIGHED_ROLES = {"interior": 0, "boundary": 1, "flux": 1, "initial": 2, "velocity": 2}
 MOST_SUBDOMAINS = 1024
+
+
+def weighed(terms: list[Term], weights: Sequence[float]) -> list[Term]:
+    """The first three weights, put on the interior, boundary and initial terms."""
+    return [replace(t, weight=weights[WEIGHED_ROLES[t.role]]) if t.role in WEIGHED_ROLES else t for t in terms]
 
 
 def interface_residuals(problem: Problem, x: sp.Symbol) -> dict[int, list[sp.Expr]]:
@@ -84,9 +89,7 @@ class Decompose(Stage):
         weights, natural = self.arguments.get("weights", (1.0,) * 9), dict(plan.cuts)
         plan.subdomains, plan.hidden = self._cuts(problem), self.arguments.get("hidden", ())
         plan.warm_start = preset == "idpinn"
-        plan.terms = [
-            replace(t, weight=weights[WEIGHED_ROLES[t.role]]) if t.role in WEIGHED_ROLES else t for t in plan.terms
-        ]
+        plan.terms = weighed(plan.terms, weights)
         if PRESETS[preset] and plan.settings.protocol:
             plan.terms = [t for t in plan.terms if not t.seam or t.seam.periodic]
         position = next(e.position for e in problem.equations if e.place.is_interior)

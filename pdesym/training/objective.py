@@ -76,7 +76,7 @@ class Objective:
         self.terms, self.network, self.shared = terms, network, shared and team.size() > 1
         self.is_linear = network.is_linear and all(t.form.is_linear for t, rows in zip(terms, drawn) if len(rows.cell))
         self.row_count = sum(len(rows.cell) * len(t.term.residuals) for t, rows in zip(terms, drawn))
-        self.lean = self.row_count * network.block > KEPT_ENTRIES
+        self.lean = self._is_lean()
         self.batches: list[Batch] = []
         self._dealt = 0
         for number, (compiled, rows) in enumerate(zip(terms, drawn)):
@@ -86,6 +86,17 @@ class Objective:
             [batch.term for batch in self.batches], dtype=torch.int64, device=network.theta.device
         )
         self.start = self._weigh(sizes)
+
+    def _is_lean(self) -> bool:
+        return self.row_count * self.network.block > KEPT_ENTRIES
+
+    def _batch_sizes(self, rows: int) -> tuple[int, int]:
+        """The most points in a group, and in a batch."""
+        return LONGEST_GROUP, max(LONGEST_GROUP, BATCH_ENTRIES // (self.network.block * rows))
+
+    def _passes(self, blocks: Tensor) -> Sequence[Passes] | None:
+        """Every batch's passes at once, where that is quicker than one batch after another."""
+        return None
 
     def _add(self, number: int, form: Form, rows: Rows, previous: Model | None) -> None:
         if not form.sites:
@@ -101,8 +112,7 @@ class Objective:
             for site, x in enumerate(site_points(form, rows.inputs))
             if form.sites[site].moves and not is_frozen(form, site, previous)
         ]
-        most = max(LONGEST_GROUP, BATCH_ENTRIES // (self.network.block * form.rows))
-        longest, most = (128, 128) if form.integrals else (LONGEST_GROUP, most)
+        longest, most = (128, 128) if form.integrals else self._batch_sizes(form.rows)
         for table, real in group_rows(np.column_stack([rows.cell, *others]), longest, most):
             if self.shared:
                 mine = (np.arange(len(table)) + self._dealt) % team.size() == team.rank()
@@ -145,8 +155,9 @@ class Objective:
     def evaluate(self, theta: Tensor) -> State:
         blocks, constants = self.network.split(theta)[0], self.network.constants_at(theta)
         state = State(self, theta, [], [], [])
-        for batch in self.batches:
-            passes = batch.passes(blocks)
+        together = self._passes(blocks)
+        for number, batch in enumerate(self.batches):
+            passes = batch.passes(blocks) if together is None else together[number]
             reading = batch.evaluate(passes, constants)
             state.residuals.append(torch.stack(reading.values[: len(batch.weight)]) * batch.weight)
             state.readings.append(Reading([], reading.values, []) if self.lean else reading)
