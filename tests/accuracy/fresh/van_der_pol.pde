@@ -1,0 +1,8 @@
+# expect {"error": 1e-06, "seconds": 120, "fields": ["y"]}
+# Relaxation oscillations with three fast jumps. Reference: DOP853, checked against LSODA
+time t in [0, 60]
+field y
+let mu = 20
+y'' - mu*(1 - y^2)*y' + y = 0
+y(0) = 2
+y'(0) = 0
