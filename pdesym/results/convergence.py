@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator
 
 from pdesym.results.panels import label, set_out
 from pdesym.training.monitor import Record
@@ -20,7 +20,7 @@ class Progress:
     traces: Traces
     labels: tuple[str, str]
     goal: float | None = None
-    aspect = 1.2
+    aspect = 1.3
     extra = 0.0
 
     def draw(self, axes: Axes) -> None:
@@ -31,9 +31,8 @@ class Progress:
         low, high = np.log10(axes.get_ylim())
         powers = MaxNLocator(6, integer=True).tick_values(np.floor(low), np.ceil(high))
         axes.set(yticks=10.0**powers, ylim=(10 ** np.floor(low), 10 ** np.ceil(high)))
-        axes.yaxis.set(major_formatter=StrMethodFormatter("{x:.0e}"), minor_locator=NullLocator())
         axes.grid(alpha=0.25)
-        axes.legend(fontsize=8, loc="upper right")
+        axes.legend(fontsize=8, frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1)
         label(axes, *self.labels, "")
 
 

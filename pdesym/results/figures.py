@@ -12,7 +12,7 @@ from pdesym.errors import PdesymError
 from pdesym.problem.record import Field, Problem
 from pdesym.problem.shapes import Array
 from pdesym.results.grids import GridLike
-from pdesym.results.panels import Curves, Map, Panel, colours, limits, set_out
+from pdesym.results.panels import Curves, Map, Panel, colours, error_colours, limits, set_out
 from pdesym.results.physical import velocity
 from pdesym.results.samples import Values, exactly_known, fields_at, targets_at
 from pdesym.results.solution import Solution
@@ -42,7 +42,8 @@ def draw_figure(
     """`grid` pins, lists or narrows coordinates. By default the first fields and the first modes are shown."""
     quantities = _quantities(solution.problem, fields)
     figure = Figure(dpi=DPI)
-    rows = [row for series in choose_series(solution, grid, mode) for row in _rows(solution, series, quantities)]
+    every = choose_series(solution, grid, mode, rows=len(quantities))
+    rows = [row for series in every for row in _rows(solution, series, quantities)]
     if len(rows) > 2 and max(map(len, rows)) <= 2:
         rows = [left + right for left, right in zip_longest(rows[::2], rows[1::2], fillvalue=list[Panel]())]
     set_out(figure, rows)
@@ -66,7 +67,7 @@ def save_figure(
         wanted = "an animation's name ends in .gif" if animate else f"end it in {', '.join(STILLS)} or .gif"
         raise PdesymError(f"{Path(path).name} cannot be drawn; {wanted}")
     elif moving := animate or (time and time.name):
-        (frames,) = choose_series(solution, grid, mode, moving)
+        (frames,) = choose_series(solution, grid, mode, moving=moving)
         _animate(solution, frames, _quantities(solution.problem, fields), path)
     else:
         raise PdesymError("this problem has no time; name the coordinate to animate")
@@ -117,7 +118,7 @@ def _rows(solution: Solution, series: Series, quantities: list[Quantity]) -> Ite
             if len(series) == 1 and grid.free[1] not in [c.name for c in problem.space]:
                 row.append(_profiles(last, quantity.name, maps[0].values))
             for title, error in errors:
-                shades, title = colours([error], is_error=True), f"{kind}\n{title}".strip()
+                (error, shades), title = error_colours(error), f"{kind}\n{title}".strip()
                 row.append(replace(maps[-1], values=error, colours=shades, title=title, flow=None))
         else:
             lines = [(piece.title, quantity.of(found)) for piece, found in zip(series, values)]

@@ -7,9 +7,10 @@ from dataclasses import asdict
 from pathlib import Path, PurePath
 from xml.etree.ElementTree import Element, tostring
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
-from matplotlib.mathtext import math_to_image
+from matplotlib.textpath import TextPath
 
 from pdesym.analysis import verify
 from pdesym.analysis.proof import within
@@ -20,9 +21,9 @@ from pdesym.results.figures import DPI, draw_figure
 from pdesym.results.overview import overview
 from pdesym.results.solution import Solution
 
-PROOF_SECONDS, VERIFICATION_SECONDS = 0.2, 0.7
-LONGEST_FORMULA, ALL_FORMULAS = 600, 1500
-"""In characters of LaTeX. Typesetting takes about a second for 3,000."""
+PROOF_SECONDS, VERIFICATION_SECONDS = 0.2, 0.5
+LONGEST_FORMULA, ALL_FORMULAS = 800, 2000
+"""In characters of LaTeX. They bound the time that typesetting takes."""
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: white; max-width: 72em; margin: 2em auto;
@@ -31,8 +32,8 @@ h1, td, li { overflow-wrap: anywhere }
 h2 { font-size: 1.2em; margin-top: 1.8em; border-bottom: 1px solid #ddd }
 img { display: block; max-width: 100% }
 .formulas { overflow-x: auto }
-.formulas img { max-width: none; margin: 0.6em 0 0.6em 1.5em }
-pre { background: #f5f5f5; padding: 0.8em; overflow-x: auto }
+.formulas svg { display: block; margin: 0.6em 0 0.6em 1.5em }
+pre { background: #f5f5f5; padding: 0.8em; white-space: pre-wrap }
 table { border-collapse: collapse }
 th, td { text-align: left; vertical-align: top; padding: 0.15em 1.5em 0.15em 0 }
 th { font-weight: normal; color: #555 }
@@ -50,8 +51,8 @@ def write_page(solution: Solution, path: str | Path, figure_path: str | Path | N
     sections = {
         "Problem": [*_statement(problem)],
         "Verification of the exact solution": [*_verification(problem)],
-        "Solution": [_image(picture, "png", "The solution and its error")],
-        "Convergence": [_image(_png(history), "png", "The error estimate and the loss")] if history else [],
+        "Solution": [_image(picture, "The solution and its error")],
+        "Convergence": [_image(_png(history), "The error estimate and the loss")] if history else [],
         "Settings": [_table(_settings(solution))],
     }
     name = PurePath(problem.source.name).name
@@ -82,8 +83,8 @@ def _png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def _image(content: bytes, kind: str, description: str) -> Element:
-    return _tag("img", alt=description, src=f"data:image/{kind};base64,{base64.b64encode(content).decode()}")
+def _image(png: bytes, description: str) -> Element:
+    return _tag("img", alt=description, src=f"data:image/png;base64,{base64.b64encode(png).decode()}")
 
 
 def _table(rows: Iterable[tuple[str, object]]) -> Element:
@@ -120,12 +121,19 @@ def _statement(problem: Problem) -> Iterator[Element]:
 
 
 def _typeset(latex: str) -> Element | None:
-    """None if the formula is beyond matplotlib's subset of LaTeX."""
+    """None if the formula is beyond matplotlib's subset of LaTeX. This takes half the time of `math_to_image`."""
     try:
-        math_to_image(f"${latex}$", buffer := io.BytesIO(), FontProperties(size=14, math_fontfamily="cm"), format="svg")
+        outline = TextPath((0, 0), f"${latex}$", 200, FontProperties(math_fontfamily="stix"))
     except (ValueError, RecursionError):
         return None
-    return _image(buffer.getvalue(), "svg+xml", latex)
+    points = np.rint(np.asarray(outline.vertices) * (1, -1)).astype(int)
+    steps, last = [], None
+    for code, (x, y) in zip(np.asarray(outline.codes).tolist(), points.tolist()):
+        steps.append("Z" if code == outline.CLOSEPOLY else f"{' ' if code == last else ' MLQC'[code]}{x} {y}")
+        last = code
+    (left, top), (width, height) = points.min(0) - 10, np.ptp(points, axis=0) + 20
+    size = {"viewBox": f"{left} {top} {width} {height}", "width": f"{width / 10}", "height": f"{height / 10}"}
+    return _tag("svg", [_tag("path", d="".join(steps))], role="img", **size, **{"aria-label": latex})
 
 
 def _verification(problem: Problem) -> Iterator[Element]:

@@ -9,9 +9,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter, StrMethodFormatter
 
 from pdesym.problem.record import Problem
 from pdesym.problem.shapes import Array, Shape
@@ -19,7 +19,7 @@ from pdesym.results.grids import Grid
 from pdesym.results.physical import angles
 
 LEFT, RIGHT, BAR, BELOW, ABOVE = 0.8, 0.15, 0.8, 0.6, 0.55
-"""The margins round a panel, in inches. Fixed ones take a third of the time of matplotlib's layout engines."""
+"""The margins round a panel, in inches. Matplotlib's layout engines would draw everything twice to find them."""
 
 
 class Panel(Protocol):
@@ -49,9 +49,11 @@ def set_out(figure: Figure, rows: Sequence[Sequence[Panel]]) -> None:
 
 
 def label(axes: Axes, x: str, y: str, title: str) -> None:
-    # A title with a given height spares matplotlib a second pass over the ticks.
+    # Text at given places spares matplotlib several passes over the ticks.
     axes.set_title(title, fontsize=10, y=1, pad=13)
     axes.set(xlabel=x, ylabel=y)
+    axes.xaxis.set_label_coords(0.5, -0.27 * axes.figure.dpi / axes.bbox.height)
+    axes.yaxis.set_label_coords(-0.55 * axes.figure.dpi / axes.bbox.width, 0.5)
     _mark(axes.xaxis)
     _mark(axes.yaxis)
 
@@ -64,6 +66,8 @@ def _mark(axis: Axis) -> None:
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(formatter := ScalarFormatter())
         formatter.set_powerlimits((-3, 5))
+    else:
+        axis.set(major_formatter=StrMethodFormatter("{x:.0e}"), minor_locator=NullLocator())
 
 
 def limits(arrays: Sequence[Array]) -> tuple[float, float]:
@@ -75,11 +79,15 @@ def limits(arrays: Sequence[Array]) -> tuple[float, float]:
     return (low - 0.05 * abs(low), high + 0.05 * abs(high)) if high else (0.0, 1.0)
 
 
-def colours(arrays: Sequence[Array], is_error: bool = False) -> ScalarMappable:
+def error_colours(error: Array) -> tuple[Array, ScalarMappable]:
+    """A logarithmic scale over the top three decades, and the error with what lies below them raised to the scale."""
+    high = max(float(error[np.isfinite(error)].max(initial=0)), 1e-200)
+    return np.maximum(error, high / 1000), ScalarMappable(LogNorm(high / 1000, high), "inferno")
+
+
+def colours(arrays: Sequence[Array]) -> ScalarMappable:
     """A diverging map for values that swing about zero, and a sequential one for others."""
     low, high = limits(arrays)
-    if is_error:
-        return ScalarMappable(Normalize(0, high), "inferno")
     if min(-low, high) > 0.3 * (reach := max(-low, high)):
         return ScalarMappable(Normalize(-reach, reach), "coolwarm")
     return ScalarMappable(Normalize(low, high), "viridis")
@@ -166,7 +174,7 @@ class Map:
             u, v = (np.ma.masked_invalid(component.T) for component in self.flow)
             axes.streamplot(x[:, 0], y[0], u, v, density=0.7, color="white", linewidth=0.7, arrowsize=0.7)
         if self.bar:
-            inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
+            inches = axes.bbox.width / axes.figure.dpi
             bar = axes.inset_axes((1 + 0.1 / inches, 0, 0.12 / inches, 1))
             axes.figure.colorbar(self.colours, bar)
             _mark(bar.yaxis)

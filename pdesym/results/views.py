@@ -30,10 +30,13 @@ Series = list[Slice]
 """Slices that are shown side by side, or as curves on the same axes."""
 
 
-def choose_series(solution: Solution, grid: GridLike, mode: int | None, moving: str | None = None) -> list[Series]:
+def choose_series(
+    solution: Solution, grid: GridLike, mode: int | None, *, rows: int = 1, moving: str | None = None
+) -> list[Series]:
     """The first two coordinates with a range span the panels, and the others are sliced.
 
-    Values that `grid` lists are each shown. With `moving`, the one series holds the frames along that coordinate.
+    Values that `grid` lists are each shown; otherwise there are fewer slices the more `rows` a series takes.
+    With `moving`, the one series holds the frames along that coordinate.
     """
     problem = solution.problem
     choices = parse_grid(problem, grid)
@@ -52,7 +55,7 @@ def choose_series(solution: Solution, grid: GridLike, mode: int | None, moving: 
     # Counts of 4n + 1 put the profiles at quarters. A shape's edge needs more points, and a polar map is slow to draw.
     count = 1501 if len(spans) == 1 else 161 if several else 281
     if len(spans) == 2 and problem.shape is None and (several or spans.keys() & angles(problem)):
-        count = 101
+        count = 81
     axes = {name: replace(span, count=span.count or count) for name, span in spans.items()}
     pins = _telling_values(solution, choices, hidden, modes[0])
     base = make_grid(problem, choices | axes | pins | {name: values[0] for name, values in listed.items()})
@@ -71,8 +74,9 @@ def choose_series(solution: Solution, grid: GridLike, mode: int | None, moving: 
         slices = sliced(listed)
         width = COLUMNS if len(spans) == 2 else len(slices)
         return [slices[start : start + width] for start in range(0, len(slices), width)]
-    swept = list(hidden)[: 2 if len(problem.fields) < 3 else 1]
-    return [sliced({name: _stations(hidden[name], roles[name] == "space")}) for name in swept]
+    swept = list(hidden)[: 2 if rows == 1 else 1]
+    columns = max(2, COLUMNS + 1 - rows * len(swept))
+    return [sliced({name: _stations(hidden[name], columns, roles[name] == "space")}) for name in swept]
 
 
 def _frames(choices: Choices, name: str) -> dict[str, Array]:
@@ -84,11 +88,11 @@ def _frames(choices: Choices, name: str) -> dict[str, Array]:
     return {name: np.linspace(choice.low, choice.high, count) if isinstance(choice, Span) else choice}
 
 
-def _stations(span: Span, in_space: bool) -> Array:
+def _stations(span: Span, count: int, in_space: bool) -> Array:
     """In space they keep off the ends, where a slice shows only the boundary data, or misses a shape."""
     if in_space:
-        return np.linspace(span.low, span.high, 2 * COLUMNS + 1)[1::2]
-    return np.linspace(span.low, span.high, COLUMNS)
+        return np.linspace(span.low, span.high, 2 * count + 1)[1::2]
+    return np.linspace(span.low, span.high, count)
 
 
 def _telling_values(solution: Solution, choices: Choices, hidden: dict[str, Span], mode: int) -> dict[str, Array]:

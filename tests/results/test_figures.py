@@ -65,10 +65,12 @@ def test_polar_coordinates_are_drawn_in_the_plane(interpolated):
 
 
 def test_time_and_z_are_sliced_away_from_a_nodal_plane(interpolated):
-    spec = "space x, y, z in [0, 1]\ntime t in [0, 3]\nfield u\nu_t = lap(u)"
+    spec = "space x, y, z in [0, 1]\ntime t in [0, 4]\nfield u\nu_t = lap(u)"
     figure = draw_figure(interpolated(spec, lambda x, y, z, t: [(x + 2 * y + t) * (z - 0.5)], 2))
     panels = {axes.get_title(): axes for axes in figure.axes}
-    assert set(panels) == {f"u\nt = {t}, z = 0.25" for t in range(4)} | {f"u\nz = {z / 8}, t = 3" for z in (1, 3, 5, 7)}
+    assert set(panels) == {f"u\nt = {t}, z = 0.25" for t in (0, 2, 4)} | {
+        f"u\nz = {z}, t = 4" for z in (0.167, 0.5, 0.833)
+    }
     x, y, u = shown(panels["u\nt = 2, z = 0.25"])
     assert_allclose(u, -(x + 2 * y + 2) / 4, atol=1e-10)
 

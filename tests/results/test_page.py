@@ -24,18 +24,20 @@ class Page(HTMLParser):
     def handle_data(self, data):
         self.text += data
 
-    def images(self, kind):
-        return [found for tag, found in self.tags if tag == "img" and found["src"].startswith(f"data:image/{kind}")]
+    def all(self, wanted):
+        return [attributes for tag, attributes in self.tags if tag == wanted]
 
 
 @pytest.fixture
-def report(interpolated, tmp_path):
+def report(interpolated, tmp_path, monkeypatch):
     def make(problem, stages=(), **summary):
         solution = interpolated(problem, lambda x: [x], 1)
         solution = replace(solution, stages=stages, summary=replace(solution.summary, **summary))
         page.write_page(solution, tmp_path / "report.html", tmp_path / "figure.png")
         return Page(tmp_path / "report.html")
 
+    monkeypatch.setattr(page, "VERIFICATION_SECONDS", 30)
+    monkeypatch.setattr(page, "PROOF_SECONDS", 10)
     return make
 
 
@@ -45,8 +47,8 @@ def test_the_page_holds_everything_and_links_to_nothing(report, tmp_path):
     found = report(problem, (StageCall("corrector", (("dt", 0.5),)),), **numbers)
     for words in ("converged", "1.0e-09", "verdict: proved", "0.0125", "0.0003", "7.25", "dt = 0.5", "max_time"):
         assert words in found.text
-    assert [image["alt"] for image in found.images("svg")] == to_latex(problem)
-    figure, _ = found.images("png")
+    assert [image["aria-label"] for image in found.all("svg")] == to_latex(problem)
+    figure, _ = found.all("img")
     assert base64.b64decode(figure["src"].partition(",")[2]) == (tmp_path / "figure.png").read_bytes()
     assert all("href" not in given and given.get("src", "data:").startswith("data:") for _, given in found.tags)
 
@@ -73,4 +75,4 @@ def test_a_verification_that_runs_out_of_time_gives_no_verdict(report, monkeypat
 def test_a_long_formula_is_left_to_the_spec(report):
     source = " + ".join(f"sin({n}*x)" for n in range(1, 60))
     found = report(LINE.replace("u'' = 0", f"u'' = {source}"))
-    assert len(found.images("svg")) == 3 and "1 of 4 formulas" in found.text and source in found.text
+    assert len(found.all("svg")) == 3 and "1 of 4 formulas" in found.text and source in found.text
