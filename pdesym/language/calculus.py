@@ -4,6 +4,7 @@ Every derivative, restriction and integral has a real body: a complex one is spl
 """
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -15,6 +16,7 @@ from pdesym.problem.nodes import At, Binder, LineIntegral, SpaceIntegral, normal
 JUMPS = (sp.Piecewise, sp.Abs, sp.Heaviside, sp.sign, sp.Min, sp.Max)
 
 
+@lru_cache(maxsize=1 << 12)
 def parts(expression: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     """The real and imaginary parts. Whatever does not hold `I` is real."""
     if not expression.has(sp.I):
@@ -41,7 +43,7 @@ def parts(expression: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     real, imaginary = expression.func(p + sp.I * q).as_real_imag() if len(expression.args) == 1 else (sp.I, sp.I)
     if sp.Tuple(real, imaginary).has(sp.I, sp.re, sp.im):
         raise Mistake(f"{expression.func.__name__.lower()} of a complex value is not supported", unsupported=True)
-    return real.xreplace({p: a, q: b}), imaginary.xreplace({p: a, q: b})
+    return limits.bounded(real.xreplace({p: a, q: b})), imaginary.xreplace({p: a, q: b})
 
 
 def _multiplied(factors: list[tuple[sp.Expr, sp.Expr]]) -> tuple[sp.Expr, sp.Expr]:
@@ -122,11 +124,12 @@ def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     """A power, refused before SymPy would work out a number past the limits."""
     if base == sp.E:
         return exponential(exponent)
+    factors = (factor.as_base_exp() for factor in sp.Mul.make_args(base))
+    numbers = [(limits.digits(number), inner * exponent) for number, inner in factors if number.is_Rational]
+    digits = sum(count * abs(total.as_coeff_Add()[0]) for count, total in numbers)
+    if digits > limits.DIGITS or (exponent.is_Rational and abs(exponent) > limits.EXPONENT):
+        raise Mistake(f"this power is too large: the limit is {limits.DIGITS} digits, and as much for an exponent")
     if exponent.is_Rational:
-        numbers = [factor.as_base_exp()[0] for factor in sp.Mul.make_args(base) if factor.is_number]
-        digits = sum(limits.digits(number) for number in numbers if number.is_Rational)
-        if abs(exponent) > limits.EXPONENT or digits * abs(exponent) > limits.DIGITS:
-            raise Mistake(f"this power is too large: the limit is {limits.DIGITS} digits, and as much for an exponent")
         if exponent.q > 2 and base.is_number and base.is_negative:
             raise Mistake("a fractional power of a negative number is not real", "for a real root write -(8^(1/3))")
         if exponent.q > 1000 and digits:

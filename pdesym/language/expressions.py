@@ -62,8 +62,8 @@ class Evaluator(Scope):
                     raise operator.error("this product with a matrix can be read two ways", "write dot(a, b)")
                 factors, more = [(self.frame.dot if operator.text == "·" else self.frame.cross)(left, right)], []
             factors += more
-            if sum(limits.digits(factor) for factor in factors if isinstance(factor, sp.Rational)) > 10 * limits.DIGITS:
-                raise limits.too_large()
+        if sum(limits.digits(factor) for factor in factors if isinstance(factor, sp.Rational)) > 10 * limits.DIGITS:
+            raise limits.too_large()
         return factors
 
     def _divisor(self, numerator: Node, node: Node) -> list[Value]:
@@ -95,7 +95,7 @@ class Evaluator(Scope):
             if node.kind != "comparison":
                 fix = "write an equation for each region, ending in `in core`" if domain.is_shape(self, node) else ""
                 raise Mistake("expected a condition, such as x < 1/2", fix)
-            sides = [self.scalar(side) for side in node.children[::2]]
+            sides = [limits.comparable(self.scalar(side)) for side in node.children[::2]]
             if any(side.has(sp.I) for side in sides):
                 raise Mistake("complex values cannot be compared", "take re(...) or abs(...) first")
             return sp.And(*(RELATIONS[r.text](a, b) for r, a, b in zip(node.children[1::2], sides, sides[1:])))

@@ -85,7 +85,7 @@ def apply(scope: Scope, name: str, nodes: Sequence[Node]) -> Value:
         fix = {"delta": "in two dimensions write delta(x - a)*delta(y - b)", "log": "write log(x)/log(2)"}.get(name, "")
         raise Mistake(f"{name} takes {wanted} argument{'s' * (wanted - 1)}, not {len(nodes)}", fix)
     if name in SEVERAL:
-        return SEVERAL[name](*map(scope.scalar, nodes))
+        return SEVERAL[name](*(limits.comparable(scope.scalar(node)) for node in nodes))
     values = [scope.value(node) for node in nodes]
     if name in PRODUCTS:
         return getattr(scope.frame, name)(*values)

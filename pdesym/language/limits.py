@@ -8,6 +8,9 @@ from pdesym.language.diagnostics import Mistake
 
 CHARACTERS = 200_000
 STATEMENTS = 2_000
+STATEMENT_CHARACTERS = 30_000
+NAME_CHARACTERS = 200
+NAMES_A_LINE = 200
 FILE_BYTES = 200_000_000
 BRACKETS = 40
 COORDINATES = 100
@@ -18,7 +21,11 @@ MAGNITUDE = sp.Float("1e308")
 NODES = 50_000
 NODES_TO_DIFFERENTIATE = 4_000
 DEPTH = 80
-COMPONENTS = 10_000
+CONSTANT_DEPTH = 22
+COMPARISON_DEPTH = 3
+CLAUSES = 200
+PLACES = 500
+COMPONENTS = 1_000
 REPEATS = 2_000
 
 
@@ -54,10 +61,26 @@ def bounded_constant(expression: sp.Expr) -> sp.Expr:
     """Also refuse a constant such as exp(exp(9)), whose size does not show until it is evaluated."""
     bounded(expression)
     if expression.is_number and not expression.is_Rational:
+        if extent(expression)[1] > CONSTANT_DEPTH:
+            raise Mistake(f"this constant is nested too deeply: the limit is {CONSTANT_DEPTH} levels")
         size = abs(expression.evalf(5))
         if size.is_Float and size > MAGNITUDE:
             raise too_large()
     return expression
+
+
+def comparable(expression: sp.Expr) -> sp.Expr:
+    """An operand of `min`, `max` or an inequality. SymPy's work on one grows exponentially with the cases within it."""
+    if _cases(expression) > COMPARISON_DEPTH:
+        raise Mistake(
+            f"min, max and if are nested too deeply in this comparison: the limit is {COMPARISON_DEPTH} levels"
+        )
+    return expression
+
+
+@lru_cache(maxsize=1 << 14)
+def _cases(expression: sp.Basic) -> int:
+    return isinstance(expression, sp.Piecewise | sp.Min | sp.Max) + max(map(_cases, expression.args), default=0)
 
 
 def too_large() -> Mistake:

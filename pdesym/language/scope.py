@@ -239,6 +239,8 @@ def _declarations(statement: Node) -> Iterator[Declaration]:
     kind = statement.kind
     if kind in (*COORDINATES, *FIELDS):
         members = statement.children[0].children
+        if len(members) > limits.NAMES_A_LINE:
+            raise statement.error(f"this line declares too many names: the limit is {limits.NAMES_A_LINE}")
         for index, member in enumerate(members):
             head = member.children[0]
             name = head.children[0]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import cache_from_source
@@ -113,10 +114,12 @@ class Node:
 @cache
 def _parser() -> Lark:
     """The parse tables are kept beside this module's bytecode, if that can be written. Lark renews stale ones."""
-    tables = str(Path(cache_from_source(__file__)).with_suffix(".tables"))
+    tables = Path(cache_from_source(__file__)).with_suffix(".tables")
+    with suppress(OSError):
+        tables.parent.mkdir(exist_ok=True)
     grammar = (shipped("grammars") / "pde.lark").read_text("utf-8")
     starts = ["statement", "argument", "setting", "call"]
-    return Lark(grammar, parser="lalr", start=starts, propagate_positions=True, cache=tables)
+    return Lark(grammar, parser="lalr", start=starts, propagate_positions=True, cache=str(tables))
 
 
 def parse_statements(text: str, file: str, errors: Errors) -> list[Node]:
@@ -164,6 +167,9 @@ def _parse(statement: Statement, start: str) -> Node:
 
 def _convert(tree: Tree[Token] | Token, statement: Statement) -> Node:
     if isinstance(tree, Token):
+        if tree.type in ("NAME", "SUPERSCRIPT") and len(tree) > limits.NAME_CHARACTERS:
+            position = statement.position(tree.start_pos or 0, tree.end_pos or 0)
+            raise Mistake(f"this word is too long: the limit is {limits.NAME_CHARACTERS} characters").at(position)
         return Node(tree.type, (), statement, tree.start_pos or 0, tree.end_pos or 0)
     children = tuple(_convert(child, statement) for child in tree.children)
     return Node(str(tree.data), children, statement, tree.meta.start_pos, tree.meta.end_pos)

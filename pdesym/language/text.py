@@ -129,6 +129,8 @@ def _gather(statement: Statement, cleaned: list[list[tuple[str, int]]], first: i
                     expected = CLOSERS[characters[opened[-1]]]
                     raise refuse(opened[-1], f"this bracket is closed by {character}, where {expected} was expected")
                 opened.pop()
+        if len(characters) > limits.STATEMENT_CHARACTERS and (row == first or not opened):
+            raise refuse(0, f"this statement is too long: the limit is {limits.STATEMENT_CHARACTERS:,} characters")
         if quote is not None:
             raise refuse(quote, "this quotation mark is never closed", "a second derivative is two primes: u''")
         if not opened and not UNFINISHED.search("".join(characters[-6:])):

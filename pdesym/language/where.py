@@ -7,7 +7,7 @@ from functools import reduce
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from pdesym.language import calculus, domain
+from pdesym.language import calculus, domain, limits
 from pdesym.language.diagnostics import Mistake, located
 from pdesym.language.domain import geometry
 from pdesym.language.held import held_fields, regions_of
@@ -17,8 +17,6 @@ from pdesym.problem.nodes import At
 from pdesym.problem.places import is_empty
 from pdesym.problem.record import Equation, Field, Place
 from pdesym.problem.shapes import Box, Intersection, Shape
-
-MOST_PLACES = 500
 
 
 def fixed(place: Place) -> dict[sp.Symbol, sp.Expr]:
@@ -59,6 +57,8 @@ class Selection:
     def _select(self, node: Node) -> list[Place]:
         node = node.unbracketed
         with located(node.position):
+            if len(node.children) > limits.CLAUSES:
+                raise Mistake(f"this place has too many clauses: the limit is {limits.CLAUSES}")
             if node.kind == "disjunction":
                 places = [place for child in node.children for place in self._select(child)]
                 guards = [place.guard for place in places if place == Place(guard=place.guard)]
@@ -97,6 +97,10 @@ class Selection:
             raise Mistake("a place is given by coordinates and constants only")
         if not guard.has(sp.Eq):
             return Place(guard=guard)
+        if isinstance(guard, sp.Eq) and len(guard.free_symbols) == 1:
+            (x,), gap = guard.free_symbols, guard.lhs - guard.rhs
+            if (slope := gap.diff(x)).is_number and slope != 0 and gap.is_polynomial(x):
+                return Place(pins=((x, domain.pin(scope, x, -gap.subs(x, 0) / slope)),))
         surface = self.regions[0] if self.regions else self.problem.shape
         if surface is None:
             fix = "write a coordinate alone, as in x = 1/2; or make the line the edge of a shape"
@@ -106,8 +110,8 @@ class Selection:
     def _meet(self, factors: Sequence[list[Place]]) -> list[Place]:
         places = [Place()]
         for others in factors:
-            if len(places) * len(others) > MOST_PLACES:
-                raise Mistake(f"this selects too many places: the limit is {MOST_PLACES}")
+            if len(places) * len(others) > limits.PLACES:
+                raise Mistake(f"this selects too many places: the limit is {limits.PLACES}")
             places = [both for one in places for other in others if (both := self.both(one, other))]
         return [p for p in dict.fromkeys(places) if not any(_is_edge_of(p, other) for other in places)]
 
@@ -142,7 +146,7 @@ class Selection:
         shape = owner or outline
         faces = [Place(pins=(pin,)) for pin in ends[2 * shape.dimension if shape else 0 :] if pin not in closed]
         if isinstance(shape, Box) and not outline:
-            own = [(c.symbol, end) for c, limits in zip(space, shape.ranges) for end in limits]
+            own = [(c.symbol, end) for c, span in zip(space, shape.ranges) for end in span]
             return [Place(pins=(pin,), inside=shape) for pin in own if pin not in closed] + faces
         flat = [
             Place(surface=shape, guard=sp.Eq(*pin)) for pin in closed if shape and pin in ends[: 2 * shape.dimension]

@@ -35,6 +35,7 @@ def lines(text):
         (ROD + "u_n(0, t) = u_n(1, t)", ["-u_x = u_x(1, t) on x = 0 in domain"]),
         (ROD + "u_t = u(0.5, t) in domain", ["u_t = u(1/2, t) in domain"]),
         (ROD + "u_n = u(0.5, t) on x = 1", ["u_x = u(1/2, t) on x = 1 in domain"]),
+        (ROD + "u = 0 on 2x - 1 = 0", ["u = 0 on x = 1/2"]),
         (ROD + "u(0, t) = 1 on t < 1/2", ["u = 1 on x = 0 and t < 1/2"]),
         (ROD + "field a(x)\nu(0, 0) = a(0)", ["u = a on x = 0 and t = 0"]),
         (ROD + "field m(t)\nm' = u_x(1, t) - u_x(0, t)", ["m_t = u_x(1, t) - u_x on x = 0 in domain"]),
