@@ -1,5 +1,6 @@
 # expect {"error": 1e-05, "seconds": 120, "fields": ["p", "v"]}
-# A pulse in water is partly reflected by sediment, in SI units. Reference: d'Alembert's waves in closed form
+# A pulse in water is partly reflected by sediment, in SI units
+# Reference, good to 1e-11: d'Alembert's waves in closed form
 space x in [0, 2]
 time t in [0, 5.5e-4]
 field p, v

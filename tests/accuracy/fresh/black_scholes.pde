@@ -1,5 +1,6 @@
 # expect {"error": 0.0001, "seconds": 120, "fields": ["V"]}
-# A European put, from its kinked value at expiry. Reference: the Black-Scholes formula
+# A European put, from its kinked value at expiry
+# Reference, good to 1e-11: the Black-Scholes formula
 space S in [0, 400]
 time t in [0, 1]
 field V

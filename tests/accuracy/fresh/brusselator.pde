@@ -1,5 +1,6 @@
 # expect {"error": 1e-05, "seconds": 120, "fields": ["u", "v"]}
-# An oscillating reaction with diffusion. Reference: Chebyshev lines at two resolutions
+# An oscillating reaction with diffusion
+# Reference, good to 1e-11: Chebyshev lines at two resolutions
 space x in [0, 1]
 time t in [0, 10]
 field u, v

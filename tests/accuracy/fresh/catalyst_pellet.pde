@@ -1,5 +1,6 @@
 # expect {"error": 1e-06, "seconds": 60, "fields": ["c"]}
-# A second-order reaction at Thiele modulus 60; the positive solution. Reference: collocation at two tolerances
+# A second-order reaction at Thiele modulus 60; the positive solution
+# Reference, good to 1e-11: collocation at two tolerances
 coordinates spherical
 space r in [0, 0.003]
 field c

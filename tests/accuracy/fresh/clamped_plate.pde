@@ -1,5 +1,6 @@
-# expect {"error": 1e-05, "seconds": 120, "fields": ["w"]}
-# A clamped steel plate under pressure, in SI units. Reference: Legendre-Galerkin at two degrees
+# expect {"error": 1e-05, "seconds": 120, "fields": ["w"], "floor": 1e-10}
+# A clamped steel plate under pressure, in SI units
+# Reference, good to 1e-10: Legendre-Galerkin at two degrees
 space x in [0, 1.5], y in [0, 1]
 field w
 let E = 2e11

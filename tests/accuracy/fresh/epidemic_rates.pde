@@ -1,5 +1,6 @@
 # expect {"error": 1e-06, "seconds": 120, "fields": ["S", "I", "R"], "unknowns": {"beta": 0.45, "gamma": 0.12}}
-# Two rates from noiseless counts of the infected, every third day. Reference: DOP853, checked against LSODA
+# Two rates from noiseless counts of the infected, every third day
+# Reference, good to 1e-11: DOP853, checked against LSODA
 time t in [0, 90]
 field S, I, R
 let N = 1e5

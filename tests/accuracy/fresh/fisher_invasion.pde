@@ -1,5 +1,6 @@
 # expect {"error": 1e-06, "seconds": 120, "fields": ["u"]}
-# A colony grows into a travelling front. Reference: Chebyshev lines at two resolutions
+# A colony grows into a travelling front
+# Reference, good to 1e-11: Chebyshev lines at two resolutions
 space x in [0, 30]
 time t in [0, 12]
 field u

@@ -1,5 +1,6 @@
 # expect {"error": 1e-05, "seconds": 120, "fields": ["theta"]}
-# The temperature rise in a cooled copper block under a 50 W hot spot, in SI units. Reference: a double series
+# The temperature rise in a cooled copper block under a 50 W hot spot, in SI units
+# Reference, good to 1e-11: a double series
 space x in [0, 0.04], y in [0, 0.03], z in [0, 0.006]
 field theta
 let k = 390

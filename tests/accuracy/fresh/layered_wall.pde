@@ -1,5 +1,6 @@
 # expect {"error": 0.0001, "seconds": 120, "fields": ["T"]}
-# Plaster, wool and brick through two cold days, in SI units and Celsius. Reference: Laplace inversion on two contours
+# Plaster, wool and brick through two cold days, in SI units and Celsius
+# Reference, good to 1e-11: Laplace inversion on two contours
 space x in [0, 0.195]
 time t in [0, 2*86400]
 field T

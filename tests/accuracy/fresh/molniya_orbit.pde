@@ -1,5 +1,6 @@
 # expect {"error": 1e-06, "seconds": 120, "fields": ["x", "y"]}
-# A day of a satellite with eccentricity 0.72, in SI units. Reference: Kepler's equation, checked against DOP853
+# A day of a satellite with eccentricity 0.72, in SI units
+# Reference, good to 1e-11: Kepler's equation, checked against DOP853
 time t in [0, 86400]
 field x, y
 let GM = 3.986004418e14

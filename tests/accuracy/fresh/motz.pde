@@ -1,5 +1,6 @@
 # expect {"error": 0.001, "seconds": 120, "fields": ["u"]}
-# The condition changes type halfway along a side. Reference: the series about that point, fitted at two lengths
+# The condition changes type halfway along a side
+# Reference, good to 1e-11: the series about that point, fitted at two lengths
 space x in [-1, 1], y in [0, 1]
 field u
 lap(u) = 0

@@ -1,5 +1,6 @@
 # expect {"error": 1e-06, "seconds": 120, "fields": ["u"]}
-# A Gaussian source a fiftieth of the plate wide. Reference: a double series at two lengths
+# A Gaussian source a fiftieth of the plate wide
+# Reference, good to 1e-11: a double series at two lengths
 space x, y in [0, 1]
 field u
 let s = 0.02

@@ -1,5 +1,6 @@
 # expect {"error": 1e-06, "seconds": 120, "fields": ["psi"]}
-# An abrupt silicon junction at equilibrium, in SI units. Reference: collocation on each side, at two tolerances
+# An abrupt silicon junction at equilibrium, in SI units
+# Reference, good to 1e-11: collocation on each side, at two tolerances
 space x in [-1e-6, 0.5e-6]
 field psi
 let q = 1.602176634e-19

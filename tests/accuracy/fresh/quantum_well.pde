@@ -1,5 +1,6 @@
 # expect {"error": 1e-06, "seconds": 60, "unknowns": {"E": 7.662997267457e-21}}
-# The ground state of an 8 nm GaAs well, in joules. Reference: the matching condition, checked by shooting
+# The ground state of an 8 nm GaAs well, in joules
+# Reference, good to 1e-11: the matching condition, checked by shooting
 space x in [-20e-9, 20e-9]
 field psi
 eigenvalue E

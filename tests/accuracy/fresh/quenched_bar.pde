@@ -1,5 +1,6 @@
 # expect {"error": 0.0001, "seconds": 120, "fields": ["T"]}
-# A quarter of a steel bar dropped into oil, in SI units and Celsius. Reference: a product of two slab series
+# A quarter of a steel bar dropped into oil, in SI units and Celsius
+# Reference, good to 1e-11: a product of two slab series
 space x in [0, 0.05], y in [0, 0.03]
 time t in [0, 120]
 field T

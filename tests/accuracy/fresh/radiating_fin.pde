@@ -1,5 +1,6 @@
 # expect {"error": 1e-06, "seconds": 60, "fields": ["T"]}
-# A steel pin that loses heat by convection and radiation, in SI units. Reference: collocation at two tolerances
+# A steel pin that loses heat by convection and radiation, in SI units
+# Reference, good to 1e-11: collocation at two tolerances
 space x in [0, 0.25]
 field T
 let d = 0.006

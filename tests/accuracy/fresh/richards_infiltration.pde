@@ -1,5 +1,6 @@
-# expect {"error": 1e-05, "seconds": 120, "fields": ["h"]}
-# A wetting front in Haverkamp's sand, in cm and s. Reference: Chebyshev lines at two resolutions
+# expect {"error": 1e-05, "seconds": 120, "fields": ["h"], "floor": 1e-08}
+# A wetting front in Haverkamp's sand, in cm and s
+# Reference, good to 1e-8: Chebyshev lines at two resolutions
 space z in [0, 40]
 time t in [0, 360]
 field h

@@ -1,5 +1,6 @@
 # expect {"error": 1e-06, "seconds": 120, "fields": ["A", "B", "C"]}
-# Robertson's stiff kinetics. Reference: Radau, checked against LSODA
+# Robertson's stiff kinetics
+# Reference, good to 1e-11: Radau, checked against LSODA
 time t in [0, 40]
 field A, B, C
 let k1 = 0.04

@@ -1,5 +1,6 @@
-# expect {"error": 1e-05, "seconds": 120, "fields": ["c"]}
-# A blob of dye spreads during half a turn of a vortex. Reference: the closed form in the whole plane
+# expect {"error": 1e-05, "seconds": 120, "fields": ["c"], "floor": 1e-09}
+# A blob of dye spreads during half a turn of a vortex
+# Reference, good to 1e-9: the closed form in the whole plane
 space x, y in [-1, 1]
 time t in [0, 0.5]
 field c

@@ -1,5 +1,6 @@
 # expect {"error": 1e-05, "seconds": 120, "fields": ["T"]}
-# A fibre that conducts ten times better than its matrix. Reference: a multipole series, fitted at two lengths
+# A fibre that conducts ten times better than its matrix
+# Reference, good to 1e-11: a multipole series, fitted at two lengths
 space x, y in [-1, 1]
 field T
 let k = if x^2 + y^2 < 0.4^2 then 10 else 1

@@ -1,5 +1,6 @@
-# expect {"error": 1e-06, "seconds": 120, "fields": ["h", "u"]}
-# A hump splits, steepens and meets the walls of a basin, in SI units. Reference: Fourier lines at two resolutions
+# expect {"error": 1e-06, "seconds": 120, "fields": ["h", "u"], "floor": 1e-09}
+# A hump splits, steepens and meets the walls of a basin, in SI units
+# Reference, good to 1e-9: Fourier lines at two resolutions
 space x in [0, 100]
 time t in [0, 15]
 field h, u

@@ -1,5 +1,6 @@
-# expect {"error": 0.0001, "seconds": 120, "fields": ["T"]}
-# Part of a steel rod is heated for two minutes, in SI units and Celsius. Reference: a series at two lengths
+# expect {"error": 0.0001, "seconds": 120, "fields": ["T"], "floor": 1e-10}
+# Part of a steel rod is heated for two minutes, in SI units and Celsius
+# Reference, good to 1e-10: a series at two lengths
 space x in [0, 0.2]
 time t in [0, 300]
 field T

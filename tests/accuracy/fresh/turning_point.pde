@@ -1,5 +1,6 @@
 # expect {"error": 1e-06, "seconds": 60, "fields": ["u"]}
-# An interior layer of width 0.003 where the flow converges. Reference: closed form, checked by collocation
+# An interior layer of width 0.003 where the flow converges
+# Reference, good to 1e-11: closed form, checked by collocation
 space x in [0, 1]
 field u
 let eps = 1e-5

@@ -1,5 +1,6 @@
-# expect {"error": 1e-06, "seconds": 120, "fields": ["y"]}
-# Relaxation oscillations with three fast jumps. Reference: DOP853, checked against LSODA
+# expect {"error": 1e-06, "seconds": 120, "fields": ["y"], "floor": 1e-10}
+# Relaxation oscillations with three fast jumps
+# Reference, good to 1e-10: DOP853, checked against LSODA
 time t in [0, 60]
 field y
 let mu = 20
