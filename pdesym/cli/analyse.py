@@ -15,8 +15,7 @@ def check(spec: Spec, constants: Constants = None, as_json: AsJson = False) -> N
 
     problem = load_spec(spec, constants)
     settings.resolve(problem.options)
-    if problem.stages:
-        stages.resolve(problem, problem.stages)
+    stages.resolve(problem, problem.stages)
     analysis = pdesym.check(problem)
     for note in analysis.notes:
         warn(note)

@@ -26,7 +26,6 @@ from pdesym.errors import PdesymError
 
 if TYPE_CHECKING:
     from pdesym.cli.jobs import Job
-    from pdesym.problem.record import Problem
     from pdesym.results.solution import Solution
 
 
@@ -67,15 +66,18 @@ def solve(
         out = out or spec
         overwrite = overwrite or (out.exists() and out.samefile(spec))
         earlier = pdesym.load_run(spec)
-        job = _continuing(Job(earlier.problem, given, calls), earlier, earlier.problem)
+        job = _continuing(Job(earlier.problem, given, calls), earlier)
     else:
         job = Job(load_spec(spec, constants), given, calls)
         if out is None and (resume or overwrite):
             raise PdesymError(f"say which run to {'resume' if resume else 'overwrite'}, as in --out {spec.stem}.run")
         if out and resume and folder.holds_run(out):
             earlier, overwrite = pdesym.load_run(out), True
-            job = _continuing(job, earlier, job.problem)
+            job = _continuing(job, earlier)
     settings = job.checked_settings()
+    for note in pdesym.check(job.problem).notes:
+        if processes.is_first():
+            warn(note)
 
     with ExitStack() as stack:
         path = None
@@ -95,17 +97,17 @@ def solve(
     raise typer.Exit(0 if solution.summary.status == "converged" else 1)
 
 
-def _continuing(job: "Job", earlier: "Solution", problem: "Problem") -> "Job":
-    """The job with the earlier run's settings and stages, except where the command line gives others."""
+def _continuing(job: "Job", earlier: "Solution") -> "Job":
+    """The job with the earlier run's settings and stages, except where the command or an edited spec gives others."""
     from pdesym.problem.record import Option
 
-    same = replace(problem, options=(), stages=()) == replace(earlier.problem, options=(), stages=())
-    if not same or problem.source.files != earlier.problem.source.files:
+    problem, stored = job.problem, earlier.problem
+    is_same = replace(problem, options=(), stages=()) == replace(stored, options=(), stages=())
+    if not is_same or problem.source.files != stored.source.files:
         raise PdesymError("the stored run is of another problem or other data, so it cannot be resumed with this spec")
-    edited = {option.name for option in problem.options if option not in earlier.problem.options} | {"device"}
-    kept = [Option(name, value) for name, value in asdict(earlier.settings).items() if name not in edited]
-    named = {call.name for call in (*problem.stages, *earlier.problem.stages, *job.stages)}
-    stages = [call for call in earlier.stages if call.name not in named]
+    edited = {line.name for line in {*problem.options, *problem.stages} ^ {*stored.options, *stored.stages}}
+    kept = [Option(name, value) for name, value in asdict(earlier.settings).items() if name not in {*edited, "device"}]
+    stages = [call for call in earlier.stages if call.name not in edited]
     return replace(job, options=[*kept, *job.options], stages=[*stages, *job.stages], earlier=earlier)
 
 

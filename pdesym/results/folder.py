@@ -108,7 +108,7 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    if os.name == "posix":
+    with suppress(OSError):  # Windows and some network file systems cannot sync a folder.
         descriptor = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(descriptor)
@@ -134,7 +134,6 @@ def commit(path: Path, entries: Mapping[str, Any], parts: Mapping[str, bytes]) -
                     partial.write_bytes(content)
         with replacing(path / INDEX) as partial:
             partial.write_bytes(text)
-            added.clear()
             # Pictures of the earlier solution must never stand beside the new one.
             for picture in (FIGURE, REPORT):
                 (path / picture).unlink(missing_ok=True)

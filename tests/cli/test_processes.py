@@ -1,0 +1,73 @@
+import json
+import os
+import random
+import signal
+import socket
+import time
+from pathlib import Path
+
+import pytest
+
+from pdesym import load_run
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stores_the_best_solution_so_far(endless, next_checkpoint, number):
+    process = endless()
+    next_checkpoint(process)
+    process.send_signal(number)
+    out, err = process.communicate(timeout=60)
+    assert process.returncode == 1
+    assert json.loads(out)["seconds"] == load_run("run").summary.seconds
+    assert "stopped" in err
+    assert Path("run/report.html").exists()
+
+
+@pytest.mark.parametrize("kills", [1, pytest.param(20, marks=pytest.mark.slow)])
+def test_a_killed_solve_is_resumed(endless, next_checkpoint, cli, kills):
+    moments, steps = random.Random(0), [0]
+    for _ in range(kills):
+        process = endless("--resume")
+        next_checkpoint(process)
+        time.sleep(moments.uniform(0, 0.5))
+        process.kill()
+        process.wait()
+        steps.append(load_run("run").history[-1]["step"])
+        assert steps[-1] > steps[-2]
+    cli("solve", "run", "--resume", "--option", "steps=5")
+    assert load_run("run").history[-1]["step"] > steps[-1]
+
+
+def team(endless, *arguments):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
+    environments = [os.environ | shared | {"RANK": rank, "OMP_NUM_THREADS": "1"} for rank in "01"]
+    return [endless("--device", "cpu", *arguments, env=environment) for environment in environments]
+
+
+def test_only_the_first_rank_speaks_and_writes(endless):
+    first, second = team(endless, "--option", "steps=300")
+    assert second.communicate(timeout=90) == ("", "")
+    assert json.loads(first.communicate(timeout=90)[0])["seconds"] == load_run("run").summary.seconds
+
+
+def test_a_lost_rank_ends_the_job_and_spares_the_checkpoint(endless, next_checkpoint):
+    first, second = team(endless)
+    next_checkpoint(first)
+    second.kill()
+    err = first.communicate(timeout=60)[1]
+    assert first.returncode == 2
+    assert "lost another process" in err
+    assert "Traceback" not in err
+    assert load_run("run").history
+
+
+def test_a_world_size_without_a_launcher_is_explained(endless, cli, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    outcome = cli("solve", "endless.pde")
+    assert outcome.status == 2
+    assert "torchrun" in outcome.err
+    assert not Path("endless.run").exists()

@@ -1,0 +1,76 @@
+import io
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import pdesym
+from pdesym.cli import main
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def table(self):
+        import pandas as pd
+
+        return pd.read_csv(io.StringIO(self.out))
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a pdesym command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        return Outcome(ending.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def interpolated():
+    """Makes a Solution with no solver: a Chebyshev fit, cell by cell, of `function(*coordinates) -> fields`."""
+    import torch
+
+    from pdesym.results.summary import Summary
+    from pdesym.solver.settings import Settings
+    from pdesym.training.mesh import Mesh
+    from pdesym.training.networks.base import Scales
+    from pdesym.training.networks.basis import basis_up_to
+    from pdesym.training.networks.chebyshev import Chebyshev
+
+    def make(spec, function, degree=16, cuts=None):
+        problem = pdesym.parse(spec) if isinstance(spec, str) else spec
+        mesh, basis = Mesh.grid(problem.bounds, cuts or {}), basis_up_to((degree,) * len(problem.coordinates))
+        angles = np.pi * np.random.default_rng(0).random((4 * len(basis), len(problem.coordinates)))
+        design = np.cos(angles[:, None] * basis.units).prod(2)
+        cells = [low + (high - low) * (1 + np.cos(angles)) / 2 for low, high in mesh.boxes]
+        blocks = [np.linalg.lstsq(design, np.column_stack(function(*x.T)))[0].T.ravel() for x in cells]
+        guesses = [float(unknown.guess) for unknown in problem.unknowns]
+        scales = Scales(np.zeros(len(problem.fields)), np.ones(len(problem.fields)), np.ones(len(guesses)))
+        model = Chebyshev(mesh, scales, torch.tensor(np.concatenate([*blocks, guesses])), basis)
+        summary = Summary("converged", 1e-9, 0.5, model.describe())
+        history = [{"seconds": 0.5, "step": 1, "activity": "fitting", "estimate": 1e-9}]
+        return pdesym.Solution(problem, Settings(), (), summary, (model,), (), history)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def cooling_rod(interpolated):
+    spec = """space x in [0, 1]
+time t in [0, 2]
+field u
+let k = 1/pi^2
+u_t = k*u_xx
+u(0, t) = u(1, t) = 0
+u(x, 0) = sin(pi*x)
+"""
+    return interpolated(spec, lambda x, t: [np.exp(-t) * np.sin(np.pi * x)], degree=18)
