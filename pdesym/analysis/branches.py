@@ -15,6 +15,8 @@ from pdesym.problem.nodes import Binder, expand_derivatives
 
 SWITCHES = (sp.Piecewise, sp.Abs, sp.sign, sp.Heaviside, sp.Min, sp.Max, sp.DiracDelta)
 MOST_BRANCHES = 300
+_DISTANCES = (1, 2, 4, 7, 11, 16, 24, 36, 51)
+"""From a switch, as powers of ten, at which a thin branch is looked for."""
 
 Oracle = Callable[[sp.Expr], int]
 """Gives the sign that a switching function has on the branch in hand."""
@@ -110,7 +112,8 @@ def branches(expression: sp.Expr, chart: Chart, points: tuple[Point, ...]) -> li
         try:
             found.append(Branch(on_branch(expression, sign), signs, points))
         except _Unsettled as unsettled:
-            pending += _split(*unsettled.args, signs, chart, points)
+            key, restricted = unsettled.args
+            pending += _split(key, restricted, signs, chart, points)
     return found
 
 
@@ -155,5 +158,5 @@ def _just_across(key: sp.Expr, side: int, start: Point, bounds: list[tuple[sp.Ex
     gradient = slope(key, chart, zero)
     if not 0 < np.abs(gradient).max() < np.inf:
         return []
-    steps = (side * 0.731 * 10.0**-power * gradient / np.abs(gradient).max() for power in range(1, 52))
+    steps = (side * 0.731 * 10.0**-power * gradient / np.abs(gradient).max() for power in _DISTANCES)
     return next(([point] for step in steps if _is_inside(point := moved(zero, step), bounds, chart)), [])

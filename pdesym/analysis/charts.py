@@ -1,9 +1,9 @@
 """A place as exact maps from boxes, so that its points can be named to any precision."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
 import numpy as np
@@ -13,6 +13,7 @@ from pdesym.analysis.integrals import Approximator, localised, put, put_ends
 from pdesym.analysis.intervals import DIGITS, middle
 from pdesym.analysis.probes import nodes, scattered
 from pdesym.problem import places
+from pdesym.problem.geometry.rules import Mask
 from pdesym.problem.nodes import At, normal
 from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Place, Problem
@@ -76,15 +77,20 @@ class Chart:
             result.known[variable] = result(low) + share * (result(high) - result(low))
         return result
 
+    @cached_property
+    def at(self) -> Callable[[Point], Approximator]:
+        """The evaluator of a point, which keeps what it has worked out there."""
+        return lru_cache(maxsize=256)(self.evaluator)
+
     def witness(self, point: Point) -> dict[str, float]:
-        at = self.evaluator(point)
+        at = self.at(point)
         return {symbol.name: middle(at(value)) for symbol, value in zip(self.problem.symbols, self._coordinates)}
 
     def _image(self, shares: Array) -> Array:
         values = dict(zip(self.variables, (np.array(self.lows, dtype=float) + shares * self.widths).T))
         return np.column_stack([np.broadcast_to(evaluate(x, values), len(shares)) for x in self._coordinates])
 
-    def _covered(self, shares: Array) -> Array:
+    def _covered(self, shares: Array) -> Mask:
         if not self._shapes and self.place == Place(pins=self.place.pins):
             return np.ones(len(shares), dtype=bool)
         image = self._image(shares)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 import sympy as sp
@@ -37,6 +38,11 @@ class Claim:
     across: Array = field(default_factory=lambda: np.zeros(0))
     """The surface's normal in the chart's unit cube."""
 
+    @cached_property
+    def is_limit(self) -> bool:
+        """Whether its value is only approached: on a surface, or where substitution gives none."""
+        return self.surface is not None or bool(self.expression.has(GAP))
+
     @staticmethod
     def on(branch: Branch, chart: Chart) -> "Claim":
         return Claim(chart.restrict(branch.expression), chart, branch.points, branch.signs)
@@ -44,7 +50,7 @@ class Claim:
 
 def _measure(claim: Claim, point: Point, digits: int = DIGITS) -> tuple[Interval, bool, float]:
     """The value, whether it is certainly not zero, and the inaccuracy of the integrals and tables in it."""
-    if not claim.expression.has(GAP):
+    if not claim.is_limit:
         at = claim.chart.evaluator(point, digits=digits)
         value = at(claim.expression)
         return value, bool(sign_of(value)), at.inaccuracy
@@ -158,12 +164,14 @@ def _more_points(claim: Claim) -> Iterator[Point]:
         dict.fromkeys(tuple(map(Fraction, row)) for row in (*corners.tolist(), *(1 - corners).tolist()))
     )
     found += near_corners
+    # A limit is taken at a fixed point, so the gap must stay far smaller than the distance to a front.
+    sizes = (1e-2, 1e-5, 1e-9, -1e-12, *(() if claim.is_limit else (1e-15, 1e-30)))
     folds = [function for function in dict.fromkeys(hazards(claim.expression)) if not function.has(GAP)]
     for function in dict.fromkeys([*landmarks(claim.expression), *folds[:6]]):
         for start in claim.points[:2]:
             if (zero := zero_near(function, chart, start)) is not None:
                 inward = np.array(start, dtype=float) - np.array(zero, dtype=float)
-                found += [moved(zero, inward * size) for size in (1e-2, 1e-5, 1e-9, -1e-12, 1e-15, 1e-30)]
+                found += [moved(zero, inward * size) for size in sizes]
     bounds = inequalities(claim.signs, chart)
     for point in found:
         if all(sign_at(function, chart, point) == sign for function, sign in bounds) and chart.surrounds(point):
@@ -177,7 +185,7 @@ def _sampled(claim: Claim) -> Finding:
     for point in claim.points[: 1 if claim.expression.has(Binder) else 3]:
         try:
             value, _, inaccuracy = _measure(claim, point)
-            is_exact = not inaccuracy and not claim.expression.has(GAP)
+            is_exact = not inaccuracy and not claim.is_limit
             is_sharp = not is_exact or value.delta * 1e20 <= value.ctx.mpf(_measure(claim, point, 60)[0].delta)
         except (CannotTellError, NotRealError) as error:
             return Finding("undecided", claim.expression, reason=str(error))

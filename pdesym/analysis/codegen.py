@@ -94,7 +94,17 @@ def _python(plans: Sequence[_Plan]) -> Iterator[str]:
                 f"{name} = numpy.zeros_like({plan.inputs[0]}) + {text}" if value.is_number else f"{name} = {text}"
             )
         body.append(f"return {', '.join(plan.outputs)}")
-        lines += ["", "", *_comment("#", plan.comments), f"def {plan.name}({inputs}):", *(f"    {s}" for s in body)]
+        # NumPy works out every branch, also where it is not taken.
+        has_branches = any(value.has(sp.Piecewise) for _, value in (*plan.steps, *plan.results))
+        quiet = ['@numpy.errstate(invalid="ignore", divide="ignore")'] * has_branches
+        lines += [
+            "",
+            "",
+            *_comment("#", plan.comments),
+            *quiet,
+            f"def {plan.name}({inputs}):",
+            *(f"    {s}" for s in body),
+        ]
     yield from (f"# {HEADING}", "")
     yield from (f"import {module}" for module in sorted({"numpy", *printer.module_imports}))
     yield from lines

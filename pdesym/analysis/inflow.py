@@ -8,6 +8,8 @@ from pdesym.analysis.probes import at_state, columns, point_text
 from pdesym.analysis.sides import Outline, Side, held_or_tied
 from pdesym.analysis.structure import Form, Jet
 from pdesym.errors import Diagnostic
+from pdesym.problem.geometry.rules import Mask
+from pdesym.problem.nodes import At
 from pdesym.problem.record import Field
 from pdesym.problem.shapes import Array
 
@@ -18,6 +20,8 @@ def open_inflow(outline: Outline, field: Field, laws: Sequence[Form], conditions
     speeds = [law.coefficient(Jet(field.name, (x,)).symbol) for x in problem.symbols] if law.order == 1 else []
     if len(laws) > 1 or not speeds or any(speed.free_symbols - set(problem.symbols) for speed in speeds):
         return None
+    if any(not isinstance(node, At) for form in conditions for node in form.remote.values()):
+        return None  # A condition on an integral meets every characteristic.
 
     def outflow(side: Side, points: Array) -> Array:
         values = columns(problem, points)
@@ -36,7 +40,7 @@ def open_inflow(outline: Outline, field: Field, laws: Sequence[Form], conditions
         size = max(sizes[: side.shape.dimension]) if side.shape is not None else sizes[axis]
         return np.where(np.abs(rate) > 1e-9 * size, rate, 0)
 
-    def covered(side: Side) -> Array:
+    def covered(side: Side) -> Mask:
         return sum((held_or_tied(problem, form, side) for form in conditions), np.zeros(len(side.points))) > 0
 
     sides = outline.boundary(field)

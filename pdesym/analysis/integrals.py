@@ -62,7 +62,7 @@ def integrated(expression: sp.Expr, problem: Problem) -> sp.Expr:
         body, ranges = _as_iterated(node, problem)
         if ranges is None or body.has(Binder, Tabulated):
             return node
-        result = sp.integrate(body, *ranges) if ranges else body
+        result = sp.integrate(sp.powsimp(sp.expand_mul(body)), *ranges) if ranges else body
         return node if result.has(sp.Integral, sp.I, *NO_VALUE) else result
 
     return expression.replace(lambda node: isinstance(node, LineIntegral | SpaceIntegral), value)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import lru_cache, reduce
 from operator import add, mul
-from typing import Any
+from typing import Any, Self
 
 import mpmath
 import sympy as sp
@@ -67,7 +67,7 @@ class Evaluator:
         exact = Fraction(value)
         return self.iv.mpf(exact.numerator) / exact.denominator
 
-    def given(self, values: Mapping[sp.Symbol, Fraction | float]) -> "Evaluator":
+    def given(self, values: Mapping[sp.Symbol, Fraction | float]) -> Self:
         self.known.update({symbol: self.number(value) for symbol, value in values.items()})
         return self
 

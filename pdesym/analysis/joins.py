@@ -5,7 +5,7 @@ equation holds across the surface when that sum is the zero distribution.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import islice, zip_longest
 
@@ -43,6 +43,7 @@ class _Join:
     sides: dict[int, Point]
     required: list[Deltas]
     """Deltas that must vanish by themselves, because they stand inside a nonlinear function."""
+    smooth: dict[tuple[sp.Expr, int], sp.Expr] = field(default_factory=dict)
 
     def oracle(self, side: int) -> Oracle:
         return lambda function: sign_at(function, self.chart, self.sides[side]) or 1
@@ -50,7 +51,9 @@ class _Join:
     def value(self, node: sp.Expr, side: int, variables: tuple[sp.Symbol, ...] = ()) -> sp.Expr:
         """The limit from one side of the node, or of a derivative of it."""
         shift = {x: x + side * GAP * _direction(x) for x in self.surface.free_symbols & set(self.chart.variables)}
-        return put(differentiate(on_branch(node, self.oracle(side)), variables), shift)
+        if (node, side) not in self.smooth:
+            self.smooth[node, side] = on_branch(node, self.oracle(side))
+        return put(differentiate(self.smooth[node, side], variables), shift)
 
     def between(self, node: sp.Expr) -> sp.Expr:
         if node.has(*SWITCHES) and not isinstance(node, (sp.Derivative, Binder, *SWITCHES)):
@@ -117,9 +120,9 @@ def crossings(found: list[Branch], chart: Chart) -> list[tuple[sp.Expr, Point]]:
     points: list[tuple[sp.Expr, Point]] = []
     for branch in found:
         for function, _ in inequalities(branch.signs, chart):
-            # A line has one zero; other functions can have a different one near each start.
-            is_line = len(function.free_symbols) == 1 and function.diff(*function.free_symbols).is_number
-            points += _zeros(function, chart, branch.points[: 2 if is_line else 8])
+            # A plane is one sheet; other surfaces can have a different one near each start.
+            is_flat = all(function.diff(x).is_number for x in function.free_symbols)
+            points += _zeros(function, chart, branch.points[: 2 if is_flat else 8])
     # On a shape, the nearest zeros may all lie in a hole.
     for function in _surfaces(found, chart) - {function for function, _ in points}:
         points += islice(_zeros(function, chart, chart.points(32)), 2)
@@ -186,7 +189,7 @@ def _normal(function: sp.Expr, chart: Chart, point: Point) -> tuple[Array | None
 
 
 def are_all_found(found: list[Branch], chart: Chart, points: list[tuple[sp.Expr, Point]]) -> bool:
-    """Whether the points meet every kind of join: there is one surface or all are parallel planes, and each has some."""
+    """Whether the points meet every kind of join: the surfaces are one, or parallel planes, and each has some."""
     functions = _surfaces(found, chart)
     slopes = {tuple(function.diff(x) for x in chart.variables) for function in functions}
     is_simple = len(functions) == 1 or (len(slopes) == 1 and all(rate.is_number for rate in slopes.pop()))

@@ -19,6 +19,7 @@ from pdesym.analysis.structure import Form, order_along
 from pdesym.analysis.symbol import MOST_FIELDS, System
 from pdesym.errors import Diagnostic
 from pdesym.language import expression_text
+from pdesym.problem.geometry.rules import Mask
 from pdesym.problem.record import Coordinate, Field, Problem
 from pdesym.problem.shapes import Array, Shape
 
@@ -140,11 +141,10 @@ class _Group:
         yield Tally(False, inflow)
 
     def _count(self, side: Side, forms: Sequence[Form] | None = None) -> Array:
-        masks = (
-            self.shares[form] * holds(self.problem, form.place, side)
-            for form in (self.shares if forms is None else forms)
-        )
-        return sum(masks, np.zeros(len(side.points)))
+        count = np.zeros(len(side.points))
+        for form in self.shares if forms is None else forms:
+            count += self.shares[form] * holds(self.problem, form.place, side)
+        return count
 
     def _along(self, c: Coordinate) -> Tally:
         outline, x = self.outline, c.symbol
@@ -208,7 +208,7 @@ class _Group:
         )
         return Tally(has_spare, lack if is_certain else _doubted(lack))
 
-    def _lack(self, side: Side, short: Array, need: int, have: float) -> Diagnostic:
+    def _lack(self, side: Side, short: Mask, need: int, have: float) -> Diagnostic:
         row, c = int(short.argmax()), side.coordinate
         axes = [c.symbol] if c else self.problem.symbols[: side.shape.dimension if side.shape else 0]
         given: dict[str, list[int]] = defaultdict(list)

@@ -63,8 +63,7 @@ class Analysis:
 
 def check(problem: Problem) -> Analysis:
     """Classify a problem. Raises a `SpecError` only if it certainly has no solution, or more than one."""
-    forms = [Form(equation) for equation in {(e.lhs, e.rhs, e.place): e for e in reversed(problem.equations)}.values()]
-    forms.sort(key=lambda form: form.equation.position.line)
+    forms = [Form(equation) for equation in dict.fromkeys(problem.equations)]
     laws = [form for form in forms if _is_law(problem, form)]
     conditions = [form for form in forms if form not in laws]
     outlines = cache(partial(Outline, problem))

@@ -95,7 +95,7 @@ def _in_exponentials(expression: sp.Expr) -> sp.Expr:
 
 
 def _by_squares(expression: sp.Expr) -> sp.Expr:
-    """Write every wave in sines and cosines of single angles, and reduce by sin^2 + cos^2 = 1 and its hyperbolic twin."""
+    """Write every wave in sines and cosines of single angles; reduce by sin^2 + cos^2 = 1 and its hyperbolic twin."""
     for function, rule in _QUOTIENTS.items():
         expression = expression.replace(function, rule)
     expression = _numerator(sp.expand_trig(expression))

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache
+from itertools import combinations
 
 import numpy as np
 import sympy as sp
@@ -16,6 +17,7 @@ from pdesym.problem.shapes import Array
 
 ACCURACY = 1e-55
 """How near to a zero a point that `zero_near` returns is, in widths of the chart."""
+MOST_BOXES = 160
 
 Inequalities = Sequence[tuple[sp.Expr, int]]
 """Functions of a chart's variables, each with the sign that it must have."""
@@ -28,14 +30,15 @@ def _gradient(function: sp.Expr, variables: tuple[sp.Symbol, ...]) -> tuple[sp.E
 
 def slope(function: sp.Expr, chart: Chart, point: Point) -> Array:
     """The gradient in the chart's unit cube."""
-    evaluate = chart.evaluator(point)
-    return np.array([middle(evaluate(part)) for part in _gradient(function, chart.variables)]) * chart.widths
+    evaluate = chart.at(point)
+    gradient: Array = chart.widths * [middle(evaluate(part)) for part in _gradient(function, chart.variables)]
+    return gradient
 
 
 def sign_at(function: sp.Expr, chart: Chart, point: Point) -> int:
     """0 also where the function has no value."""
     try:
-        return sign_of(chart.evaluator(point)(function))
+        return sign_of(chart.at(point)(function))
     except NotRealError:
         return 0
 
@@ -45,14 +48,14 @@ def zero_near(function: sp.Expr, chart: Chart, point: Point) -> Point | None:
 
     def size(candidate: Point) -> float:
         try:
-            return float(np.nan_to_num(abs(middle(chart.evaluator(candidate)(function))), nan=np.inf))
+            return float(np.nan_to_num(abs(middle(chart.at(candidate)(function))), nan=np.inf))
         except NotRealError:
             return np.inf
 
     with np.errstate(all="ignore"):
         for _ in range(60):
             try:
-                value = chart.evaluator(point)(function)
+                value = chart.at(point)(function)
                 if not sign_of(value):
                     return point if is_finite(value) else None
                 height, gradient = middle(value), slope(function, chart, point)
@@ -78,7 +81,10 @@ def _steps_to_flat_zero(newton: Array, gradient: Array, curvature: Array, height
     """Damped steps, the step to the critical point, and Schröder's step for a zero of any multiplicity."""
     steps = [newton / 4, newton / 32]
     if np.isfinite(curvature).all() and np.isfinite(gradient).all():
-        steps += [-np.linalg.lstsq(curvature, gradient)[0], newton / (1 - newton @ curvature @ newton / height)]
+        steps += [
+            -np.linalg.lstsq(curvature, gradient)[0].astype(float),
+            newton / (1 - newton @ curvature @ newton / height),
+        ]
     return steps
 
 
@@ -96,6 +102,9 @@ def survivors(
     if rest is None:
         return []
     box, inequalities = rest
+    # Two bounds that face away from each other, as on either side of a travelling front.
+    if any((gap := a * f + b * g).is_number and gap.is_nonpositive for (f, a), (g, b) in combinations(inequalities, 2)):
+        return []
     used = set(of.free_symbols).union(*(function.free_symbols for function, _ in inequalities))
     axes = [axis for axis, variable in enumerate(chart.variables) if variable in used]
 
@@ -111,7 +120,7 @@ def survivors(
             return False
 
     pending = deque([box])
-    for _ in range(300):
+    for _ in range(MOST_BOXES):
         low, high = pending.popleft()
         if not is_excluded(low, high):
             if not axes:
@@ -126,7 +135,7 @@ def survivors(
 
 
 def _narrowed(chart: Chart, inequalities: Inequalities) -> tuple[tuple[Point, Point], Inequalities] | None:
-    """Settle bounds on single variables exactly. Gives a box round them and the other inequalities, or None if empty."""
+    """Settle bounds on single variables exactly: a box round them and the other inequalities, or None if empty."""
     lows, highs, others = list(chart.lows), list(chart.highs), []
     for function, sign in inequalities:
         if len(function.free_symbols) == 1 and (rate := function.diff(x := function.free_symbols.pop())).is_number:

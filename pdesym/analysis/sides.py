@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
-from numpy.typing import NDArray
 
 from pdesym.analysis.probes import scattered
 from pdesym.analysis.structure import Form
 from pdesym.language import expression_text
 from pdesym.problem import places
+from pdesym.problem.geometry.rules import Mask
 from pdesym.problem.record import Coordinate, Field, Place, Problem
 from pdesym.problem.shapes import Array, Shape
 
@@ -35,13 +35,13 @@ def is_plain(place: Place) -> bool:
     return place.surface is None and place.inside is None and place.guard is sp.true and not place.without
 
 
-def within(problem: Problem, place: Place, points: Array) -> NDArray[np.bool_]:
+def within(problem: Problem, place: Place, points: Array) -> Mask:
     """Which points of the domain a place holds."""
     is_everywhere = is_plain(place) and not place.pins
     return np.ones(len(points), dtype=bool) if is_everywhere else places.covers(problem, place, points)
 
 
-def holds(problem: Problem, place: Place, side: Side) -> NDArray[np.bool_]:
+def holds(problem: Problem, place: Place, side: Side) -> Mask:
     """At which points of a side a place lies along it, and does not just meet it in an edge."""
     pins = {x: at for x, at in place.pins if all(x != c.symbol or c.role != "param" for c in problem.coordinates)}
     nowhere = np.zeros(len(side.points), dtype=bool)
@@ -126,7 +126,7 @@ def coverage(outline: Outline, field: Field, conditions: Sequence[Form]) -> list
     return found
 
 
-def held_or_tied(problem: Problem, form: Form, side: Side) -> NDArray[np.bool_]:
+def held_or_tied(problem: Problem, form: Form, side: Side) -> Mask:
     """Where a condition holds on a side; all of it, if the condition takes its value there from another side."""
     if side.coordinate is not None:
         place = sp.Tuple(side.coordinate.symbol), sp.Tuple(side.value)

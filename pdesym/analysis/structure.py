@@ -46,7 +46,7 @@ class Form:
         terms = [
             (sign, term) for sign, side in ((1, equation.lhs), (-1, equation.rhs)) for term in sp.Add.make_args(side)
         ]
-        parts = [(sign, self._lowered(term), self._is_active(term)) for sign, term in terms]
+        parts = [(sign, self._lowered(term), term.has(AppliedUndef, Binder)) for sign, term in terms]
         self.operator = sp.Add(*(part if sign > 0 else -part for sign, part, is_active in parts if is_active))
         self._sources = [(sign, part) for sign, part, is_active in parts if not is_active]
         present = self.operator.free_symbols
@@ -56,14 +56,10 @@ class Form:
         self.fields = self.local | {f.name for node in self.remote.values() for f in node.atoms(AppliedUndef)}
         self.order = max((jet.order for jet in self.jets), default=0)
 
-    def _is_active(self, term: sp.Expr) -> bool:
-        return self._parts[term] is not term and bool(term.has(AppliedUndef, Binder))
-
     def _lowered(self, node: sp.Basic) -> sp.Expr:
         if node not in self._parts:
             self._parts[node] = self._lower(node)
-        known = self._parts[node]
-        return node if known == node else known
+        return self._parts[node]
 
     def _lower(self, node: sp.Basic) -> sp.Expr:
         if isinstance(node, AppliedUndef):
@@ -77,7 +73,7 @@ class Form:
                 result = self._total(result, x)
             return result
         arguments = [self._lowered(argument) for argument in node.args]
-        return node if all(new is old for new, old in zip(arguments, node.args)) else node.func(*arguments)
+        return node if tuple(arguments) == node.args else node.func(*arguments)
 
     def _symbol(self, jet: Jet) -> sp.Symbol:
         self._met[jet.symbol] = jet

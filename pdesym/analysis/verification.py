@@ -47,6 +47,7 @@ class _Verifier:
     def __init__(self, problem: Problem, budget: Budget, proves: bool) -> None:
         self.problem, self.budget, self.proves = problem, budget, proves
         self.proofs = budget if proves else Budget(0)
+        self.few = FEW if proves else FEW // 2
         self.exact = {definition.name: definition for definition in problem.exact}
         self.fields = [field for field in problem.fields if field.name in self.exact]
         self.solution = {field.function: _real(self.exact[field.name].expression) for field in self.fields}
@@ -114,7 +115,7 @@ class _Verifier:
     def _examine(self, field: Field) -> Finding:
         (chart,), _ = charts(self.problem, Place(inside=field.region))
         try:
-            found: Regularity = examine(self.solution[field.function], chart, chart.points(FEW), self.proofs)
+            found: Regularity = examine(self.solution[field.function], chart, chart.points(self.few), self.proofs)
         except (CannotTellError, NotRealError) as error:
             return Finding("undecided", reason=str(error))
         self.solution[field.function] = found.expression
@@ -187,7 +188,7 @@ class _Verifier:
             residual, place = sp.Piecewise((residual, place.guard), (0, True)), replace(place, guard=sp.true)
         found, is_whole = charts(self.problem, place)
         for chart in found:
-            parts = branches(residual, chart, chart.points(FEW))
+            parts = branches(residual, chart, chart.points(self.few))
             yield from (Claim.on(part, chart) for part in parts)
             if not is_whole and not all(is_zero(part.expression, self.proofs) for part in parts):
                 yield Finding("numerical", reason="only some of the surface's many pieces were checked")

@@ -1,5 +1,8 @@
 """`check` on textbook problems: the well-posed ones pass, and the ill-posed ones are refused for the right reason."""
 
+# The tables hold one problem a line.
+# ruff: noqa: E501
+
 import json
 import re
 import subprocess
@@ -37,6 +40,7 @@ def spec(text):
     return parse(text.replace("; ", "\n"))
 
 
+# fmt: off
 WELL_POSED = {
     "final time": ROD + "u_t = -u_xx; u = 0 on boundary; u(x, 1) = sin(pi*x)",
     "sideways heat": ROD + "u_t = u_xx; u(0, t) = exp(t); u_x(0, t) = exp(t)",
@@ -56,6 +60,7 @@ WELL_POSED = {
     "no flow through the ends": ROD + "u_t - sin(pi*x)*u_x = 0; u(x, 0) = x",
     "rotation in a disk": "space x, y in disk([0, 0], 1); time t in [0, 1]; field u; u_t - y*u_x + x*u_y = 0; u(x, y, 0) = x",
     "steady transport": SQUARE + "u_x + u_y = 1; u = 0 on x = 0 or y = 0",
+    "total for an inflow": ROD + "u_t + u_x = -u; integral(u) = exp(-t); u(x, 0) = 1",
     "inviscid Burgers": ROD + "u_t + u*u_x = 0; u(x, 0) = x - 1/2",
     "porous medium": ROD + "u_t = (u^2)_xx; u(x, 0) = max(0, 1 - 100*(x - 1/2)^2)",
     "Black-Scholes": ROD + "u_t + x^2*u_xx/50 + x*u_x/20 = u/20; u(x, 1) = max(x - 1/2, 0); u(1, t) = 1/2",
@@ -182,6 +187,7 @@ ILL_POSED = {
     "initial data": (ROD + "u_t = u_xx; u = 0 on boundary; u(x, 0) = asin(2*x)", r"asin\(2\*x\) has no real value"),
     "corner of the square": (SQUARE + "lap(u) = sqrt(1 - x^2 - y^2); u = 0 on boundary", "no real value"),
 }
+# fmt: on
 
 
 @pytest.mark.parametrize("name", WELL_POSED)
@@ -224,7 +230,11 @@ def test_order_linearity_and_type(text, expected):
 
 def test_sides_name_their_lines():
     analysis = check(spec(ROD + "u_t + u_x = 0; u = 0 on x = 0 and t > 1/2; u = t on x = 0 and t <= 1/2; u(x, 0) = 0"))
-    assert list(map(str, analysis.sides)) == ["u on t = 0: line 7", "u on x = 0: lines 5, 6", "u on x = 1: no condition"]
+    assert list(map(str, analysis.sides)) == [
+        "u on t = 0: line 7",
+        "u on x = 0: lines 5, 6",
+        "u on x = 1: no condition",
+    ]
     assert json.loads(json.dumps(analysis.to_json()))["sides"][1]["lines"] == [5, 6]
 
 

@@ -111,7 +111,21 @@ def test_functions_and_literals(run, tmp_path):
 
 @each_language
 def test_names_that_a_language_reserves_or_cannot_spell(run, tmp_path):
-    names = ["lambda", "double", "T", "θ", "theta", "pow", "numpy", "w1", "M_PI", "merge", "温度", "exact_solution", "k" * 80]
+    names = [
+        "lambda",
+        "double",
+        "T",
+        "θ",
+        "theta",
+        "pow",
+        "numpy",
+        "w1",
+        "M_PI",
+        "merge",
+        "温度",
+        "exact_solution",
+        "k" * 80,
+    ]
     claims = "".join(f"field {name}\nexact {name} = {i}*(t + int)^2\n" for i, name in enumerate(names))
     problem = parse(f"space int in [0, 1]\ntime t in [0, 1]\n{claims}lambda = 0")
     values = run(problem, "exact_solution", [(1.0, 2.0)], len(names), tmp_path)
@@ -120,7 +134,9 @@ def test_names_that_a_language_reserves_or_cannot_spell(run, tmp_path):
 
 @each_language
 def test_flux_on_a_curved_boundary(run, tmp_path):
-    problem = parse("space x, y in disk([0, 0], 1)\nfield u\nlap(u) = 2*y\nu_n + u = exact(u_n + u) on boundary\nexact u = x^2*y")
+    problem = parse(
+        "space x, y in disk([0, 0], 1)\nfield u\nlap(u) = 2*y\nu_n + u = exact(u_n + u) on boundary\nexact u = x^2*y"
+    )
     assert run(problem, "boundary_data", [(0.6, 0.8, 0.6, 0.8)], 1, tmp_path) == pytest.approx(4 * 0.6**2 * 0.8)
 
 

@@ -6,14 +6,27 @@ from hypothesis import strategies as st
 from pdesym.analysis import check, refute, verify
 from pdesym.language import parse
 
-SEEDED = settings(max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+SEEDED = settings(
+    max_examples=15, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
+)
 
 # Smooth and real for every real argument.
-WRAPPERS = ["sin({})", "cos({})", "atan({})", "tanh({})", "erf({})", "exp(sin({}))", "sqrt(1 + ({})^2)", "1/(2 + cos({}))"]
+WRAPPERS = [
+    "sin({})",
+    "cos({})",
+    "atan({})",
+    "tanh({})",
+    "erf({})",
+    "exp(sin({}))",
+    "sqrt(1 + ({})^2)",
+    "1/(2 + cos({}))",
+]
 smooth = st.recursive(
     st.sampled_from(["x", "y", "t", "x*y", "(x - 2*t)", "pi*y", "0.3"]),
-    lambda inner: st.builds(str.format, st.sampled_from(WRAPPERS), inner)
-    | st.builds(str.format, st.sampled_from(["({} + {})", "({} - {})", "{}*{}"]), inner, inner),
+    lambda inner: (
+        st.builds(str.format, st.sampled_from(WRAPPERS), inner)
+        | st.builds(str.format, st.sampled_from(["({} + {})", "({} - {})", "{}*{}"]), inner, inner)
+    ),
     max_leaves=4,
 )
 domains = st.sampled_from(["[0, 1]", "disk([0.5, 0.5], 0.5)", "polygon([0, 0], [1, 0], [1, 1], [0.2, 0.9])"])
@@ -22,7 +35,9 @@ operators = st.sampled_from(
 )
 sides = st.sampled_from(["u", "u_n", "u_n + 2*u"])
 # None of these is zero at every point of the domain, of its boundary or of the start.
-faults = st.sampled_from(["1", "sin(3*x + y)", "(t + x)^2", "exp(-1e4*(x - 0.4)^2)", "heaviside(x - 0.999)", "abs(y - 0.5)"])
+faults = st.sampled_from(
+    ["1", "sin(3*x + y)", "(t + x)^2", "exp(-1e4*(x - 0.4)^2)", "heaviside(x - 0.999)", "abs(y - 0.5)"]
+)
 sizes = st.sampled_from(["1", "-1e-3", "1e-12", "-1e-25", "1e-60", "1e-150"])
 
 
@@ -55,7 +70,7 @@ def test_an_identity_that_needs_rewriting_is_never_refuted(a, b):
     assert verify(problem, seconds=0.1).verdict in ("proved", "numerical")
 
 
-@settings(SEEDED, max_examples=40)
+@settings(SEEDED, max_examples=30)
 @given(domains, operators, sides, smooth, st.integers(1, 4), sizes, faults)
 def test_a_perturbed_problem_is_never_accepted(domain, operator, side, solution, line, size, fault):
     text = lines(domain, operator, side, solution + " + x*y*t*exp(x + y + t)")

@@ -1,5 +1,8 @@
 """`verify` on solutions known from textbooks, and on the ways in which a claimed one goes wrong."""
 
+# The tables hold one problem a line.
+# ruff: noqa: E501
+
 import json
 import math
 import time
@@ -36,6 +39,7 @@ def spec(text):
     return parse(text.replace("; ", "\n"), files={"g.csv": f"t,g\n{sines}".encode()})
 
 
+# fmt: off
 PROVED = {
     "Burgers front": TUBE + "u_t + u*u_x = u_xx/100; exact u = 1/2 - tanh(25*(x - t/2))/2",
     "Fisher wave": TUBE + "u_t = u_xx + u*(1 - u); exact u = (1 + exp(x/sqrt(6) - 5*t/6))^(-2)",
@@ -52,6 +56,8 @@ PROVED = {
     "Barenblatt": "space x in [-5, 5]; time t in [1, 2]; field u; u_t = (u^2)_xx; exact u = max(0, t^(-1/3) - x^2/(12*t))",
     "layers": LAYERS + "exact u = if x < 1/2 then 3*x else x + 1",
     "point load on a beam": LINE + "u'''' = 6*delta(x - 1/3); u(0) = 0; exact u = max(x - 1/3, 0)^3",
+    "moving load": TUBE + "u_t + u_x/2 = u_xx - 2*delta(x - t/2); exact u = abs(x - t/2)",
+    "inclusion": PLANE + "let s = x^2 + y^2; div((if s < 1/4 then 3 else 1)*grad(u)) = 0; exact u = if s < 1/4 then x/2 else x*(1 - 1/(8*s))",
     "impulse": ODE + "u'' + u = delta(t - 1/2); u(0) = u'(0) = 0; exact u = heaviside(t - 1/2)*sin(t - 1/2)",
     "log on a ring": RING + "lap(u) = 0; u_n = -2 on hole; u_n = 1 on outer; exact u = log(x^2 + y^2)",
     "two regions": WALL + "exact b = x + 1",
@@ -74,6 +80,7 @@ PROVED = {
 
 ACCEPTED = {
     "point release": "space x in [1, 2]; time t in [0, 1]; field u; u_t = u_xx; u(x, 0) = 0; exact u = exp(-x^2/(4*t))/sqrt(t)",
+    "plucked string": ROD + "let f(s) = abs(s - 1/2); u_tt = u_xx/100; exact u = f(x - t/10) + f(x + t/10)",
     "ring load": DISK + "lap(u) = 2*delta(sqrt(x^2 + y^2) - 1/2); exact u = if x^2 + y^2 < 1/4 then 0 else log(4*(x^2 + y^2))/2",
     "rarefaction": TUBE + "u_t + u*u_x = 0; exact u = if x < 0 then 0 else if x < t then x/t else 1",
     "two solitons": TUBE + "u_t - 6*u*u_x + u_xxx = 0; exact u = -12*(3 + 4*cosh(2*x - 8*t) + cosh(4*x - 64*t))/(3*cosh(x - 28*t) + cosh(3*x - 36*t))^2",
@@ -92,6 +99,7 @@ ACCEPTED = {
 NEVER_REFUTED = {
     "narrow mass": SQUARE + "u_x = -2e6*(x - 0.3)*u; integral(u) = sqrt(pi)*(erf(300) + erf(700))/2000; exact u = exp(-1e6*(x - 0.3)^2)",
     "narrow kernel": LINE + "u = integral(exp(-1e8*(s - 0.3)^2)*1e4, s, 0, 1); exact u = sqrt(pi)*(erf(3000) + erf(7000))/2",
+    "release at a point": TUBE + "u_t = u_xx; u(x, 0) = delta(x); exact u = exp(-x^2/(4*t))/sqrt(4*pi*t)",
     "table": ODE + 'let g(t) = table("g.csv"); u = g(t); exact u = sin(t)',
     "point source": PLANE + "lap(u) = 4*pi*delta(x)*delta(y); exact u = log(x^2 + y^2)",
 }
@@ -161,6 +169,7 @@ NEVER_ACCEPTED = {
     "zero over zero": LINE + "u'' = 0; exact u = x/(sin(x)^2 + cos(x)^2 - 1)",
     "cone": DISK + "u_x^2 + u_y^2 = 1; lap(u)*(x^2 + y^2) = 2*u; exact u = sqrt(x^2 + y^2)",
 }
+# fmt: on
 
 
 @pytest.mark.parametrize("name", PROVED)
@@ -171,7 +180,7 @@ def test_a_true_solution_is_proved(name):
 
 @pytest.mark.parametrize("name", ACCEPTED)
 def test_a_true_solution_that_is_hard_to_prove_is_accepted(name):
-    result = verify(spec(ACCEPTED[name]), seconds=1)
+    result = verify(spec(ACCEPTED[name]), seconds=0.5)
     assert result.verdict in ("proved", "numerical"), str(result)
 
 
@@ -195,7 +204,7 @@ def test_a_wrong_solution_is_refuted(name):
 
 @pytest.mark.parametrize("name", NEVER_ACCEPTED)
 def test_what_cannot_be_checked_is_not_accepted(name):
-    result = verify(spec(NEVER_ACCEPTED[name]), seconds=1)
+    result = verify(spec(NEVER_ACCEPTED[name]), seconds=0.5)
     assert result.verdict in ("refuted", "undecided"), str(result)
 
 
@@ -207,7 +216,12 @@ def test_every_shipped_solution_holds(path):
 def test_a_refutation_names_its_line_residual_and_witness():
     result = verify(spec(SQUARE + "lap(u) = 2; u(0, y) = y; u(x, 0) = 0; exact u = y^2"))
     report = json.loads(json.dumps(result.to_json()))
-    assert [(c["line"], c["verdict"]) for c in report["checks"]] == [(3, "proved"), (4, "refuted"), (5, "proved"), (6, "proved")]
+    assert [(c["line"], c["verdict"]) for c in report["checks"]] == [
+        (3, "proved"),
+        (4, "refuted"),
+        (5, "proved"),
+        (6, "proved"),
+    ]
     broken = report["checks"][1]
     assert broken["residual"] in ("y^2 - y", "y*(y - 1)") and broken["witness"]["x"] == 0
     assert broken["value"] == pytest.approx(broken["witness"]["y"] ** 2 - broken["witness"]["y"])
