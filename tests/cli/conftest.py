@@ -4,23 +4,25 @@ import time
 
 import pytest
 
-# Adam with a vast number of steps trains until it is stopped.
+import pdesym
+
 ENDLESS = """time t in [0, 1]
 field u
 u' = -u
 u(0) = 1
-option optimiser = adam, steps = 100000000, hidden = [8], points = 32, checkpoint_every = 0
+option optimiser = adam, steps = 1, protocol = true, hidden = [8], points = 32, checkpoint_every = 0
 """
 
 
 @pytest.fixture
 def endless(cli, tmp_path):
-    """Starts `pdesym solve` as a process that writes checkpoints to `run` without end. All are killed afterwards."""
-    (tmp_path / "endless.pde").write_text(ENDLESS)
+    """Starts processes that continue `run` with Adam, writing checkpoints without end. All are killed afterwards."""
+    pdesym.solve(pdesym.parse(ENDLESS)).save(tmp_path / "run", pictures=False)
     started = []
 
     def start(*arguments, env=None):
-        command = [sys.executable, "-m", "pdesym", "solve", "endless.pde", "--out", "run", "--json", *arguments]
+        command = [sys.executable, "-m", "pdesym", "solve", "run", "--resume", "--json", "--option", "steps=1e8"]
+        command += arguments
         started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env))
         return started[-1]
 
@@ -33,8 +35,7 @@ def endless(cli, tmp_path):
 @pytest.fixture
 def next_checkpoint(tmp_path):
     def stamp():
-        index = tmp_path / "run/run.json"
-        return index.exists() and index.stat().st_mtime_ns
+        return (tmp_path / "run/run.json").stat().st_mtime_ns
 
     def wait(process):
         before, deadline = stamp(), time.monotonic() + 60

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from pdesym import load_run
+from pdesym.resources import shipped
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
@@ -27,9 +28,9 @@ def test_a_signal_stores_the_best_solution_so_far(endless, next_checkpoint, numb
 
 @pytest.mark.parametrize("kills", [1, pytest.param(20, marks=pytest.mark.slow)])
 def test_a_killed_solve_is_resumed(endless, next_checkpoint, cli, kills):
-    moments, steps = random.Random(0), [0]
+    moments, steps = random.Random(0), [1]
     for _ in range(kills):
-        process = endless("--resume")
+        process = endless()
         next_checkpoint(process)
         time.sleep(moments.uniform(0, 0.5))
         process.kill()
@@ -49,7 +50,7 @@ def team(endless, *arguments):
 
 
 def test_only_the_first_rank_speaks_and_writes(endless):
-    first, second = team(endless, "--option", "steps=300")
+    first, second = team(endless, "--option", "steps=5")
     assert second.communicate(timeout=90) == ("", "")
     assert json.loads(first.communicate(timeout=90)[0])["seconds"] == load_run("run").summary.seconds
 
@@ -65,9 +66,9 @@ def test_a_lost_rank_ends_the_job_and_spares_the_checkpoint(endless, next_checkp
     assert load_run("run").history
 
 
-def test_a_world_size_without_a_launcher_is_explained(endless, cli, monkeypatch):
+def test_a_world_size_without_a_launcher_is_explained(cli, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    outcome = cli("solve", "endless.pde")
+    outcome = cli("solve", shipped("specs") / "diffusion.pde")
     assert outcome.status == 2
     assert "torchrun" in outcome.err
-    assert not Path("endless.run").exists()
+    assert not list(Path().iterdir())

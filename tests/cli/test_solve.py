@@ -77,6 +77,16 @@ def test_out_of_time_is_status_one_and_still_stored(solve):
     assert load_run("decay.run").summary.status == "not_converged"
 
 
+def test_a_first_training_has_checkpoints(solve, monkeypatch):
+    steps = []
+    monkeypatch.setattr(
+        "pdesym.results.storage.write", lambda solution, path: steps.append(solution.history[-1]["step"])
+    )
+    options = ("optimiser=adam", "steps=150", "protocol=true", "checkpoint_every=0")
+    solve("decay.pde", *(f"--option={option}" for option in options))
+    assert steps[0] < 150
+
+
 def test_a_full_disk_still_shows_the_figures(solve, monkeypatch):
     def full(*arguments):
         raise PdesymError("No space left on device")
