@@ -1,6 +1,6 @@
 """A model as an ONNX graph in float64, with an input for each coordinate and an output for each field."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from functools import partial, reduce
 from itertools import count
 from typing import Any
@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from pdesym.errors import PdesymError
 from pdesym.problem.places import TYPED
 from pdesym.problem.record import Problem
-from pdesym.problem.shapes import Array
+from pdesym.problem.shapes import Array, Shape
 from pdesym.training.model import Model, Windows
 from pdesym.training.networks.base import Network
 from pdesym.training.networks.chebyshev import Chebyshev
@@ -75,18 +75,23 @@ def to_onnx(problem: Problem, model: Model) -> onnx.ModelProto:
 
 def _fields(g: Graph, problem: Problem, model: Model, x: str) -> str:
     """[point, field], from points [point, axis]."""
-    clipped = g("Min", g("Max", x, problem.bounds[0]), problem.bounds[1])
+    keys = [(frozenset(field.arguments), field.region) for field in problem.fields]
+    passes = {key: _confined(g, problem, model, x, *key) for key in dict.fromkeys(keys)}
+    return g("Concat", *(g("Gather", passes[key], [number], axis=1) for number, key in enumerate(keys)), axis=1)
+
+
+def _confined(g: Graph, problem: Problem, model: Model, x: str, arguments: Set[object], region: Shape | None) -> str:
+    """The model as a field reads it: within its region's bounding box, and at the middle of coordinates it lacks."""
+    box, middle = problem.bounds.copy(), problem.bounds.mean(0)
+    if region:
+        # The cell across a region's edge may not hold the field, so the edge is read from just inside.
+        inner = region.extent + np.array([[1], [-1]]) * region.slack()
+        box[:, : region.dimension] = inner.clip(*box[:, : region.dimension])
+    clipped = g("Min", g("Max", x, box[0]), box[1])
     near = g("LessOrEqual", g("Abs", g("Sub", x, clipped)), TYPED * np.ptp(problem.bounds, axis=0))
-    clipped = g("Where", near, clipped, problem.bounds[0])
-    by_arguments: dict[tuple[bool, ...], str] = {}
-    columns = []
-    for number, field in enumerate(problem.fields):
-        # A field with fewer arguments than there are coordinates is the network's slice through their middles.
-        own = tuple(symbol in field.arguments for symbol in problem.symbols)
-        if own not in by_arguments:
-            by_arguments[own] = _model(g, model, g("Where", own, clipped, problem.bounds.mean(0)))
-        columns.append(g("Gather", by_arguments[own], [number], axis=1))
-    return g("Add", g("Concat", *columns, axis=1), g("ReduceSum", g("Where", near, 0.0, np.nan), [1]))
+    read = g("And", near, [symbol in arguments for symbol in problem.symbols])
+    values = _model(g, model, g("Where", read, clipped, middle))
+    return g("Add", values, g("ReduceSum", g("Where", near, 0.0, np.nan), [1]))
 
 
 def _model(g: Graph, model: Model, x: str) -> str:

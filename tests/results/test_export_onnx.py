@@ -50,6 +50,12 @@ def test_points_outside_the_ranges_give_nan(interpolated, exported):
     assert_allclose(network([3.1, 1, np.nan, 1], [0, -0.1, 0, 1])[0], [np.nan, np.nan, np.nan, 2])
 
 
+def test_a_field_is_read_from_its_own_side_of_an_interface(interpolated, exported):
+    spec = "space x in [0, 2]\ntime t in [0, 1]\nshape left = box(x = [0, 1])\nfield u in left, a\nu = 1 in left"
+    network = exported(interpolated(spec, lambda x, t: [np.where(x < 1, x, 100), 3 * x], 1, {0: [1.0]}))
+    assert_allclose(network([0.5, 1, 1.5], [0, 0, 0]), [[0.5, 1, np.nan], [1.5, 3, 4.5]])
+
+
 def test_windows(interpolated, exported):
     ends = [(0, 0.5), (0.5, 0.75), (0.75, 2)]
     parts = [interpolated(SPEC.format(*end), lambda x, t, n=n: [n + x * t, x], 1) for n, end in enumerate(ends)]
