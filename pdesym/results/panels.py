@@ -81,7 +81,7 @@ def limits(arrays: Sequence[Array]) -> tuple[float, float]:
 
 def error_colours(error: Array) -> tuple[Array, ScalarMappable]:
     """A logarithmic scale over the top three decades, and the error with what lies below them raised to the scale."""
-    high = max(float(error[np.isfinite(error)].max(initial=0)), 1e-200)
+    high = float(error[np.isfinite(error)].max(initial=0)) or 1e-16
     return np.maximum(error, high / 1000), ScalarMappable(LogNorm(high / 1000, high), "inferno")
 
 
