@@ -13,6 +13,8 @@ from pdesym.training.networks.chebyshev import Chebyshev
 
 ROUNDING = 3e-14
 """No residual is asked to be smaller."""
+ROUGH = 1e-2
+"""A nonlinear fit with a larger residual may lie near another solution, or none, so the next one starts afresh."""
 PATIENCE = 14
 """Steps in which the residual must halve."""
 
@@ -75,6 +77,13 @@ def adapt(
             guesses, shrink = (start[0].on_basis(network.basis).on_mesh(network.mesh),), 0.3
         elif step := refiner.step(current, residuals[-1], target, urgent):
             guesses, shrink = step[0], 0.5 if step[1] else 1.0
+            if (
+                window.axis is None
+                and not shop.is_linear
+                and not shop.problem.unknowns
+                and (not current.settled or residuals[-1] > ROUGH)
+            ):
+                guesses = (shop.first_guess(guesses[0].mesh, guesses[0].basis),)
         else:
             return current
         if shrink < 1:

@@ -148,9 +148,10 @@ def _dominant(
 
 
 def _aligned(gauge: Gauge, values: Array, vectors: Tensor, guesses: list[Tensor], count: int) -> list[Tensor]:
-    """Unit vectors. Among those of equal eigenvalue, each is the one nearest its guess and orthogonal to the earlier."""
+    """Among vectors of equal eigenvalue, each mode is the one nearest its guess and orthogonal to the earlier modes."""
     measured = torch.stack([gauge.values(vector) for vector in vectors])
     modes: list[tuple[Tensor, Tensor]] = []
+    lengths = []
     for number in range(count):
         twins = np.flatnonzero(np.abs(values - values[number]) <= 1e-4 * np.ptp(values)).tolist()
         wanted = gauge.values(guesses[number]) if number < len(guesses) else measured[number]
@@ -164,4 +165,6 @@ def _aligned(gauge: Gauge, values: Array, vectors: Tensor, guesses: list[Tensor]
             if float(seen.norm()) > 0.1 * whole:
                 break
         modes.append((vector / seen.norm(), seen / seen.norm()))
-    return [vector for vector, _ in modes]
+        along = float(modes[-1][1] @ wanted)
+        lengths.append(along if number < len(guesses) and abs(along) > 0.1 * float(wanted.norm()) else 1.0)
+    return [length * vector for length, (vector, _) in zip(lengths, modes)]

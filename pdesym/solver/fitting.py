@@ -86,7 +86,9 @@ def fit(
             guess = Chebyshev.flat(guess.mesh, guess.scales, guess.basis, shop.guesses)
             objective = shop.objective(guess, drawn, window.previous, trust)
             objective.require_finite(objective.start)
-        optimiser = LevenbergMarquardt(shop.monitor.tick, accuracy=accuracy)
+        optimiser = LevenbergMarquardt(
+            shop.monitor.tick, accuracy=accuracy, shortest=0.01 if window.axis is None else 0.15
+        )
         state, settled = train(objective, optimiser, shop.weighting, shop.monitor, 40 if window.axis is None else 7)
         assert optimiser.linearisation
         system, networks = optimiser.linearisation, (guess.at(state.theta),)

@@ -61,7 +61,7 @@ class Gauge:
         for _ in range(2):
             state = self.objective.evaluate(v)
             image = self.objective.pull_back(state, state.residuals)
-            split(image)[1].copy_(split(v)[1])
+            split(image)[1].copy_(split(v)[1] * (not self.shop.is_eigenproblem))
             v = system.preconditioner(image / image.norm())
         for _ in range(2):
             residual = system.times(v)

@@ -19,12 +19,7 @@ WINDOW_SHARE = 0.1
 
 
 def first_guess(shop: Workshop, mesh: Mesh) -> Chebyshev:
-    """The fields' offsets. A nonlinear problem gets a faint ripple, since it may be degenerate where fields are flat."""
-    guess = Chebyshev.flat(mesh, shop.scales, refiner_for(shop).first_basis(), shop.guesses)
-    if not shop.is_eigenproblem and not all(t.form.is_linear for t in shop.terms if not t.term.seam):
-        ripple = shop.rng.normal(size=guess.coefficients.shape[1:]) * 1e-3 * 0.1 ** guess.basis.units.sum(1)
-        guess.coefficients.add_(shop.like.new_tensor(ripple))
-    return guess
+    return shop.first_guess(mesh, refiner_for(shop).first_basis())
 
 
 def model_of(shop: Workshop, fits: list[Fit], mode: int = 0) -> Model:

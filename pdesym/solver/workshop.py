@@ -24,6 +24,8 @@ from pdesym.training.mesh import Mesh
 from pdesym.training.model import Model
 from pdesym.training.monitor import Monitor
 from pdesym.training.networks.base import Network, Scales
+from pdesym.training.networks.basis import Basis
+from pdesym.training.networks.chebyshev import Chebyshev
 from pdesym.training.objective import CompiledTerm, Objective
 from pdesym.training.sampling import Domain, Rows, Sampler, Scatter
 from pdesym.training.weightings import Apinn, Weighting
@@ -71,6 +73,18 @@ class Workshop:
             terms += loads
             drawn = self.domain.draw([t.term for t in terms], mesh, Scatter(counts, self.rng))
         return first_scales(self.problem, terms, self._watching(terms, drawn, mesh), mesh, self.like)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        return all(t.form.is_linear for t in self.terms if not t.term.seam)
+
+    def first_guess(self, mesh: Mesh, basis: Basis) -> Chebyshev:
+        """The fields' offsets. A nonlinear problem gets a faint ripple, as it may be degenerate where fields are flat."""
+        guess = Chebyshev.flat(mesh, self.scales, basis, self.guesses)
+        if not self.is_eigenproblem and not self.is_linear:
+            ripple = self.rng.normal(size=guess.coefficients.shape[1:]) * 1e-3 * 0.1 ** basis.units.sum(1)
+            guess.coefficients.add_(self.like.new_tensor(ripple))
+        return guess
 
     def draw(self, mesh: Mesh, sampler: Sampler, start: float | None = None) -> list[Rows]:
         return self.domain.draw([t.term for t in self.terms], mesh, sampler, start)

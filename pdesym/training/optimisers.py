@@ -27,6 +27,9 @@ class LevenbergMarquardt:
     damping: float = 0.0
     accuracy: float = 3e-3
     """A Gauss-Newton step that moves the residuals by less than this part of their size is the last."""
+    shortest: float = 0.01
+    """If no Gauss-Newton step of this length will do, damping starts."""
+    length: float = 1.0
     least: float = 1e-18
     """The damping's floor."""
     linearisation: Linearisation | None = None
@@ -52,13 +55,24 @@ class LevenbergMarquardt:
         gain = system.dot(image, image)
         if objective.is_linear:
             return objective.evaluate(state.theta - v), True
-        for length in (1.0, 0.5, 0.2):
+        # Far from the solution the loss may rise along a good path, so a step also counts if the next would be shorter
+        # (Deuflhard's test). Small steps then follow the solutions of problems with weaker data.
+        length, is_near = min(1.0, 4 * self.length), gain < 0.01 * loss or loss < 1e-26
+        while True:
             trial = objective.evaluate(state.theta - length * v)
             r = system.flat(trial)
-            if system.dot(r, r) < loss * (1 + 1e-9) + 1e-30:
+            found = system.dot(r, r)
+            if found < loss * (1 + 1e-9) + 1e-30 and (is_near or length == 1 or found < loss * (1 - length / 2)):
                 break
-        else:
-            return (state, True) if gain < 0.01 * loss or loss < 1e-26 else None
+            if (
+                not is_near
+                and found < 1e6 * loss
+                and system.solve(r, iterations=2)[0].norm() < (1 - length / 4) * v.norm()
+            ):
+                break
+            if (length := length / 2.5) < (0.1 if is_near else self.shortest):
+                return (state, True) if is_near else None
+        self.length = length
         # While the same factorisation keeps contracting, further steps cost only a residual and two products.
         while length == 1 and gain > self.accuracy**2 * (loss := system.dot(r, r)) + 1e-30:
             v, image = system.solve(r, iterations=1)
