@@ -62,15 +62,14 @@ def _suffix(name: str) -> str:
 
 def write_pictures(solution: Solution, path: Path) -> list[str]:
     """Add the figure and the report to a stored run. Whatever goes wrong comes back as a warning."""
-    failures = []
-    writers = {folder.FIGURE: ("figures", "save_figure"), folder.REPORT: ("page", "write_page")}
-    for name, (module, function) in writers.items():
-        try:
-            with folder.replacing(path / name) as partial:
-                getattr(import_module(f"pdesym.results.{module}"), function)(solution, partial)
-        except Exception as error:
-            failures.append(f"the run is stored, but {path / name} could not be made: {error}")
-    return failures
+    try:
+        from pdesym.results.page import write_page
+
+        with folder.replacing(path / folder.FIGURE) as figure, folder.replacing(path / folder.REPORT) as report:
+            write_page(solution, report, figure)
+    except Exception as error:
+        return [f"the run is stored, but its figure and report could not be made: {error}"]
+    return []
 
 
 def load_run(path: str | Path) -> Solution:

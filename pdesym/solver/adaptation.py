@@ -77,12 +77,7 @@ def adapt(
             guesses, shrink = (start[0].on_basis(network.basis).on_mesh(network.mesh),), 0.3
         elif step := refiner.step(current, residuals[-1], target, urgent):
             guesses, shrink = step[0], 0.5 if step[1] else 1.0
-            if (
-                window.axis is None
-                and not shop.is_linear
-                and not shop.problem.unknowns
-                and (not current.settled or residuals[-1] > ROUGH)
-            ):
+            if shop.may_stray and (not current.settled or residuals[-1] > ROUGH):
                 guesses = (shop.first_guess(guesses[0].mesh, guesses[0].basis),)
         else:
             return current

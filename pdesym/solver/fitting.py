@@ -10,6 +10,7 @@ from pdesym.solver.eigen import eigenpairs
 from pdesym.solver.gauge import Gauge, Stability
 from pdesym.solver.inference import standard_errors
 from pdesym.solver.workshop import Workshop
+from pdesym.training.continuation import Continuation
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.loop import train
 from pdesym.training.networks.base import Scales
@@ -89,9 +90,15 @@ def fit(
         optimiser = LevenbergMarquardt(
             shop.monitor.tick, accuracy=accuracy, shortest=0.01 if window.axis is None else 0.15
         )
-        state, settled = train(objective, optimiser, shop.weighting, shop.monitor, 40 if window.axis is None else 7)
-        assert optimiser.linearisation
-        system, networks = optimiser.linearisation, (guess.at(state.theta),)
+        is_flat = window.axis is None and shop.may_stray and _is_flat(guess)
+        leader = Continuation(optimiser, lambda v: float(gauge.values(v).norm())) if is_flat else optimiser
+        state, settled = train(
+            objective, leader, shop.weighting, shop.monitor, 70 if is_flat else 30 if window.axis is None else 7
+        )
+        system = optimiser.linearisation or Linearisation(
+            state, state.theta.new_ones(len(shop.terms)), shop.monitor.tick
+        )
+        networks = (guess.at(state.theta),)
         spread = standard_errors(system, state)
     networks = tuple(network.rescaled(_scales(shop, network, gauge, window)) for network in networks)
     unseen = shop.unseen(guess.mesh, _sampler(shop, guess, "check"), start)
@@ -100,6 +107,10 @@ def fit(
     blame = [lines[row] for row in squares.argmax(0)]
     seconds = shop.monitor.elapsed() - began
     return Fit(networks, window, trust, settled, np.sqrt(squares.sum(0)), blame, seconds, spread, gauge, system)
+
+
+def _is_flat(network: Chebyshev) -> bool:
+    return float(network.coefficients.abs().max()) < 1e-2
 
 
 def squares_by_line(state: State) -> tuple[list[Position], Array]:

@@ -14,7 +14,9 @@ from pdesym.training.mesh import Mesh, edges_between
 from pdesym.training.model import Model, Windows
 from pdesym.training.networks.chebyshev import Chebyshev
 
-WINDOW_SHARE = 0.1
+SECOND_START = 2000
+"""Parameters up to which the finer fit of a steady nonlinear problem starts from flat fields."""
+WINDOW_SHARE = 0.25
 """Of the target, what one of several windows may use, since their errors add up."""
 
 
@@ -117,6 +119,13 @@ def refit(shop: Workshop, fits: list[Fit], guesses: list[Networks]) -> list[Fit]
     finer: list[Fit] = []
     for coarse, guess in zip(fits, guesses):
         window = replace(coarse.window, previous=finer[-1].network) if coarse.window.previous else coarse.window
-        finer.append(fit(shop, guess, window, coarse.trust / 3 if shop.problem.data else 1.0, accuracy=0.02))
+        # A rough fit on the way may have strayed to another solution of a nonlinear problem. A fresh start shows that.
+        afresh = shop.may_stray and len(guess[0].theta) < SECOND_START
+        starts = [(shop.first_guess(guess[0].mesh, guess[0].basis),)] * afresh + [guess]
+        for start in starts:
+            found = fit(shop, start, window, coarse.trust / 3 if shop.problem.data else 1.0, accuracy=0.02)
+            if found.settled and residual_of(shop, found) < max(1e-3, residual_of(shop, coarse)):
+                break
+        finer.append(found)
         finer[-1].stability()
     return finer

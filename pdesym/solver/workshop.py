@@ -78,6 +78,11 @@ class Workshop:
     def is_linear(self) -> bool:
         return all(t.form.is_linear for t in self.terms if not t.term.seam)
 
+    @property
+    def may_stray(self) -> bool:
+        """Whether this is a nonlinear problem that is solved whole, with no data to hold it near one solution."""
+        return not (self.is_linear or self.plan.march or self.problem.unknowns or self.problem.data)
+
     def first_guess(self, mesh: Mesh, basis: Basis) -> Chebyshev:
         """The fields' offsets. A nonlinear problem gets a faint ripple, as it may be degenerate where fields are flat."""
         guess = Chebyshev.flat(mesh, self.scales, basis, self.guesses)
