@@ -106,10 +106,10 @@ def test_two_solves_never_share_a_folder(lines, tmp_path, monkeypatch):
 
 
 def test_a_failed_figure_does_not_lose_the_run(lines, tmp_path, monkeypatch):
-    monkeypatch.setattr("pdesym.results.figures.save_figure", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("pdesym.results.page.write_page", lambda *arguments: 1 / 0)
     with pytest.warns(UserWarning) as caught:
         replace(lines[0], history=[{"step": 1, "seconds": 1.0, "activity": ""}]).save(tmp_path)
-    assert "figure.png could not be made" in str(caught[0].message)
+    assert "figure and report could not be made" in str(caught[0].message)
     assert slope_of(tmp_path) == 1
 
 
