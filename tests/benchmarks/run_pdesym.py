@@ -1,0 +1,67 @@
+"""pdesym on default settings. Each solve is the first in a process forked just after the imports.
+
+The time to a level covers `load` and `solve`, error estimate included. While the true error is above the level, the
+tolerance is cut to a third and the time of another solve is added.
+"""
+
+import multiprocessing
+import re
+import tempfile
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from measuring import arguments, report, versions
+from problems import PROBLEMS
+
+from pdesym import __version__, load, solve
+
+SPECS = Path(__file__).parents[2] / "specs"
+VERSIONS = {"pdesym": __version__} | versions("torch", "sympy")
+TIGHTEST = 1e-15
+
+
+def attempt(name, spec, tol, seed, budget):
+    stop = threading.Event()
+    timer = threading.Timer(budget, stop.set)
+    timer.daemon = True
+    timer.start()
+    began = time.perf_counter()
+    parsed = load(spec)
+    solution = solve(parsed, tol=tol, seed=seed, stop=stop)
+    seconds = time.perf_counter() - began
+    timer.cancel()
+    problem = PROBLEMS[name]
+    at = {symbol.name: column for symbol, column in zip(parsed.symbols, problem.points.T, strict=True)}
+    return {
+        "tol": tol,
+        "seconds": seconds,
+        "error": problem.error(solution(at)["u"]),
+        "status": solution.summary.status,
+    }
+
+
+def attempts_at(level, spec, args):
+    made, tol, left = [], level, args.seconds
+    while left > 0 and tol >= TIGHTEST and not (made and made[-1]["error"] <= level):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            made.append(pool.submit(attempt, args.problem, spec, tol, args.seed, left).result())
+        tol, left = tol / 3, left - made[-1]["seconds"]
+    return made
+
+
+def main():
+    args, started = arguments(), time.time()
+    with tempfile.TemporaryDirectory() as folder:
+        spec = Path(folder) / f"{args.problem}.pde"
+        spec.write_text(re.sub(r"(?m)^exact .*$", "", (SPECS / spec.name).read_text("utf-8")), "utf-8")
+        attempts = {level: attempts_at(float(level), spec, args) for level in PROBLEMS[args.problem].levels}
+    ends = {level: (sum(a["seconds"] for a in made), made[-1]["error"]) for level, made in attempts.items()}
+    # A level counts only its own solves, even where those for another level were quicker and accurate enough.
+    time_to = {level: s if s <= args.seconds and error <= float(level) else None for level, (s, error) in ends.items()}
+    report(args, ends.values(), started, VERSIONS, time_to=time_to, attempts=attempts)
+
+
+if __name__ == "__main__":
+    main()
