@@ -24,7 +24,7 @@ def refiner_for(shop: Workshop) -> Refiner | Grower:
 
 
 def residual_of(shop: Workshop, fit: Fit) -> float:
-    """The root mean square over the window.
+    """The cells' residuals as one figure.
 
     Data that disagree at a corner can never be resolved, so a PDE's residual counts less close to where it starts.
     """
@@ -33,7 +33,7 @@ def residual_of(shop: Workshop, fit: Fit) -> float:
         weight = min(
             1.0, 10 * abs(window.end_of(fit.network) - window.origin) / np.ptp(shop.problem.bounds[:, window.axis])
         )
-    return float(np.sqrt(weight * fit.residuals**2 @ volumes(fit)))
+    return float(np.sqrt(weight * fit.residuals**2 @ volumes(fit) ** (2 * window.exponent)))
 
 
 def unresolved(shop: Workshop, fit: Fit, target: float) -> Flags:

@@ -14,7 +14,7 @@ from pdesym.problem.interfaces import order
 from pdesym.problem.shapes import Array
 from pdesym.solver import diagnosis
 from pdesym.solver.adaptation import residual_of
-from pdesym.solver.fitting import Fit
+from pdesym.solver.fitting import Fit, fit
 from pdesym.solver.outcome import Outcome
 from pdesym.solver.ruler import Ruler
 from pdesym.solver.windows import model_of
@@ -60,11 +60,11 @@ def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
     spread = fine[0].spread
     measured = [distance(shop, model, reference, spread) for model, reference in zip(models, references)]
     gap, notes = max(gap for gap, _ in measured), measured[0][1]
-    before, after = (math.hypot(*(residual_of(shop, fit) for fit in fits)) for fits in (coarse, fine))
+    before, after = (math.hypot(*(residual_of(shop, f) for f in fits)) for fits in (coarse, fine))
     ratio = after / max(before, 1e-300)
-    constants = [fit.stability().constant for fit in fine]
+    constants = [f.stability().constant for f in fine]
     # Whatever the fields' level hides of their variation counts toward the error relative to the whole.
-    bound = max(c * float(np.linalg.norm(fit.residuals)) for c, fit in zip(constants, fine))
+    bound = max(c * float(np.linalg.norm(f.residuals)) for c, f in zip(constants, fine))
     estimate = gap / (1 - ratio) if ratio < 0.9 else 3 * gap + bound
     estimate = max(estimate, 2e-17 * max(constants) * fine[0].trust, 1e-16)
     advice, hopeless = diagnosis.largest_residual(shop, coarse), False
@@ -74,7 +74,7 @@ def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
         estimate, advice = math.inf, diagnosis.not_unique(shop, worst.stability())
     elif not shop.is_eigenproblem and any(map(lambda a, b: _grew(shop, a, b), coarse, fine)):
         estimate, advice = math.inf, diagnosis.unstable(shop)
-    elif not all(fit.settled or residual_of(shop, fit) < 1e-11 for fit in fine):
+    elif not all(f.settled or residual_of(shop, f) < 1e-11 for f in fine):
         estimate += bound
     errors = {}
     if shop.problem.data:
@@ -91,4 +91,8 @@ def _grew(shop: Workshop, coarse: Fit, fine: Fit) -> bool:
     allowed = GROWTH * coarse.trust / fine.trust
     if len(fine.network.mesh) > len(coarse.network.mesh):
         allowed *= 2.0 ** max(order(e.residual, x) - 1 for e in shop.problem.equations for x in shop.problem.symbols)
-    return fine.stability().constant > allowed * coarse.stability().constant
+    if fine.stability().constant <= allowed * coarse.stability().constant:
+        return False
+    # A nonlinear fit's rows were scaled at its guess, so each is linearised once more at its own solution.
+    before, after = (f if shop.is_linear else fit(shop, f.networks, f.window, f.trust) for f in (coarse, fine))
+    return after.stability().constant > allowed * before.stability().constant

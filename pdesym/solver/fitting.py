@@ -37,6 +37,8 @@ class Window:
     previous: Chebyshev | None = None
     least: Array | None = None
     """The fields' sizes in the windows before."""
+    exponent: float = 0.5
+    """A cell's residual counts by this power of its volume. At 0.5 they add up to a root mean square."""
 
     def end_of(self, network: Chebyshev) -> float:
         return float(network.mesh.bounds[int(self.sign > 0), self.axis])
@@ -101,12 +103,19 @@ def fit(
         networks = (guess.at(state.theta),)
         spread = standard_errors(system, state)
     networks = tuple(network.rescaled(_scales(shop, network, gauge, window)) for network in networks)
-    unseen = shop.unseen(guess.mesh, _sampler(shop, guess, "check"), start)
+    residuals, blame = inspect(shop, networks, window)
+    return Fit(
+        networks, window, trust, settled, residuals, blame, shop.monitor.elapsed() - began, spread, gauge, system
+    )
+
+
+def inspect(shop: Workshop, networks: tuple[Chebyshev, ...], window: Window) -> tuple[Array, list[Position]]:
+    """For each cell: the root mean square of the residuals at unseen points, and the line that holds most of it."""
+    start = window.start if window.previous else None
+    unseen = shop.unseen(networks[0].mesh, _sampler(shop, networks[0], "check"), start)
     checks = [squares_by_line(shop.objective(network, unseen, window.previous).start) for network in networks]
     lines, squares = checks[0][0], np.max([squares for _, squares in checks], 0)
-    blame = [lines[row] for row in squares.argmax(0)]
-    seconds = shop.monitor.elapsed() - began
-    return Fit(networks, window, trust, settled, np.sqrt(squares.sum(0)), blame, seconds, spread, gauge, system)
+    return np.sqrt(squares.sum(0)), [lines[row] for row in squares.argmax(0)]
 
 
 def _is_flat(network: Chebyshev) -> bool:

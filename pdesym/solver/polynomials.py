@@ -1,6 +1,7 @@
 """The default way of solving: passes of adaptive Chebyshev fits, each checked against a finer one."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,6 +43,11 @@ def solve_with_polynomials(shop: Workshop, earlier: tuple[Model, ...] = ()) -> N
         met = ROUNDING < reached <= 1.01 * target
         failures += not (estimate < 0.7 * least or (met and estimate == math.inf))
         least = min(least, estimate)
+        if not shop.plan.march and estimate > 30 * reached and len(coarse[0].network.mesh) > 1:
+            # The error is far above the mean residual, so small cells matter more than their volume says.
+            for fit in (*coarse, *fine):
+                fit.window = replace(fit.window, exponent=0.1)
+            target = reached = residual_of(shop, coarse[0])
         target = min(target, reached) * (
             float(np.clip(0.4 * tol / estimate, 1e-3, 0.3)) if estimate < math.inf else 0.02
         )

@@ -7,7 +7,7 @@ import torch
 
 from pdesym.problem.interfaces import order
 from pdesym.problem.shapes import Array
-from pdesym.solver.fitting import Fit
+from pdesym.solver.fitting import Fit, Window, inspect
 from pdesym.solver.workshop import Workshop
 from pdesym.training.mesh import Flags, Ints
 from pdesym.training.networks.basis import Basis, basis_up_to
@@ -69,7 +69,7 @@ class Refiner:
 
     def marked(self, fit: Fit, tails: Array) -> Flags:
         """Least squares spreads a residual over the neighbours of its cause. The tails tell which cell that is."""
-        score = np.minimum(fit.residuals, 30 * tails.max(1)) * volumes(fit) ** 0.25
+        score = np.minimum(fit.residuals, 30 * tails.max(1)) * volumes(fit) ** min(0.25, fit.window.exponent)
         return np.asarray(score >= 0.2 * score.max())
 
     def step(self, fit: Fit, residual: float, target: float, urgent: Flags) -> tuple[Networks, bool] | None:
@@ -89,8 +89,12 @@ class Refiner:
             flags[:, fit.window.axis] = False
         if not flags.any() and not shrink:
             return None
-        networks = self._split(networks, flags)
+        networks, parents = self._split(networks, flags)
+        if fit.window.axis is None and volumes(fit)[marked].sum() < 0.05 and residual > 4 * target:
+            networks = self._split_again(networks, flags[parents], parents, fit.window)
         degrees, cells = networks[0].basis.degrees.copy(), len(networks[0].mesh)
+        if not broad and cells >= 8 and self._has_degrees_to_spare(fit, ~marked, target):
+            degrees = np.maximum(degrees - 2, np.minimum(degrees, self._lowest + 1))
         while not self._fits(degrees, cells) and (degrees > self._lowest).any():
             degrees[np.argmax((degrees - self._lowest) * (1 + flags.any(0)))] -= 1
         return tuple(n.on_basis(basis_up_to(tuple(degrees.tolist()))) for n in networks), shrink
@@ -101,7 +105,7 @@ class Refiner:
         marked, networks = self.marked(fit, tails), fit.networks
         rough = marked & (tails.max(1) > 1e-2 * fit.residuals) & (fit.residuals > 1e-11)
         if rough.any() and volumes(fit)[marked].sum() < 0.1:
-            networks = self._split(networks, self._directions(fit, tails, rough))
+            networks = self._split(networks, self._directions(fit, tails, rough))[0]
         basis = basis_up_to(tuple((degrees + np.maximum(2, degrees // (2 + len(degrees)))).tolist()))
         return tuple(n.on_basis(basis) for n in networks)
 
@@ -109,12 +113,27 @@ class Refiner:
         room = fit.network.mesh.widths > THINNEST * np.abs(self.shop.problem.bounds).max(0)
         return np.asarray(marked[:, None] & (tails >= 0.2 * tails.max(1, keepdims=True)) & (tails > 1e-16) & room)
 
-    def _split(self, networks: Networks, flags: Flags) -> Networks:
+    def _split(self, networks: Networks, flags: Flags) -> tuple[Networks, Ints]:
+        """Also gives each new cell's parent."""
         if not flags.any():
-            return networks
+            return networks, np.arange(len(flags))
         mesh, parents = networks[0].mesh.split(flags)
         kept = self.shop.domain.occupied(mesh)
-        return tuple(n.on_mesh(mesh.only(kept), parents[kept]) for n in networks)
+        return tuple(n.on_mesh(mesh.only(kept), parents[kept]) for n in networks), parents[kept]
+
+    def _split_again(self, networks: Networks, flags: Flags, parents: Ints, window: Window) -> Networks:
+        """Toward a singular point, a fit is saved by splitting once more where the old function's residual is worst."""
+        residuals = inspect(self.shop, networks, window)[0]
+        worst = np.zeros(parents.max() + 1)
+        np.maximum.at(worst, parents, residuals)
+        return self._split(networks, flags & (residuals > 0.5 * worst[parents])[:, None])[0]
+
+    def _has_degrees_to_spare(self, fit: Fit, smooth: Flags, target: float) -> bool:
+        """Whether the cells that are not split would do with two degrees less."""
+        basis = fit.network.basis
+        upper = layers(self.shop, fit.networks, (basis.units >= basis.degrees - 3).T).max(1)
+        smooth = smooth & ~self.shop.domain.cut(fit.network.mesh)
+        return bool(smooth.any()) and float(np.sqrt(upper[smooth] ** 2 @ volumes(fit)[smooth])) < 0.05 * target
 
     def affords(self, network: Chebyshev) -> bool:
         return self._fits(network.basis.degrees, len(network.mesh))

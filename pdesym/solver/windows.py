@@ -60,7 +60,14 @@ def sweep(
     march = shop.plan.march
     if march is None:
         accept(
-            adapt(shop, hints[0] if hints else (first_guess(shop, shop.first_mesh()),), Window(), target, first, offer)
+            adapt(
+                shop,
+                hints[0] if hints else (first_guess(shop, shop.first_mesh()),),
+                first.window if first else Window(),
+                target,
+                first,
+                offer,
+            )
         )
         return fits, finer, True
     began, budget = shop.monitor.elapsed(), 0.5 * shop.monitor.left()
