@@ -105,7 +105,8 @@ def _continuing(job: "Job", earlier: "Solution") -> "Job":
     is_same = replace(problem, options=(), stages=()) == replace(stored, options=(), stages=())
     if not is_same or problem.source.files != stored.source.files:
         raise PdesymError("the stored run is of another problem or other data, so it cannot be resumed with this spec")
-    edited = {line.name for line in {*problem.options, *problem.stages} ^ {*stored.options, *stored.stages}}
+    edited = {option.name for option in set(problem.options) ^ set(stored.options)}
+    edited |= {call.name for call in set(problem.stages) ^ set(stored.stages)}
     kept = [Option(name, value) for name, value in asdict(earlier.settings).items() if name not in {*edited, "device"}]
     stages = [call for call in earlier.stages if call.name not in edited]
     return replace(job, options=[*kept, *job.options], stages=[*stages, *job.stages], earlier=earlier)

@@ -17,6 +17,7 @@ from pdesym.problem import places
 from pdesym.problem.nodes import expand_derivatives
 from pdesym.problem.record import Place, Problem
 from pdesym.problem.shapes import Array, Shape
+from pdesym.training.mesh import Ints
 from pdesym.training.model import Model
 
 
@@ -41,7 +42,7 @@ class Evaluator:
 
     def tensors(self, model: Model, x: Tensor, refuse_outside: bool) -> Tensor:
         """The same, differentiable with respect to the points to any order."""
-        values: Tensor = _Differentiable.apply(x, self, model, refuse_outside)
+        values: Tensor = _Differentiable.apply(x, self, model, refuse_outside)  # type: ignore[no-untyped-call]
         return values
 
     @cached_property
@@ -64,8 +65,8 @@ class Evaluator:
                 moved_on_shape = site.moves and shaped <= set(field.arguments)
                 shapes = (self.problem.shape if moved_on_shape else None, field.region) if stencil is root else ()
                 groups.setdefault(shapes, []).append(row)
-            for shapes, rows in groups.items():
-                kept, at = _confined(self.problem, points, [shape for shape in shapes if shape])
+            for limits, rows in groups.items():
+                kept, at = _confined(self.problem, points, [shape for shape in limits if shape])
                 if len(kept):
                     found = model.derivatives([site.taps[row] for row in rows], torch.as_tensor(at).to(values.device))
                     values[torch.tensor(rows)[:, None], torch.as_tensor(kept)] = found
@@ -74,7 +75,7 @@ class Evaluator:
         return torch.stack(root.evaluate(read, model.constants).values)
 
 
-def _confined(problem: Problem, x: Array, shapes: list[Shape]) -> tuple[Array, Array]:
+def _confined(problem: Problem, x: Array, shapes: list[Shape]) -> tuple[Ints, Array]:
     """The numbers of the points within the bounds and the shapes, and where to read each.
 
     A point on a shape's edge is read from just inside, since the cell across the edge may not hold the field.
@@ -98,7 +99,7 @@ def _confined(problem: Problem, x: Array, shapes: list[Shape]) -> tuple[Array, A
 class OutsideError(PdesymError):
     """Points were asked for that the domain does not hold. `rows` are their numbers, from 0."""
 
-    def __init__(self, problem: Problem, x: Array, rows: Array) -> None:
+    def __init__(self, problem: Problem, x: Array, rows: Ints) -> None:
         point = ", ".join(f"{c.name} = {value:.9g}" for c, value in zip(problem.coordinates, x[rows[0]]))
         ranges = zip(problem.coordinates, x[rows[0]], *problem.bounds)
         broken = [f"{c.name} runs from {low:.9g} to {high:.9g}" for c, v, low, high in ranges if not low <= v <= high]

@@ -20,7 +20,7 @@ from pdesym.results.summary import Summary
 from pdesym.solver.settings import resolve
 from pdesym.training.model import Model
 
-_MODEL_MODULES = ("training.networks.chebyshev", "training.networks.perceptron", "stages.corrected")
+_MODEL_MODULES = ("training.networks.chebyshev", "training.networks.perceptron", "stages.corrected", "solver.phased")
 _TENSOR = "$tensor"
 
 

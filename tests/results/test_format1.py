@@ -1,0 +1,44 @@
+"""Runs stored in format 1 must open, and mean the same, in every later version. Never regenerate them."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from pdesym import load_run
+
+RUNS = Path(__file__).parent / "format1"
+UNIT = np.linspace(0, 1, 21)
+
+
+def test_windows():
+    solution = load_run(RUNS / "windows")
+    assert solution.model().kind == "windows"
+    assert_allclose(solution(t=200 * UNIT)["u"], np.sin(200 * UNIT), atol=1e-5)
+
+
+def test_perceptron():
+    solution = load_run(RUNS / "perceptron")
+    assert solution.model().kind == "perceptron"
+    x, t = UNIT[:, None], UNIT
+    assert_allclose(solution(x=x, t=t)["u"], np.exp(-t) * np.sin(np.pi * x), atol=1e-3)
+
+
+def test_corrected():
+    solution = load_run(RUNS / "corrected")
+    assert solution.model().kind == "corrected"
+    assert_allclose(solution(t=UNIT)["u"], np.exp(-UNIT), atol=1e-3)
+
+
+def test_data_files():
+    solution = load_run(RUNS / "data")
+    assert solution.summary.unknowns["k"] == pytest.approx(3)
+    assert_allclose(solution.evaluate("[u, k*g(t)]", t=UNIT).T, [3 * UNIT**2, 6 * UNIT], atol=1e-6)
+
+
+def test_a_stored_run_can_be_resumed(cli):
+    shutil.copytree(RUNS / "windows", "run")
+    assert cli("solve", "run", "--resume", "--tol", "1e-9").status == 0
+    assert load_run("run")(t=200)["u"] == pytest.approx(np.sin(200), abs=1e-8)
