@@ -13,6 +13,7 @@ from pdesym import stages as staging
 from pdesym.errors import Position
 from pdesym.problem.record import Option, Problem, StageCall
 from pdesym.results.solution import Solution
+from pdesym.solver import phased
 from pdesym.solver.fitting import GRID_DIMENSIONS
 from pdesym.solver.outcome import Best, Outcome
 from pdesym.solver.perceptrons import solve_with_perceptrons
@@ -51,7 +52,8 @@ def solve(
     running = staging.resolve(problem, [*problem.stages, *stages])
     analysis.check(problem)
     refuted = bool(problem.exact) and analysis.refute(problem).verdict == "refuted"
-    plan = Plan.of(problem, chosen)
+    split = phased.choose_split(problem, chosen, running, resume)
+    plan = Plan.of(split.problem if split else problem, chosen)
     for stage in running:
         stage.configure(plan)
     monitor = Monitor(chosen.max_time, stop or threading.Event(), began=began)
@@ -62,7 +64,8 @@ def solve(
     def solution(outcome: Outcome) -> Solution:
         outcome = normalised(shop, outcome)
         summary, calls = summarise(shop, outcome, refuted), tuple(stage.call for stage in running)
-        return Solution(problem, chosen, calls, summary, outcome.models, outcome.references, list(monitor.history))
+        found = Solution(problem, chosen, calls, summary, outcome.models, outcome.references, list(monitor.history))
+        return phased.presented(split, shop, found) if split else found
 
     def watch(record: Record) -> None:
         nonlocal saved
@@ -74,7 +77,7 @@ def solve(
 
     saved, monitor.listener = began, watch
     with suppress(Stopped):
-        _train(shop, resume)
+        _train(shop, resume and phased.unwrapped(resume))
     outcome = _best(shop)
     for stage in running:
         outcome = stage.finish(outcome, shop)

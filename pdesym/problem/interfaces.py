@@ -201,8 +201,9 @@ def _refuse_unresolvable(problem: Problem, equation: Equation) -> None:
         moving = {s for s in switches(node.expr) if not owner(s) and s.free_symbols & set(node.variables)}
         if moving and _differentiates_a_jump(residual, node, moving):
             refuse(
-                "this differentiates a jump whose place is not a fixed value of one coordinate",
-                "smooth it with tanh, or give each region its own field and state the conditions where they meet",
+                "cannot tell what is continuous across the jump that this differentiates",
+                "write a flux, as in div(k*grad(u)), that jumps on a fixed, smooth curve; or smooth the jump with "
+                "tanh; or give each region its own field and state the conditions where they meet",
             )
 
 

@@ -96,7 +96,7 @@ def _draw(scene: Scene, balls: list[Array], n: int, rng: np.random.Generator) ->
         return x[scene.member(x)]
     is_sliced = len(scene.tied) <= slicing.MOST_AXES
     most = (16 * n + 2048) * (8 if len(scene.tied) > 2 else 1) + (0 if is_sliced else MAX_RULE)
-    count = max(n, 32) if scene.tied else n
+    count = max(n, 512 if scene.surface and scene.surface.walls.levels else 32) if scene.tied else n
     while True:
         x = patches.scatter(scene, parts, count, rng)[0]
         if len(x) >= n or count >= most or not scene.tied or not parts or (not len(x) and len(scene.tied) < 3):

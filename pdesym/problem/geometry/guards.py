@@ -19,9 +19,9 @@ class Guard:
     bounds: Array
 
     @cached_property
-    def _relations(self) -> dict[sp.Rel, "_Gap"]:
+    def _relations(self) -> dict[sp.Rel, "Gap"]:
         gaps = {relation: relation.lhs - relation.rhs for relation in sp.ordered(self.condition.atoms(sp.Rel))}
-        return {relation: _Gap(gap, self.symbols, self.bounds) for relation, gap in gaps.items()}
+        return {relation: Gap(gap, self.symbols, self.bounds) for relation, gap in gaps.items()}
 
     @cached_property
     def _logic(self) -> tuple[sp.Basic, dict[sp.Rel, sp.Symbol]]:
@@ -59,7 +59,7 @@ class Guard:
 _SIGNS = {"<": [-1], "<=": [-1, 0], "==": [0], "!=": [-1, 1], ">=": [0, 1], ">": [1]}
 
 
-class _Gap:
+class Gap:
     """The left side of a relation less its right, as a function of the coordinates in `axes`."""
 
     def __init__(self, expression: sp.Expr, symbols: tuple[sp.Symbol, ...], bounds: Array) -> None:

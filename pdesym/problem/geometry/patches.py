@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from pdesym.problem.geometry import curves, triangles
 from pdesym.problem.geometry.rules import Array, Rule, choose, lattice
-from pdesym.problem.geometry.scene import Scene
+from pdesym.problem.geometry.scene import Barrier, Scene
+from pdesym.problem.geometry.walls import Walls
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +76,8 @@ def of_surface(scene: Scene) -> list[Patch]:
             number, share = choose(lengths, u[:, 0])
             return pieces[number].at(share)
 
-        return [Patch(scene.box, lengths.sum(), axes, 1, on_curves)] if len(pieces) else []
+        exact = [Patch(scene.box, lengths.sum(), axes, 1, on_curves)] if len(pieces) else []
+        return exact + _of_levels(scene)
     flat = []
     for axis, value in scene.planes():
         box = scene.box.copy()
@@ -84,7 +87,29 @@ def of_surface(scene: Scene) -> list[Patch]:
         box[:, axis] = value
         if (box[1] > box[0]).sum() == len(scene.free) - 1:
             flat.append(Patch(box))
-    return flat + of_curved(scene) if len(axes) > 1 else flat
+    return flat + of_curved(scene) + _of_levels(scene) if len(axes) > 1 else flat
+
+
+def _of_levels(scene: Scene) -> list[Patch]:
+    """Zero sets, as one crossing of each line along each axis. These points are only roughly uniform."""
+    assert scene.surface
+    axes, levels = scene.surface.axes, scene.surface.walls.levels
+    barrier = Barrier(axes, replace(Walls.none(len(axes)), levels=levels))
+    low, high = scene.box[:, axes]
+
+    def on_levels(number: int, u: Array) -> Array:
+        x: Array = low + (high - low) * u
+        line, at = barrier.crossings(scene.embedded(x, axes), axes[number], scene.box, scene.slack)
+        counts = np.bincount(line, minlength=len(x))
+        chosen = counts.cumsum() - counts + (u[:, number] * counts).astype(int)
+        x[:, number] = np.nan
+        x[counts > 0, number] = at[line.argsort()[chosen[counts > 0]]]
+        return x
+
+    return [
+        Patch(scene.box, np.delete(high - low, number).prod(), axes, len(axes), partial(on_levels, number))
+        for number in range(len(axes) if levels else 0)
+    ]
 
 
 def of_curved(scene: Scene) -> list[Patch]:
