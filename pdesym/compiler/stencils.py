@@ -1,5 +1,6 @@
 """A form bound to its points. Any provider of derivatives can then evaluate it."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -86,7 +87,11 @@ class Stencil:
 
     def slopes(self, reading: Reading) -> dict[tuple[int, int], Tensor]:
         """The residuals' nonzero derivatives, by row and variable."""
-        return dict(zip(self.form.partials, self._slopes(reading.variables)))
+        slopes = self._slopes(reading.variables)
+        if not self.form.is_linear:
+            # 0/0 marks a corner, such as that of sqrt(u^2 + v^2) at rest.
+            slopes = [slope.nan_to_num(0, math.inf, -math.inf) for slope in slopes]
+        return dict(zip(self.form.partials, slopes))
 
     @cached_property
     def _slopes(self) -> Bound:

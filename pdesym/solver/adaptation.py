@@ -15,6 +15,7 @@ ROUNDING = 3e-14
 """No residual is asked to be smaller."""
 ROUGH = 1e-2
 """A nonlinear fit with a larger residual may lie near another solution, or none, so the next one starts afresh."""
+SHOCK = 2e-3
 PATIENCE = 14
 """Steps in which the residual must halve."""
 
@@ -36,16 +37,16 @@ def residual_of(shop: Workshop, fit: Fit) -> float:
     return float(np.sqrt(weight * fit.residuals**2 @ volumes(fit) ** (2 * window.exponent)))
 
 
-def unresolved(shop: Workshop, fit: Fit, target: float) -> Flags:
+def unresolved(shop: Workshop, fit: Fit) -> Flags:
     """Cells clear of the boundary whose own residual is large. However small, such a cell may hold a shock.
 
     Where a shock goes depends on what happens inside it, so it cannot be left to the small weight of its cell.
     """
     mesh, window = fit.network.mesh, fit.window
-    if window.axis is None or window.start == window.origin:
+    if window.axis is None or window.start == window.origin or shop.is_linear:
         return np.zeros(len(mesh), bool)
     walls = np.delete(mesh.boxes == shop.problem.bounds, [window.axis, *shop.periodic_axes], 2).any((1, 2))
-    return np.asarray((fit.residuals > max(1e-3, 10 * target)) & ~walls & ~shop.domain.cut(mesh))
+    return np.asarray((fit.residuals > SHOCK) & ~walls & ~shop.domain.cut(mesh))
 
 
 def adapt(
@@ -59,7 +60,7 @@ def adapt(
     while True:
         current, first = first or fit(shop, guesses, window, trust), None
         residuals.append(residual_of(shop, current))
-        network, urgent = current.network, unresolved(shop, current, target)
+        network, urgent = current.network, unresolved(shop, current)
         shop.monitor.record(residual=residuals[-1], cells=len(network.mesh), parameters=len(network.theta))
         offer(current)
         if trust > least_trust:

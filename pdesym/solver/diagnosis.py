@@ -84,6 +84,11 @@ def not_unique(shop: Workshop, stability: Stability) -> Diagnostic:
     return note(_main_line(shop.problem), message, "add the missing condition or readings, or move off the resonance")
 
 
+def trivial(problem: Problem) -> Diagnostic:
+    message = "constant fields solve this nonlinear problem, and they are what is returned; it may have other solutions"
+    return note(_main_line(problem), message, "to reach one, add a small source that pushes toward it")
+
+
 def unstable(shop: Workshop) -> Diagnostic:
     message = "each refinement finds a function that the equations hold less firmly, so the error has no bound"
     fix = "the problem may be ill-posed: look for a missing condition, a wrong sign or a resonance"

@@ -76,6 +76,8 @@ def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
         estimate, advice = math.inf, diagnosis.unstable(shop)
     elif not all(f.settled or residual_of(shop, f) < 1e-11 for f in fine):
         estimate += bound
+    if shop.may_stray and not shop.is_driven:
+        notes += (diagnosis.trivial(shop.problem),)
     errors = {}
     if shop.problem.data:
         free = (worst.stability().unknowns > 1e-3) & (max(constants) > SINGULAR)

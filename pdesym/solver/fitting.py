@@ -17,7 +17,7 @@ from pdesym.training.networks.base import Scales
 from pdesym.training.networks.chebyshev import Chebyshev
 from pdesym.training.objective import Objective, State
 from pdesym.training.optimisers import LevenbergMarquardt
-from pdesym.training.sampling import GaussGrid, Sampler, Scatter
+from pdesym.training.sampling import GaussGrid, Rows, Sampler, Scatter
 
 GRID_DIMENSIONS = 3
 """Up to this many coordinates the points are Gauss grids; past it they are scattered."""
@@ -84,11 +84,9 @@ def fit(
         networks, system, spread = eigenpairs(shop, guesses, drawn, gauge)
         settled = True
     else:
-        objective = shop.objective(guess, drawn, window.previous, trust)
-        if not bool(objective.start.losses.isfinite().all()):
-            guess = Chebyshev.flat(guess.mesh, guess.scales, guess.basis, shop.guesses)
-            objective = shop.objective(guess, drawn, window.previous, trust)
-            objective.require_finite(objective.start)
+        objective = _finite_start(shop, guess, drawn, window, trust)
+        assert isinstance(objective.network, Chebyshev)
+        guess = objective.network
         optimiser = LevenbergMarquardt(
             shop.monitor.tick, accuracy=accuracy, shortest=0.01 if window.axis is None else 0.15
         )
@@ -118,8 +116,23 @@ def inspect(shop: Workshop, networks: tuple[Chebyshev, ...], window: Window) -> 
     return np.sqrt(squares.sum(0)), [lines[row] for row in squares.argmax(0)]
 
 
+def _finite_start(shop: Workshop, guess: Chebyshev, drawn: list[Rows], window: Window, trust: float) -> Objective:
+    """Where the guess makes a residual undefined, flat fields take its place: as they are if they solve the problem."""
+    objective = shop.objective(guess, drawn, window.previous, trust)
+    if bool(objective.start.losses.isfinite().all()):
+        return objective
+    for attempt, lift in enumerate((0.0, 1e-2, -1e-2, 0.0)):
+        flat = Chebyshev.flat(guess.mesh, guess.scales, guess.basis, shop.guesses)
+        flat.coefficients[:, :, 0] = lift
+        objective = shop.objective(flat, drawn, window.previous, trust)
+        if float(objective.start.losses.sum()) < (np.inf if attempt else 1e-300):
+            break
+    objective.require_finite(objective.start)
+    return objective
+
+
 def _is_flat(network: Chebyshev) -> bool:
-    return float(network.coefficients.abs().max()) < 1e-2
+    return float(network.coefficients.abs().max()) <= 1e-2
 
 
 def squares_by_line(state: State) -> tuple[list[Position], Array]:

@@ -57,6 +57,8 @@ class Gauge:
     def stability(self, system: Linearisation) -> Stability:
         """By inverse iteration. The last pass strips what rounding in the factorisation adds to a null vector."""
         split = self.objective.network.split
+        if not system.is_regular:
+            return Stability(np.inf, np.zeros(len(system.network.scales.unknown)))
         v = system.state.theta.new_tensor(self.shop.rng.normal(size=len(system.state.theta)))
         for _ in range(2):
             state = self.objective.evaluate(v)

@@ -14,7 +14,7 @@ def standard_errors(system: Linearisation, state: State) -> Array:
     Each column of data has its own noise level, estimated from its residuals.
     """
     objective, scales = system.objective, system.network.scales.unknown
-    if not len(scales) or not any(t.term.readings for t in objective.terms):
+    if not len(scales) or not any(t.term.readings for t in objective.terms) or not system.is_regular:
         return np.zeros(len(scales))
     batches = objective.batches
     counts = objective.per_term([state.theta.new_tensor((batch.rows.weight > 0).sum()) for batch in batches])

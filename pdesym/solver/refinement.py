@@ -84,6 +84,11 @@ class Refiner:
             self.raised_from = residual, network.basis
             return tuple(n.on_basis(basis) for n in networks), False
         flags = self._directions(fit, tails, marked)
+        if fit.window.axis is None and tails.max() < 1e-2 * fit.residuals.max() and residual > 1e-10:
+            # No cell shows the cause, which is how a boundary layer looks while it is far too thin to be seen.
+            walls = (network.mesh.boxes == self.shop.problem.bounds).any(1) & self._has_room(fit)
+            walls[:, len(self.shop.problem.space) :] = False
+            flags = walls if walls.any() else flags
         shrink = fit.window.axis is not None and bool(flags[:, fit.window.axis].any())
         if fit.window.axis is not None:
             flags[:, fit.window.axis] = False
@@ -109,8 +114,11 @@ class Refiner:
         basis = basis_up_to(tuple((degrees + np.maximum(2, degrees // (2 + len(degrees)))).tolist()))
         return tuple(n.on_basis(basis) for n in networks)
 
+    def _has_room(self, fit: Fit) -> Flags:
+        return np.asarray(fit.network.mesh.widths > THINNEST * np.abs(self.shop.problem.bounds).max(0))
+
     def _directions(self, fit: Fit, tails: Array, marked: Flags) -> Flags:
-        room = fit.network.mesh.widths > THINNEST * np.abs(self.shop.problem.bounds).max(0)
+        room = self._has_room(fit)
         return np.asarray(marked[:, None] & (tails >= 0.2 * tails.max(1, keepdims=True)) & (tails > 1e-16) & room)
 
     def _split(self, networks: Networks, flags: Flags) -> tuple[Networks, Ints]:

@@ -21,8 +21,11 @@ from pdesym.training.sampling import Rows
 
 def first_scales(
     problem: Problem, terms: Sequence[CompiledTerm], drawn: Sequence[Rows], mesh: Mesh, like: Tensor
-) -> Scales:
-    """A field's offset is the level that its conditions give it. Its size balances the largest term that drives it."""
+) -> tuple[Scales, bool]:
+    """A field's offset is the level that its conditions give it. Its size balances the largest term that drives it.
+
+    Also tells whether any residual is left at those offsets.
+    """
     fields, guesses = len(problem.fields), np.array([float(unknown.guess) for unknown in problem.unknowns])
     scales = Scales(np.zeros(fields), np.ones(fields), np.where(guesses, np.abs(guesses), 1.0))
     flat = Chebyshev.flat(mesh, scales, basis_up_to((0,) * len(problem.symbols)), like.new_tensor(guesses))
@@ -42,7 +45,7 @@ def first_scales(
         drives = torch.stack(reading.values[: batch.stencil.form.rows]).square().mean(1).sqrt()
         reaches = batch.sensitivities(reading, np.ones(fields)).nan_to_num(0, 0, 0).mean(2)
         rows += zip(drives.tolist(), reaches.cpu().numpy())
-    return Scales(offset, _balance(rows, offset), scales.unknown)
+    return Scales(offset, _balance(rows, offset), scales.unknown), any(drive > 0 for drive, _ in rows)
 
 
 def _levels(objective: Objective, readings: list[Reading], fields: int) -> Array:

@@ -88,9 +88,10 @@ def sweep(
             done, first = adapt(shop, (guess,), window, aim, first, offer), None
             following = _following(shop, done, aim)
             accept(done)
-            if residual_of(shop, done) > max(1e-2, 10 * aim) or unresolved(shop, done, 10 * aim).any():
-                return fits, finer, window.end_of(done.network) == stops[-1] and (sign < 0 or march.start == edges[0])
             end = window.end_of(done.network)
+            is_last = end == stops[-1] and (sign < 0 or march.start == edges[0])
+            if unresolved(shop, done).any() or (residual_of(shop, done) > max(1e-2, 10 * aim) and not is_last):
+                return fits, finer, False
             window = replace(window, start=end, previous=done.network, least=done.network.scales.size)
             if end == stops[0]:
                 window, stops = replace(window, origin=end), stops[1:]

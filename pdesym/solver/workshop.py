@@ -16,6 +16,7 @@ from pdesym.problem.record import Place
 from pdesym.problem.shapes import Array
 from pdesym.problem.terms import Term
 from pdesym.solver.devices import choose_device, memory_for
+from pdesym.solver.layers import layer_cuts
 from pdesym.solver.outcome import Best
 from pdesym.solver.plan import Plan
 from pdesym.solver.scaling import first_scales
@@ -58,18 +59,33 @@ class Workshop:
         self.periodic_axes = [axis for axis, x in enumerate(self.problem.symbols) if x in periodic]
 
     def first_mesh(self, whole_axis: int | None = None) -> Mesh:
-        """The cells that the plan's cuts make, leaving one axis uncut if that is given."""
-        cuts = {axis: values for axis, values in self.plan.cuts.items() if axis != whole_axis}
+        """The cells that the plan's cuts and any thin boundary layers make, leaving one axis uncut if that is given."""
+        cuts = {axis: list(values) for axis, values in self.plan.cuts.items()}
+        if not (self.problem.shape or self.plan.asks_for_perceptrons):
+            flat = Chebyshev.constant(self.problem.bounds, self.scales, self.guesses)
+            for compiled in (t for t in self.terms if t.term.role == "interior"):
+                for axis, values in layer_cuts(compiled, flat).items():
+                    cuts[axis] += values
+        cuts = {axis: values for axis, values in cuts.items() if axis != whole_axis}
         mesh = Mesh.grid(self.problem.bounds, cuts)
         return mesh.only(self.domain.occupied(mesh))
 
-    @cached_property
+    @property
     def scales(self) -> Scales:
+        return self._balance[0]
+
+    @property
+    def is_driven(self) -> bool:
+        """False if constant fields already solve the problem."""
+        return self._balance[1]
+
+    @cached_property
+    def _balance(self) -> tuple[Scales, bool]:
         terms, mesh = [t for t in self.terms if not t.term.seam], Mesh.of(self.problem.bounds[None])
         counts = {"interior": 256, "boundary": 256, "initial": 128, "interface": 8}
         drawn = self.domain.draw([t.term for t in terms], mesh, Scatter(counts, self.rng))
         if loads := [t for t in self.terms if t.term.role == "interface" and t.term.is_loaded]:
-            mesh = self.first_mesh()
+            mesh = Mesh.grid(self.problem.bounds, self.plan.cuts)
             terms += loads
             drawn = self.domain.draw([t.term for t in terms], mesh, Scatter(counts, self.rng))
         return first_scales(self.problem, terms, self._watching(terms, drawn, mesh), mesh, self.like)
@@ -86,7 +102,7 @@ class Workshop:
     def first_guess(self, mesh: Mesh, basis: Basis) -> Chebyshev:
         """The fields' offsets. A nonlinear problem gets a faint ripple, as it may be degenerate where fields are flat."""
         guess = Chebyshev.flat(mesh, self.scales, basis, self.guesses)
-        if not self.is_eigenproblem and not self.is_linear:
+        if not self.is_eigenproblem and not self.is_linear and self.is_driven:
             ripple = self.rng.normal(size=guess.coefficients.shape[1:]) * 1e-3 * 0.1 ** basis.units.sum(1)
             guess.coefficients.add_(self.like.new_tensor(ripple))
         return guess

@@ -165,6 +165,11 @@ class Linearisation:
     def preconditioner(self) -> Solve:
         return self.inverse(LEAST_DAMPING)
 
+    @property
+    def is_regular(self) -> bool:
+        """False if some residual has an infinite slope."""
+        return bool(self._damping.isfinite().all())
+
     def normal_solve(self, right: Tensor) -> Tensor:
         """Multiplies by the inverse of J'J, with a few passes to make up for the preconditioner's damping."""
         v = self.preconditioner(right)
