@@ -85,9 +85,10 @@ def choose_split(
 ) -> Split | None:
     """A problem that can be solved whole stays so under a protocol, or a stage that cannot apply to its phases."""
     earlier = resume and resume.models[0]
-    if earlier and not isinstance(earlier, Phased):
-        return None
-    split = Split(problem, earlier.split.partition) if earlier else split_phases(problem)
+    if isinstance(earlier, Phased):
+        split: Split | None = Split(problem, earlier.split.partition)
+    else:
+        split = None if earlier else split_phases(problem)
     if split is None:
         return None
     is_needed = bool(earlier) or split.transmission.differentiates_a_jump
