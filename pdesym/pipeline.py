@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from pdesym import analysis
 from pdesym import stages as staging
 from pdesym.errors import Position
@@ -65,18 +67,25 @@ def solve(
         outcome = normalised(shop, outcome)
         summary, calls = summarise(shop, outcome, refuted), tuple(stage.call for stage in running)
         found = Solution(problem, chosen, calls, summary, outcome.models, outcome.references, list(monitor.history))
-        return phased.presented(split, shop, found) if split else found
+        return phased.presented(split, found) if split else found
 
+    saved = began
+
+    @torch.inference_mode(False)
     def watch(record: Record) -> None:
         nonlocal saved
         if listener:
             listener(record)
-        if checkpoint and time.monotonic() - saved >= chosen.checkpoint_every and shop.best.outcome:
+        if (
+            checkpoint
+            and time.monotonic() - saved >= chosen.checkpoint_every
+            and (shop.best.outcome or monitor.training)
+        ):
             checkpoint(solution(_best(shop)))
             saved = time.monotonic()
 
-    saved, monitor.listener = began, watch
-    with suppress(Stopped):
+    monitor.listener = watch
+    with suppress(Stopped), torch.inference_mode():
         _train(shop, resume and phased.unwrapped(resume))
     outcome = _best(shop)
     for stage in running:

@@ -5,18 +5,19 @@ combination of derivatives, in each other channel. A linear layer is then a sing
 follows Faa di Bruno's formula. Points are independent, so one backward sweep gives every row of the Jacobian.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import combinations
 
-import numpy as np
 import torch
 from sympy.utilities.iterables import multiset_partitions
 from torch import Tensor
 
 from pdesym.compiler.forms import Index
+from pdesym.compiler.products import summed_outer, times
 
 Parts = tuple[tuple[Index, float], ...]
 Activation = Callable[[Tensor, int], list[Tensor]]
@@ -30,26 +31,17 @@ def sine(z: Tensor, count: int) -> list[Tensor]:
     return values
 
 
-@cache
-def _tanh_factor(n: int) -> tuple[float, ...]:
-    """The polynomial q, lowest power first, such that the n-th derivative of s = tanh is (1 - s^2) q(s)."""
-    if n == 1:
-        return (1.0,)
-    previous = np.polynomial.Polynomial(_tanh_factor(n - 1)) * np.polynomial.Polynomial([1, 0, -1])
-    return tuple(map(float, previous.deriv().coef))
-
-
 def tanh(z: Tensor, count: int) -> list[Tensor]:
     # The logistic function is several times faster than torch.tanh on the CPU.
-    s = torch.sigmoid(2 * z).mul_(2).sub_(1)
-    square = s * s
-    values = [s, 1 - square]
-    for n in range(2, count + 1):
-        highest, *lower = _tanh_factor(n)[::-2]
-        factor: Tensor | float = highest
-        for coefficient in lower:
-            factor = square * factor + coefficient
-        values.append((values[1] * s).mul_(factor) if n % 2 == 0 else values[1] * factor)
+    one, zero = z.new_ones(()), z.new_zeros(())
+    s = torch.add(-one, (z + z).sigmoid_(), alpha=2)
+    values = [s, torch.addcmul(one, s, s, value=-1)]
+    # s' = 1 - s^2, differentiated by Leibniz's rule.
+    for n in range(1, count):
+        total = torch.addcmul(zero, s, values[n], value=-2)
+        for k in range(1, n // 2 + 1):
+            total.addcmul_(values[k], values[n - k], value=-math.comb(n, k) * (1 if 2 * k == n else 2))
+        values.append(total)
     return values
 
 
@@ -103,7 +95,7 @@ def forward(layers: Sequence[Layer], activation: Activation, channels: Channels,
     tape = Tape([], [])
     for layer in layers:
         tape.inputs.append(jet)
-        z = jet @ layer.weight
+        z = times(jet, layer.weight)
         z[0].add_(layer.bias)
         if layer is layers[-1]:
             break
@@ -123,7 +115,7 @@ def backward(layers: Sequence[Layer], channels: Channels, tape: Tape, seed: Tens
     """For each layer, the derivative of sum(seed * output) with respect to the jet that the layer puts out."""
     adjoints = [seed]
     for layer, (z, slopes, sums) in zip(layers[:0:-1], tape.activations[::-1]):
-        outer = adjoints[-1] @ layer.weight.T
+        outer = times(adjoints[-1], layer.weight.T)
         adjoint = outer * slopes[1]
         rows, outers, adjoint_rows = z.unbind(0), outer.unbind(0), adjoint.unbind(0)
         if len(rows) > 1:
@@ -147,7 +139,7 @@ def gradient(tape: Tape, adjoints: list[Tensor]) -> Tensor:
     """The flat gradient, summed over the points: each layer's weight, then its bias."""
     pieces = []
     for jet, adjoint in zip(tape.inputs, adjoints):
-        pieces += [(jet.flatten(0, 1).T @ adjoint.flatten(0, 1)).flatten(), adjoint[0].sum(0)]
+        pieces += [summed_outer(jet, adjoint).flatten(), adjoint[0].sum(0)]
     return torch.cat(pieces)
 
 

@@ -13,9 +13,10 @@ USUAL_MEMORY = 16e9
 """Assumed where the system does not tell."""
 
 
-def choose_device(settings: Settings) -> torch.device:
+def choose_device(settings: Settings, is_heavy: bool) -> torch.device:
+    """`auto` takes a card only for heavy work: small fits are too short to repay launching kernels."""
     if settings.device == "auto":
-        fast = torch.cuda.is_available() and torch.cuda.get_device_capability() in FAST_DOUBLES
+        fast = is_heavy and torch.cuda.is_available() and torch.cuda.get_device_capability() in FAST_DOUBLES
         return torch.device("cuda" if fast else "cpu")
     device = torch.device(settings.device)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():

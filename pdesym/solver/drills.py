@@ -10,6 +10,7 @@ from pdesym.solver.fitting import squares_by_line
 from pdesym.solver.inference import standard_errors
 from pdesym.solver.workshop import Workshop
 from pdesym.training.bundles import BundledObjective
+from pdesym.training.graphs import ReplayedAdam, can_replay
 from pdesym.training.loop import train
 from pdesym.training.networks.perceptron import Perceptron
 from pdesym.training.objective import Objective
@@ -54,7 +55,9 @@ def require_room(shop: Workshop, parameters: int, cells: int) -> None:
 def trained(
     shop: Workshop, network: Perceptron, name: str, steps: int, sizes: Array | None = None, goal: float = 0.0
 ) -> tuple[Perceptron, Array]:
-    """Also gives the unknowns' standard errors. Without `steps`, training ends at the goal or when progress is slow."""
+    """Also gives the unknowns' standard errors. Without `steps`, training ends at the goal, when progress is slow,
+    or when the time left is needed for the estimate.
+    """
     settings, sizes = shop.settings, network.scales.size if sizes is None else sizes
     counts = point_counts(shop, len(network.theta), len(network.mesh), name)
     if network.base and (settings.points or settings.boundary_points):
@@ -66,18 +69,20 @@ def trained(
     objective = shop.objective(network, drawn, None, 0.03 if network.base else 1.0, sizes, kind)
     objective.require_finite(objective.start)
     unit = float(np.max(network.scales.size / sizes))
+    adam = Adam(settings.rate, settings.halve_every)
     optimisers: dict[str, Optimiser] = {
         "lm": LevenbergMarquardt(shop.monitor.tick, 1e-2 * unit**2, least=1e-16 * unit**2),
-        "adam": Adam(settings.rate, settings.halve_every),
+        "adam": ReplayedAdam(adam) if can_replay(objective) else adam,
         "lbfgs": Lbfgs(),
     }
     losses: list[float] = []
+    reserve = (0.05 if network.base else 0.35) * shop.monitor.left()
     goal = goal or 0.1 * settings.tol
 
     def enough(loss: float) -> bool:
         losses.append(loss)
         slow = name == "lm" and len(losses) > 20 and loss > 0.6 * losses[-11]
-        return not steps and (loss < goal**2 or slow)
+        return not steps and (loss < goal**2 or slow or shop.monitor.left() < reserve)
 
     state, _ = train(
         objective, optimisers[name], shop.weighting, shop.monitor, steps or STEPS[name], enough, LOOK_EVERY[name]

@@ -16,6 +16,7 @@ from pdesym.training.networks.basis import Basis, basis_up_to
 Unit = tuple[int, ...]
 FIRST_UNITS = 500
 ROUND_DIMENSIONS = 6
+MOST_ALIKE = 2500
 UNRESOLVED = 0.1
 """Above this residual the coefficients are no guide."""
 WINDOW_UNITS = 3000
@@ -74,12 +75,14 @@ class Grower:
         sizes = np.max([n.coefficients.abs().amax((0, 1)).cpu().numpy() for n in fit.networks], 0) + 1e-17
         sizes[0] = sizes[1:].max()
         profile = _profile(basis, sizes, broadly)
-        kept = np.ones(len(basis), bool) if broadly else _needed(basis, sizes, residual)
+        kept = (
+            np.ones(len(basis), bool) if broadly or len(profile) > ROUND_DIMENSIONS else _needed(basis, sizes, residual)
+        )
         known = {unit: size for unit, size, keep in zip(basis.numbers, sizes.tolist(), kept) if keep}
         units, wanted = list(known), int(share * len(known)) + 40
         parents = [unit for unit, size in known.items() if size > 1e-4 * residual] or units
         added: dict[Unit, float] = {}
-        for _ in range(3):
+        for _ in range(3 if len(profile) <= ROUND_DIMENSIONS else 1):
             near = {_moved(u, axis, step) for u in parents for axis in range(len(u)) for step in (1, 2)} - set(known)
             scores = {u: _predicted(u, known, profile, broadly) for u in sorted(near) if max(u) <= HIGHEST_DEGREE}
             worth = {u: score * (1 + sum(k * k for k in u) / 16) for u, score in scores.items()}
@@ -87,6 +90,11 @@ class Grower:
             known |= {u: scores[u] for u in parents}
             added |= {u: worth[u] for u in parents}
             parents = parents[: 1 + wanted // 3]
+        if len(profile) > ROUND_DIMENSIONS:
+            # In many dimensions a great many units are alike, and adding only some of them gains nothing.
+            alike = 0.1 * max(worth.values())
+            added = worth
+            wanted = max(wanted, min(MOST_ALIKE, sum(value > alike for value in worth.values())))
         grown = Basis(np.array(sorted([*units, *sorted(added, key=added.__getitem__, reverse=True)[:wanted]])))
         return tuple(n.on_basis(grown) for n in fit.networks)
 

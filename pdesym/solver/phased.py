@@ -1,7 +1,6 @@
 """Solve a problem that is split into phases, and present the result in the problem's own fields."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -22,7 +21,6 @@ from pdesym.problem.record import Place, Problem
 from pdesym.results.solution import Solution
 from pdesym.solver.settings import Settings
 from pdesym.solver.summarise import exact_error
-from pdesym.solver.workshop import Workshop
 from pdesym.stages import Stage
 from pdesym.training.model import Model, State
 
@@ -114,11 +112,9 @@ def unwrapped(solution: Solution) -> Solution:
     return replace(solution, models=models, references=references)
 
 
-def presented(split: Split, shop: Workshop, solution: Solution) -> Solution:
+def presented(split: Split, solution: Solution) -> Solution:
     """A solution whose models are those of the copies, as one of the original problem."""
     models, references = (tuple(Phased(split, m) for m in group) for group in (solution.models, solution.references))
-    whole = copy(shop)
-    whole.problem = split.original
-    error = None if solution.summary.exact_refuted else exact_error(whole, models[0])
+    error = None if solution.summary.exact_refuted else exact_error(split.original, models[0])
     summary = replace(solution.summary, exact_error=error, network=models[0].describe())
     return replace(solution, models=models, references=references, summary=summary)

@@ -23,7 +23,8 @@ LOOSEST = 3e-3
 def solve_with_polynomials(shop: Workshop, earlier: tuple[Model, ...] = ()) -> None:
     """Offers each outcome to `shop.best`, until one meets the tolerance or passes stop helping."""
     tol, hints, first = shop.settings.tol, _hints(earlier), None
-    target, failures, least = min(2 * tol, LOOSEST), 0, math.inf
+    # Each face adds its own share to the residual.
+    target, failures, least = min(2 * tol, LOOSEST) * max(1, len(shop.problem.space) / 4), 0, math.inf
     while failures < 3:
         coarse, guesses, complete = sweep(shop, target, hints, first)
         if not complete:

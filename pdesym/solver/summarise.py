@@ -10,7 +10,7 @@ import torch
 from pdesym.compiler.quadrature import point_inputs
 from pdesym.problem.nodes import Payload, SpaceIntegral
 from pdesym.problem.numeric import evaluate
-from pdesym.problem.record import Place
+from pdesym.problem.record import Place, Problem
 from pdesym.results.summary import Summary
 from pdesym.solver import diagnosis
 from pdesym.solver.outcome import Outcome
@@ -25,7 +25,7 @@ def normalised(shop: Workshop, outcome: Outcome) -> Outcome:
     """Eigenfunctions get a unit integral of their square, and the sign that makes their largest value positive."""
     if not shop.is_eigenproblem:
         return outcome
-    problem, x = shop.problem, Ruler.over(shop.problem, outcome.models[0], np.random.default_rng(0)).x
+    problem, ruler = shop.problem, Ruler.over(shop.problem, outcome.models[0], np.random.default_rng(0))
     space = sp.Tuple(*(c.symbol for c in problem.space))
     square = sum(
         SpaceIntegral(problem.measure * f.function**2, space, Payload(Place(inside=f.region))) for f in problem.fields
@@ -33,17 +33,18 @@ def normalised(shop: Workshop, outcome: Outcome) -> Outcome:
 
     def unit(model: Model, like: Model) -> Model:
         assert isinstance(model, Chebyshev)
-        values = like.values(1, x)[0]
-        factor = values[values.abs().argmax()].sign() / model.evaluate(problem, [square], x[:1])[0, 0].sqrt()
+        values = ruler.read(like)[ruler.weights > 0]
+        sign = float(np.sign(values[np.abs(values).argmax()]))
+        factor = sign / model.evaluate(problem, [square], ruler.x[:1])[0, 0].sqrt()
         return model.at(torch.cat([model.theta[:-1] * factor.nan_to_num(0, 0, 0), model.theta[-1:]]))
 
     models, references = (tuple(map(unit, group, outcome.models)) for group in (outcome.models, outcome.references))
     return replace(outcome, models=models, references=references)
 
 
-def exact_error(shop: Workshop, model: Model) -> float | None:
+def exact_error(problem: Problem, model: Model) -> float | None:
     """Over the fields that the spec gives an exact solution for. An eigenfunction is first scaled to match it."""
-    problem, rng = shop.problem, np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     claimed = {d.name: d.expression for d in problem.exact}
     rows = [number for number, f in enumerate(problem.fields) if f.name in claimed]
     if not rows:
@@ -56,7 +57,7 @@ def exact_error(shop: Workshop, model: Model) -> float | None:
     truth = values.copy()
     for row in rows:
         truth[row] = evaluate(claimed[problem.fields[row].name].subs(constants).doit(), point_inputs(problem, ruler.x))
-    if shop.is_eigenproblem:
+    if any(unknown.eigenvalue for unknown in problem.unknowns):
         values = values * np.nansum(ruler.weights * values * truth) / np.nansum(ruler.weights * values**2).clip(1e-300)
     return _finite(ruler.errors(values, truth)[rows].max())
 
@@ -68,7 +69,7 @@ def summarise(shop: Workshop, outcome: Outcome, refuted: bool) -> Summary:
     return Summary(
         status="converged" if converged else "not_converged",
         estimated_error=_finite(outcome.estimate),
-        exact_error=None if refuted else exact_error(shop, model),
+        exact_error=None if refuted else exact_error(problem, model),
         exact_refuted=refuted,
         network=model.describe(),
         unknowns={u.symbol.name: _finite(value) for u, value in zip(problem.unknowns, model.constants.tolist())},

@@ -45,7 +45,8 @@ class Workshop:
             best,
         )
         self.rng = np.random.default_rng(self.settings.seed)
-        self.like = torch.zeros((), dtype=torch.float64, device=choose_device(self.settings))
+        device = choose_device(self.settings, plan.asks_for_perceptrons or len(self.problem.symbols) > 2)
+        self.like = torch.zeros((), dtype=torch.float64, device=device)
         self.memory = min(team.gather(memory_for(self.settings, self.like.device)))
         self.domain = Domain(self.problem, self.rng)
         self.weighting = (plan.weighting or {"fixed": Weighting, "apinn": Apinn}[self.settings.weighting])()

@@ -114,6 +114,9 @@ class Adam:
     """The two running means, and the count of steps. All stay on the device."""
 
     def step(self, state: State, weights: Tensor) -> tuple[State, bool]:
+        return state.objective.evaluate(self.moved(state, weights)), False
+
+    def moved(self, state: State, weights: Tensor) -> Tensor:
         gradient = state.objective.gradient(state, weights)
         if self.moments is None:
             self.moments = torch.zeros_like(gradient), torch.zeros_like(gradient), gradient.new_zeros(())
@@ -123,7 +126,7 @@ class Adam:
         mean.lerp_(gradient, 0.1)
         square.lerp_(gradient * gradient, 0.001)
         spread = (square / (1 - 0.999**count)).sqrt_().add_(1e-8)
-        return state.objective.evaluate(state.theta.addcdiv(mean * (rate / (0.9**count - 1)), spread)), False
+        return state.theta.addcdiv(mean * (rate / (0.9**count - 1)), spread)
 
 
 @dataclass

@@ -1,0 +1,77 @@
+"""What cannot be solved is never called converged, and says why."""
+
+import re
+import threading
+
+import pytest
+
+import pdesym
+
+RESONANCE = "space x in [0, pi]; field u; u'' + u = {}; u = 0 on boundary"
+HOPELESS = {
+    "blow-up": ("time t in [0, 2]; field u; u' = u^2; u(0) = 1", r"past t = (1|0\.9999\d*):"),
+    "resonance with no solution": (RESONANCE.format("1"), "not unique"),
+    "resonance with many": (RESONANCE.format("sin(2*x)"), "not unique"),
+    "past a fold": ("space x in [0, 1]; field u; u'' + 4*exp(u) = 0; u = 0 on boundary", r":3:\d+: note"),
+    "a root at rest": ("time t in [0, 1]; field y; y' = sqrt(y); y(0) = 0", "not unique"),
+    "a free pressure": (
+        "space x, y in [0, 1]; field u, v, p; p_x = lap(u); p_y = lap(v); u_x + v_y = 0; u = y*(1 - y) on boundary;"
+        "v = 0 on boundary",
+        "not unique",
+    ),
+}
+
+
+def parse(text):
+    return pdesym.parse(text.replace(";", "\n"))
+
+
+@pytest.mark.parametrize("kind", HOPELESS)
+def test_no_confident_answer(kind):
+    text, reason = HOPELESS[kind]
+    summary = pdesym.solve(parse(text), tol=1e-2, max_time=20).summary
+    assert summary.status == "not_converged"
+    assert re.search(reason, summary.notes[0])
+
+
+def test_a_perceptron_is_not_trusted_at_resonance_either():
+    summary = pdesym.solve(parse(RESONANCE.format("sin(2*x)")), tol=1e-2, hidden=(8,)).summary
+    assert summary.status == "not_converged"
+
+
+def test_a_tolerance_below_rounding_ends_early_with_the_best_answer():
+    summary = pdesym.solve(
+        parse("space x in [0, 1]; field u; u'' = 30*sin(40*x); u = 0 on boundary"), tol=1e-15
+    ).summary
+    assert summary.estimated_error < 1e-11
+    assert summary.seconds < 30
+
+
+def test_a_residual_that_is_not_finite_names_its_line_and_point():
+    with pytest.raises(pdesym.SpecError, match=r":3:\d+: error: this is not a finite real number at t = 0\.\d+"):
+        pdesym.solve(parse("time t in [0, 1]; field u; u' = sqrt(-1 - u^2); u(0) = 1"))
+
+
+def test_a_stop_gives_what_there_is():
+    stop = threading.Event()
+    stop.set()
+    solution = pdesym.solve(parse("time t in [0, 1]; field u; u' = -u; u(0) = 2"), stop=stop)
+    assert (solution.summary.status, solution.summary.estimated_error) == ("not_converged", None)
+    assert solution(t=0.5)["u"] == 2
+
+
+@pytest.mark.parametrize(
+    "options", [{"hidden": (4000, 4000), "points": 10**5}, {"points": 10**9, "optimiser": "adam"}], ids=str
+)
+def test_a_size_that_cannot_fit_is_refused_before_it_is_allocated(options):
+    with pytest.raises(pdesym.PdesymError, match=r"need about .* GB"):
+        pdesym.solve(parse("time t in [0, 1]; field u; u' = -u; u(0) = 2"), memory=4, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"toll": 1}, "did you mean tol"), ({"tol": 0}, "from 1e-15 to 1"), ({"device": "tpu"}, "auto, cpu")],
+)
+def test_bad_settings_are_named(options, message):
+    with pytest.raises(pdesym.SpecError, match=message):
+        pdesym.solve(parse("time t in [0, 1]; field u; u' = -u; u(0) = 2"), **options)
