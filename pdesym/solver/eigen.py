@@ -15,6 +15,7 @@ from pdesym.errors import Diagnostic, UnsupportedError
 from pdesym.problem.shapes import Array
 from pdesym.solver.gauge import Gauge
 from pdesym.solver.workshop import Workshop
+from pdesym.training import team
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.networks.chebyshev import Chebyshev
 from pdesym.training.objective import Objective
@@ -33,7 +34,7 @@ def eigenpairs(
     sizes = guesses[0].scales.size
     guesses = tuple(guess.rescaled(replace(blank.scales, size=sizes)) for guess in guesses)
     known = [g for g in guesses if bool(g.coefficients.any())]
-    sign, shift = _lower_bound(shop, shop.objective(blank, drawn), gauge)
+    sign, shift = _lower_bound(shop, shop.objective(blank, drawn))
     if known:
         lowest = sign * float(known[0].constants[0])
         shift = (
@@ -72,7 +73,7 @@ def _noise(shop: Workshop, network: Chebyshev) -> Tensor:
     return _with_value(network, shop.like.new_tensor(shop.rng.normal(size=len(network.theta))), 0)
 
 
-def _lower_bound(shop: Workshop, objective: Objective, gauge: Gauge) -> tuple[int, float]:
+def _lower_bound(shop: Workshop, objective: Objective) -> tuple[int, float]:
     """The side to which the eigenvalues run off, and a value short of the first one, times that sign.
 
     A rough function shows the side. A constant one shows the potential, whose least value bounds the spectrum.
@@ -83,7 +84,9 @@ def _lower_bound(shop: Workshop, objective: Objective, gauge: Gauge) -> tuple[in
     def pencil(theta: Tensor) -> tuple[Tensor, Tensor]:
         a, moved = (objective.evaluate(_with_value(network, theta, value)).residuals for value in (0.0, scale))
         parts = [(r.flatten(), (r - m).flatten() / scale) for r, m in zip(a, moved)]
-        return torch.cat([r[b != 0] for r, b in parts]), torch.cat([b[b != 0] for _, b in parts])
+        mine = torch.cat([theta.new_zeros(2, 0), *(torch.stack([r, b])[:, b != 0] for r, b in parts)], 1)
+        whole = torch.cat(team.gather(mine.cpu()), 1)
+        return whole[0], whole[1]
 
     scale = 1e30
     smooth = torch.zeros_like(network.coefficients)
@@ -98,13 +101,13 @@ def _lower_bound(shop: Workshop, objective: Objective, gauge: Gauge) -> tuple[in
         raise UnsupportedError(
             Diagnostic(position, "the eigenvalue multiplies no field", "write it as in -lap(u) = E*u")
         )
-    sign = 1 if float(objective.total((rough * weight).sign().sum())) >= 0 else -1
+    sign = 1 if float((rough * weight).sign().sum()) >= 0 else -1
     level = torch.zeros_like(smooth)
     level[:, :, 0] = 1
     potential = torch.div(*pencil(torch.cat([level.flatten(), network.theta[-1:]]))) * sign
-    stiffness = float(objective.total(a.abs().sum()) / objective.total(b.abs().sum()))
+    stiffness = float(a.abs().sum() / b.abs().sum())
     span = float((network.mesh.widths / np.ptp(network.mesh.bounds, axis=0)).min())
-    least = -float(objective.total((-potential).clamp(min=0).max()[None]))
+    least = min(0.0, float(potential.min()))
     return sign, least - 0.02 * stiffness * span**2
 
 

@@ -54,6 +54,8 @@ class Fit:
     """Whether the optimiser reached a minimum."""
     residuals: Array
     """The root mean square in each cell, relative to the fields' sizes."""
+    seen: Array
+    """The same at the training points."""
     blame: list[Position]
     """The line with the largest residual in each cell."""
     seconds: float
@@ -82,7 +84,7 @@ def fit(
     gauge = Gauge(shop, guess, _sampler(shop, guess, "gauge"))
     if shop.is_eigenproblem:
         networks, system, spread = eigenpairs(shop, guesses, drawn, gauge)
-        settled = True
+        settled, seen = True, np.full(len(guess.mesh), np.inf)
     else:
         objective = _finite_start(shop, guess, drawn, window, trust)
         assert isinstance(objective.network, Chebyshev)
@@ -99,11 +101,11 @@ def fit(
             state, state.theta.new_ones(len(shop.terms)), shop.monitor.tick
         )
         networks = (guess.at(state.theta),)
-        spread = standard_errors(system, state)
+        spread, seen = standard_errors(system, state), np.sqrt(squares_by_line(state)[1].sum(0))
     networks = tuple(network.rescaled(_scales(shop, network, gauge, window)) for network in networks)
     residuals, blame = inspect(shop, networks, window)
     return Fit(
-        networks, window, trust, settled, residuals, blame, shop.monitor.elapsed() - began, spread, gauge, system
+        networks, window, trust, settled, residuals, seen, blame, shop.monitor.elapsed() - began, spread, gauge, system
     )
 
 

@@ -65,6 +65,9 @@ class Refiner:
             for axis in range(across, tails.shape[1]):
                 top = network.coefficients * self.shop.like.new_tensor(network.basis.frontier[axis])
                 tails[cut, axis] = fit.gauge.by_cell(torch.cat([top.flatten(), network.constants]))[cut]
+        # The training points missed something in these cells, so the function shows no sign of it yet.
+        missed = (fit.residuals > 30 * fit.seen) & (fit.residuals > 100 * tails.max(1)) & (fit.residuals > 1e-11)
+        tails[missed] = 0.1 * fit.residuals[missed, None]
         return tails
 
     def marked(self, fit: Fit, tails: Array) -> Flags:

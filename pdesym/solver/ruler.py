@@ -72,12 +72,13 @@ class Ruler:
         """By field. A field that is zero is measured against the largest.
 
         Given the fields' `expected` sizes, the reference is itself approximate: a field is then taken as zero if it is
-        far below its expected size and no larger than its own error.
+        far below its expected size and no larger than its own error, while some other field is not.
         """
         gaps, norms = self.norms(values - reference), self.norms(reference)
         zero = norms == 0
         if expected is not None:
-            zero |= ((norms < 2 * gaps) & (gaps < 1e-2 * expected)) | (norms < 1e-11 * expected)
+            faint = ((norms < 2 * gaps) & (gaps < 1e-2 * expected)) | (norms < 1e-11 * expected)
+            zero |= faint & ~faint.all() | (norms < 1e-14 * expected)
         errors = gaps / np.where(zero, norms.max() if not zero.all() else np.inf, norms)
         if expected is not None:
             errors = np.maximum(errors, zero * gaps / expected)

@@ -42,7 +42,9 @@ def first_scales(
     rows = []
     for number, batch in enumerate(objective.batches):
         reading = objective.reading(state, number)[1]
-        drives = torch.stack(reading.values[: batch.stencil.form.rows]).square().mean(1).sqrt()
+        drives = (torch.stack(reading.values[: len(batch.weight)]) * batch.weight).norm(dim=1) / batch.weight.norm(
+            dim=1
+        )
         reaches = batch.sensitivities(reading, np.ones(fields)).nan_to_num(0, 0, 0).mean(2)
         rows += zip(drives.tolist(), reaches.cpu().numpy())
     return Scales(offset, _balance(rows, offset), scales.unknown), any(drive > 0 for drive, _ in rows)

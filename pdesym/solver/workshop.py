@@ -89,7 +89,7 @@ class Workshop:
             mesh = Mesh.grid(self.problem.bounds, self.plan.cuts)
             terms += loads
             drawn = self.domain.draw([t.term for t in terms], mesh, Scatter(counts, self.rng))
-        return first_scales(self.problem, terms, self._watching(terms, drawn, mesh), mesh, self.like)
+        return first_scales(self.problem, terms, self._watching(terms, drawn, mesh, WATCH_WEIGHT**3), mesh, self.like)
 
     @cached_property
     def is_linear(self) -> bool:
@@ -127,14 +127,14 @@ class Workshop:
 
     def unseen(self, mesh: Mesh, sampler: Sampler, start: float | None = None) -> list[Rows]:
         """Points to measure the residuals at: none for the data, and more at each narrow feature."""
-        drawn = self._watching(self.terms, self.draw(mesh, sampler, start), mesh)
+        drawn = self._watching(self.terms, self.draw(mesh, sampler, start), mesh, WATCH_WEIGHT)
         return [rows.take(rows.cell[:0]) if t.term.readings else rows for t, rows in zip(self.terms, drawn)]
 
-    def _watching(self, terms: Sequence[CompiledTerm], drawn: list[Rows], mesh: Mesh) -> list[Rows]:
+    def _watching(self, terms: Sequence[CompiledTerm], drawn: list[Rows], mesh: Mesh, weight: float) -> list[Rows]:
         for number, compiled in enumerate(terms):
             if len(x := self._peaks.get(compiled, ())):
                 x = x[((x >= mesh.bounds[0]) & (x <= mesh.bounds[1])).all(1)]
-                drawn[number] += Rows(point_inputs(self.problem, x), np.full(len(x), WATCH_WEIGHT), mesh.locate(x))
+                drawn[number] += Rows(point_inputs(self.problem, x), np.full(len(x), weight), mesh.locate(x))
         return drawn
 
     @cached_property

@@ -65,7 +65,7 @@ def test_continuation_finds_the_boundary_layer_of_blasius():
     solution = pdesym.solve(
         parse("space x in [0, 14]; field f; 2*f''' + f*f'' = 0; f(0) = f'(0) = 0; f'(14) = 1"), tol=1e-8
     )
-    assert solution.evaluate("f''", x=0.0)["f''"] == pytest.approx(0.3320573362, rel=1e-7)
+    assert solution.evaluate("f''", x=0.0) == pytest.approx(0.3320573362, rel=1e-7)
 
 
 def test_a_rough_first_fit_does_not_choose_the_branch():
