@@ -17,12 +17,13 @@ from pdesym.problem.record import Option, Problem, StageCall
 from pdesym.results.solution import Solution
 from pdesym.solver import phased
 from pdesym.solver.fitting import GRID_DIMENSIONS
+from pdesym.solver.modes import normalised
 from pdesym.solver.outcome import Best, Outcome
 from pdesym.solver.perceptrons import solve_with_perceptrons
 from pdesym.solver.plan import Plan
 from pdesym.solver.polynomials import solve_with_polynomials
 from pdesym.solver.settings import resolve
-from pdesym.solver.summarise import normalised, summarise
+from pdesym.solver.summarise import summarise
 from pdesym.solver.workshop import Workshop
 from pdesym.stages import Stage
 from pdesym.stages.corrected import Corrected
@@ -64,7 +65,7 @@ def solve(
         monitor.continue_from(resume.history, resume.summary.seconds)
 
     def solution(outcome: Outcome) -> Solution:
-        outcome = normalised(shop, outcome)
+        outcome = normalised(shop.problem, outcome)
         summary, calls = summarise(shop, outcome, refuted), tuple(stage.call for stage in running)
         found = Solution(problem, chosen, calls, summary, outcome.models, outcome.references, list(monitor.history))
         return phased.presented(split, found) if split else found

@@ -182,6 +182,11 @@ class Problem:
     def time(self) -> Coordinate | None:
         return next((c for c in self.coordinates if c.role == "time"), None)
 
+    def _repr_latex_(self) -> str:
+        from pdesym.language import to_latex
+
+        return r"$$\begin{gathered}" + r" \\ ".join(to_latex(self)) + r"\end{gathered}$$"
+
     @cached_property
     def bounds(self) -> Array:
         """The bounding box: lower corner in row 0, upper corner in row 1."""

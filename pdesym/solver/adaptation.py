@@ -1,9 +1,11 @@
 """Fit and refine one window, or a whole steady problem, until its residuals meet a target."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from pdesym.problem.shapes import Array
 from pdesym.solver.fitting import GRID_DIMENSIONS, Fit, Window, fit
 from pdesym.solver.growth import Grower
 from pdesym.solver.refinement import THINNEST, Networks, Refiner, volumes
@@ -25,16 +27,19 @@ def refiner_for(shop: Workshop) -> Refiner | Grower:
 
 
 def residual_of(shop: Workshop, fit: Fit) -> float:
-    """The cells' residuals as one figure.
+    """The cells' residuals as one figure."""
+    return float(np.linalg.norm(fit.residuals * importance(shop, fit)))
+
+
+def importance(shop: Workshop, fit: Fit) -> Array:
+    """What each cell's residual counts for.
 
     Data that disagree at a corner can never be resolved, so a PDE's residual counts less close to where it starts.
     """
     window, weight = fit.window, 1.0
     if window.axis is not None and len(shop.problem.symbols) > 1:
-        weight = min(
-            1.0, 10 * abs(window.end_of(fit.network) - window.origin) / np.ptp(shop.problem.bounds[:, window.axis])
-        )
-    return float(np.sqrt(weight * fit.residuals**2 @ volumes(fit) ** (2 * window.exponent)))
+        weight = abs(window.end_of(fit.network) - window.origin) / np.ptp(shop.problem.bounds[:, window.axis])
+    return np.asarray(weight**0.5 * volumes(fit) ** window.exponent)
 
 
 def unresolved(shop: Workshop, fit: Fit) -> Flags:
@@ -57,12 +62,18 @@ def adapt(
     # With noisy data the equations are a constraint, so the data count for less and less.
     least_trust = float(np.clip(0.1 * target**0.5, 1e-4, 1e-2)) if shop.problem.data else 1.0
     trust, residuals, start = first.trust if first else 1.0, list[float](), guesses
+    shrink, at_corner = 1.0, window.start == window.origin and len(shop.problem.symbols) > 1
     while True:
         current, first = first or fit(shop, guesses, window, trust), None
         residuals.append(residual_of(shop, current))
         network, urgent = current.network, unresolved(shop, current)
         shop.monitor.record(residual=residuals[-1], cells=len(network.mesh), parameters=len(network.theta))
         offer(current)
+        if at_corner and window.axis is not None and current.settled and residuals[-1] < 0.1:
+            # What a short window holds at first says little about how large the fields will be.
+            window = replace(
+                window, least=np.maximum(0.5 * network.scales.size, 0 if window.least is None else window.least)
+            )
         if trust > least_trust:
             guesses, trust = current.networks, max(least_trust, trust / 30)
             continue
@@ -77,7 +88,8 @@ def adapt(
         if window.axis is not None and (not current.settled or unexplained) and residuals[-1] > 100 * ROUNDING:
             guesses, shrink = (start[0].on_basis(network.basis).on_mesh(network.mesh),), 0.3
         elif step := refiner.step(current, residuals[-1], target, urgent):
-            guesses, shrink = step[0], 0.5 if step[1] else 1.0
+            # Near a corner in the data, space halves as time quarters.
+            guesses, shrink = step[0], 1.0 if not step[1] else 0.25 if at_corner and shrink < 1 else 0.5
             if shop.may_stray and (not current.settled or residuals[-1] > ROUGH):
                 guesses = (shop.first_guess(guesses[0].mesh, guesses[0].basis),)
         else:

@@ -14,6 +14,7 @@ from torch import Tensor
 from pdesym.errors import Diagnostic, UnsupportedError
 from pdesym.problem.shapes import Array
 from pdesym.solver.gauge import Gauge
+from pdesym.solver.modes import EQUAL
 from pdesym.solver.workshop import Workshop
 from pdesym.training import team
 from pdesym.training.linearisation import Linearisation
@@ -156,15 +157,16 @@ def _aligned(gauge: Gauge, values: Array, vectors: Tensor, guesses: list[Tensor]
     modes: list[tuple[Tensor, Tensor]] = []
     lengths = []
     for number in range(count):
-        twins = np.flatnonzero(np.abs(values - values[number]) <= 1e-4 * np.ptp(values)).tolist()
+        twins = np.flatnonzero(np.abs(values - values[number]) <= EQUAL * np.ptp(values)).tolist()
         wanted = gauge.values(guesses[number]) if number < len(guesses) else measured[number]
         mix = torch.linalg.lstsq(measured[twins].T, wanted[:, None]).solution[:, 0]
         for candidate in (mix, *torch.eye(len(twins)).to(mix)):
             vector, seen = candidate @ vectors[twins], candidate @ measured[twins]
             whole = float(wanted.norm() if candidate is mix else seen.norm())
             for earlier, earlier_seen in (modes[twin] for twin in twins if twin < number):
-                along = earlier_seen @ seen
-                vector, seen = vector - along * earlier, seen - along * earlier_seen
+                # The gauge's points are rough, so guesses that are nearly orthogonal are left as they are.
+                if abs(along := float(earlier_seen @ seen)) > 0.2 * whole * (number < len(guesses)):
+                    vector, seen = vector - along * earlier, seen - along * earlier_seen
             if float(seen.norm()) > 0.1 * whole:
                 break
         modes.append((vector / seen.norm(), seen / seen.norm()))

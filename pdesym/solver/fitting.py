@@ -153,7 +153,7 @@ def _scales(shop: Workshop, network: Chebyshev, gauge: Gauge, window: Window) ->
     """A size is the field's variation, unless that is small beside its level or beside what was expected."""
     mean, deviation = gauge.moments(network)
     least = 1e-2 * shop.scales.size if window.least is None else window.least
-    size = np.nan_to_num(np.max([deviation, 0.03 * np.abs(mean), least], 0), nan=1.0).clip(1e-150, 1e150)
+    size = np.nan_to_num(np.max([deviation, 0.1 * np.abs(mean), least], 0), nan=1.0).clip(1e-150, 1e150)
     unknown = np.maximum(np.abs(network.constants.cpu().numpy()), shop.scales.unknown)
     return replace(network.scales, size=size, unknown=unknown)
 

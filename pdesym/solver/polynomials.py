@@ -11,7 +11,7 @@ from pdesym.solver.estimate import assess
 from pdesym.solver.fitting import GRID_DIMENSIONS
 from pdesym.solver.outcome import Outcome
 from pdesym.solver.refinement import Networks, Refiner
-from pdesym.solver.windows import WINDOW_SHARE, model_of, refit, sweep
+from pdesym.solver.windows import model_of, refit, share_of, sweep
 from pdesym.solver.workshop import Workshop
 from pdesym.training.model import Model, Windows
 from pdesym.training.networks.chebyshev import Chebyshev
@@ -40,7 +40,7 @@ def solve_with_polynomials(shop: Workshop, earlier: tuple[Model, ...] = ()) -> N
         shop.best.offer(assessment.outcome)
         if estimate <= tol or assessment.hopeless:
             return
-        reached = max(residual_of(shop, fit) for fit in coarse) / (WINDOW_SHARE if shop.plan.march else 1)
+        reached = max(residual_of(shop, fit) for fit in coarse) / share_of(shop)
         met = ROUNDING < reached <= 1.01 * target
         failures += not (estimate < 0.7 * least or (met and estimate == math.inf))
         least = min(least, estimate)
@@ -52,7 +52,7 @@ def solve_with_polynomials(shop: Workshop, earlier: tuple[Model, ...] = ()) -> N
         target = min(target, reached) * (
             float(np.clip(0.4 * tol / estimate, 1e-3, 0.3)) if estimate < math.inf else 0.02
         )
-        hints, first = [], None
+        hints, first = [fit.networks for fit in coarse], None
         if len(fine) == 1:
             affordable = len(shop.problem.symbols) > GRID_DIMENSIONS or Refiner(shop).affords(fine[0].network)
             first = fine[0] if affordable else coarse[0]

@@ -16,7 +16,7 @@ from pdesym.training.networks.chebyshev import Chebyshev
 Networks = tuple[Chebyshev, ...]
 FIRST_DEGREE = {1: 16, 2: 12, 3: 8}
 HIGHEST_DEGREE = 40
-ONE_CELL, MANY_CELLS = {1: 4000, 2: 1000, 3: 3000}, {1: 4000, 2: 200, 3: 500}
+ONE_CELL, MANY_CELLS = {1: 4000, 2: 1000, 3: 3000}, {1: 4000, 2: 200, 3: 330}
 """Parameters in a cell, by dimension, past which splitting costs less than a higher degree."""
 THINNEST = 2.0**-36
 """A cell's least width, relative to the size of its coordinate's values."""
@@ -80,7 +80,7 @@ class Refiner:
         network, tails = fit.network, self.tails(fit)
         marked, networks = self.marked(fit, tails) | urgent, fit.networks
         if self.raised_from and residual > self.raised_from[0] / 3:
-            networks, self.pause = tuple(n.on_basis(self.raised_from[1]) for n in networks), 2
+            networks, self.pause = tuple(n.on_basis(self.raised_from[1]) for n in networks), len(tails.T) + 1
         self.raised_from, self.pause = None, self.pause - 1
         broad = marked.mean() > 0.5 and not urgent.any()
         if broad and self.pause < 0 and (basis := self._raised(fit, tails[marked].max(0), residual / target)):
@@ -152,7 +152,7 @@ class Refiner:
     def _fits(self, degrees: Ints, cells: int) -> bool:
         dimension, fields = len(degrees), len(self.shop.problem.fields)
         roomy = 3 if self.shop.like.is_cuda else 1
-        limit = roomy * max(ONE_CELL[dimension] / cells**0.5, MANY_CELLS[dimension] * fields**0.7)
+        limit = roomy * max(ONE_CELL[dimension] / cells ** (dimension / 4), MANY_CELLS[dimension] * fields**0.7)
         return bool(degrees.max() <= HIGHEST_DEGREE) and fields * len(basis_up_to(tuple(degrees.tolist()))) <= limit
 
     def _raised(self, fit: Fit, tails: Array, excess: float) -> Basis | None:

@@ -1,16 +1,12 @@
 """The figures that are reported for an outcome."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
-import sympy as sp
-import torch
 
 from pdesym.compiler.quadrature import point_inputs
-from pdesym.problem.nodes import Payload, SpaceIntegral
 from pdesym.problem.numeric import evaluate
-from pdesym.problem.record import Place, Problem
+from pdesym.problem.record import Problem
 from pdesym.results.summary import Summary
 from pdesym.solver import diagnosis
 from pdesym.solver.outcome import Outcome
@@ -18,28 +14,6 @@ from pdesym.solver.ruler import Ruler
 from pdesym.solver.workshop import Workshop
 from pdesym.stages.corrected import Corrected, ruler_along_time
 from pdesym.training.model import Model
-from pdesym.training.networks.chebyshev import Chebyshev
-
-
-def normalised(shop: Workshop, outcome: Outcome) -> Outcome:
-    """Eigenfunctions get a unit integral of their square, and the sign that makes their largest value positive."""
-    if not shop.is_eigenproblem:
-        return outcome
-    problem, ruler = shop.problem, Ruler.over(shop.problem, outcome.models[0], np.random.default_rng(0))
-    space = sp.Tuple(*(c.symbol for c in problem.space))
-    square = sum(
-        SpaceIntegral(problem.measure * f.function**2, space, Payload(Place(inside=f.region))) for f in problem.fields
-    )
-
-    def unit(model: Model, like: Model) -> Model:
-        assert isinstance(model, Chebyshev)
-        values = ruler.read(like)[ruler.weights > 0]
-        sign = float(np.sign(values[np.abs(values).argmax()]))
-        factor = sign / model.evaluate(problem, [square], ruler.x[:1])[0, 0].sqrt()
-        return model.at(torch.cat([model.theta[:-1] * factor.nan_to_num(0, 0, 0), model.theta[-1:]]))
-
-    models, references = (tuple(map(unit, group, outcome.models)) for group in (outcome.models, outcome.references))
-    return replace(outcome, models=models, references=references)
 
 
 def exact_error(problem: Problem, model: Model) -> float | None:

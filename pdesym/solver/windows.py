@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdesym.solver.adaptation import ROUNDING, adapt, refiner_for, residual_of, unresolved
+from pdesym.solver.adaptation import ROUNDING, SHOCK, adapt, importance, refiner_for, residual_of, unresolved
 from pdesym.solver.diagnosis import unfinished
 from pdesym.solver.fitting import GRID_DIMENSIONS, Fit, Window, fit
 from pdesym.solver.outcome import Outcome
@@ -16,8 +16,11 @@ from pdesym.training.networks.chebyshev import Chebyshev
 
 SECOND_START = 2000
 """Parameters up to which the finer fit of a steady nonlinear problem starts from flat fields."""
-WINDOW_SHARE = 0.25
-"""Of the target, what one of several windows may use, since their errors add up."""
+
+
+def share_of(shop: Workshop) -> float:
+    """Of the target, what one window may use. Their errors add up, and a nonlinear problem may magnify them."""
+    return 1.0 if not shop.plan.march else 0.25 if shop.is_linear else 0.1
 
 
 def first_guess(shop: Workshop, mesh: Mesh) -> Chebyshev:
@@ -84,7 +87,7 @@ def sweep(
             guess = next((h[0] for h in hints if replace(window, sign=-sign).end_of(h[0]) == window.start), guess)
             # Late in the pass a rougher answer over the whole range is worth more than a fine one over a part.
             hurry = 10 ** min(6, max(0, 15 * ((shop.monitor.elapsed() - began) / max(budget, 1e-9) - 0.8)))
-            aim = max(ROUNDING, min(target * WINDOW_SHARE * hurry, max(target, 1e-2)))
+            aim = max(ROUNDING, min(target * share_of(shop) * hurry, max(target, 1e-2)))
             done, first = adapt(shop, (guess,), window, aim, first, offer), None
             following = _following(shop, done, aim)
             accept(done)
@@ -109,7 +112,8 @@ def _following(shop: Workshop, done: Fit, target: float) -> tuple[Mesh, float]:
     if len(degrees) > GRID_DIMENSIONS or len(network.mesh) == 1:
         return network.mesh, stretch
     upper = layers(shop, done.networks, (units >= 0.55 * degrees).T)
-    smooth = (upper < 0.3 * target) & ~shop.domain.cut(network.mesh)[:, None]
+    allowed = np.minimum(target / (importance(shop, done) * len(upper) ** 0.5), max(target, SHOCK / 3))
+    smooth = (upper < 0.5 * allowed[:, None]) & ~shop.domain.cut(network.mesh)[:, None]
     return network.mesh.merged(smooth), stretch
 
 

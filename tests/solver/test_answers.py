@@ -101,7 +101,7 @@ def test_five_modes_of_the_square_with_their_repeats():
         ("space x in [0, 1e-9]; field u; eigenvalue E; -1e-38*u'' = pi^2*E*u; u = 0 on boundary", [1e-20, 4e-20]),
         (
             "space x, y in disk([0, 0], 1); field u; eigenvalue E; -lap(u) = E*u; u = 0 on boundary",
-            [jn_zeros(order, 1)[0] ** 2 for order in (0, 1)],
+            [jn_zeros(order, 1)[0] ** 2 for order in (0, 1, 1, 2)],
         ),
     ],
     ids=["below zero", "running downward from zero", "tiny", "half of a pair"],
