@@ -73,6 +73,8 @@ def run_shell(text, name, cli):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets_run(page, cli, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
+    if page.parent == ROOT:
+        Path("specs").symlink_to(ROOT / "specs")
     names = {"__name__": "__main__"}
     for line, language, text in blocks(page):
         assert language in ("pde", "python", "sh", "text"), f"{page.name}:{line}: fence it as pde, python, sh or text"

@@ -6,6 +6,7 @@ nothing in such a convolution, but makes torch choose those kernels even on one 
 
 import torch
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 LEAST_ROWS, LEAST_UNITS = 2000, 8
 
@@ -32,5 +33,5 @@ def summed_outer(left: Tensor, right: Tensor) -> Tensor:
     if not _suits(left, right.shape[-1]):
         return left.flatten(0, -2).T @ right.flatten(0, -2)
     shape = right.shape[-1], left.shape[-1], 1, 1
-    kernel: Tensor = torch.nn.grad.conv2d_weight(_image(left), shape, _image(right), dilation=2)
+    kernel: Tensor = conv2d_weight(_image(left), shape, _image(right), dilation=2)
     return kernel[:, :, 0, 0].T

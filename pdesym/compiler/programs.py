@@ -73,14 +73,10 @@ class Program:
             exponent = float(node.exp)
             return self._emit(lambda base: base**exponent, self._visit(node.base))
         if isinstance(node, Tabulated):
-            return self._emit(
-                lambda at: _Lookup.apply(at, node.args[0].value, int(node.args[2])), self._visit(node.args[1])
-            )
+            return self._emit(lambda at: _look_up(at, node.args[0].value, int(node.args[2])), self._visit(node.args[1]))
         if isinstance(node, sp.Piecewise):
             return self._branches(node)
-        function = {sp.Pow: torch.pow, sp.Eq: torch.eq}.get(type(node)) or getattr(
-            torch, FUNCTIONS.get(type(node), ""), None
-        )
+        function = getattr(torch, (FUNCTIONS | {sp.Pow: "pow", sp.Eq: "eq"}).get(type(node), ""), None)
         if function is None:
             raise PdesymError(f"`{node}` cannot be evaluated as a number")
         slots = list(map(self._visit, node.args))
@@ -139,4 +135,7 @@ class _Lookup(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *seeds: Tensor) -> tuple[Tensor, None, None]:
-        return seeds[0] * _Lookup.apply(ctx.saved_tensors[0], ctx.table, ctx.order + 1), None, None
+        return seeds[0] * _look_up(ctx.saved_tensors[0], ctx.table, ctx.order + 1), None, None
+
+
+_look_up: Callable[[Tensor, Any, int], Tensor] = _Lookup.apply

@@ -64,11 +64,15 @@ class Stencil:
         self.integrals = []
         for integral in form.integrals:
             nodes = quadrature.nodes(form.problem, integral.node, moved(inputs, integral.moves))
-            owners = (torch.as_tensor(owner, device=like.device) for owner in (nodes.node_owner, nodes.point_owner))
+            node_owner, point_owner = (
+                torch.as_tensor(owner, device=like.device) for owner in (nodes.node_owner, nodes.point_owner)
+            )
             body = Stencil(integral.body, nodes.inputs, quadrature, like)
             self.integrals.append(
-                Summation(body, like.new_tensor(nodes.weights), *owners, int(nodes.point_owner.max()) + 1)
-            )  # type: ignore[call-arg]
+                Summation(
+                    body, like.new_tensor(nodes.weights), node_owner, point_owner, int(nodes.point_owner.max()) + 1
+                )
+            )
 
     def family(self) -> Iterator["Stencil"]:
         yield self

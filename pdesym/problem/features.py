@@ -39,9 +39,11 @@ def _heights(residual: sp.Expr) -> set[sp.Expr]:
 
 def _peaks(problem: Problem, height: sp.Expr, box: Array, rng: np.random.Generator) -> Array:
     def measure(x: Array) -> Array:
-        return np.nan_to_num(evaluate(height, dict(zip(problem.symbols, np.moveaxis(x, -1, 0)))), nan=-np.inf)
+        return np.asarray(
+            np.nan_to_num(evaluate(height, dict(zip(problem.symbols, np.moveaxis(x, -1, 0)))), nan=-np.inf)
+        )
 
-    x = rng.uniform(*box, (SAMPLES, box.shape[1]))
+    x = rng.uniform(box[0], box[1], (SAMPLES, box.shape[1]))
     values = measure(x)
     if height.has(sp.Piecewise):
         if (values > -5).mean() > NARROW:
@@ -54,4 +56,4 @@ def _peaks(problem: Problem, height: sp.Expr, box: Array, rng: np.random.Generat
         near[:, 0] = best
         best = near[np.arange(SEEDS), measure(near).argmax(1)]
     # A point on a cut or a wall would be read from the wrong side.
-    return np.asarray(best + 1e-9 * (rng.uniform(*box, best.shape) - best))
+    return np.asarray(best + 1e-9 * (rng.uniform(box[0], box[1], best.shape) - best))

@@ -60,7 +60,7 @@ class Binder(sp.Expr):
 
 
 class At(Binder):
-    """`At(body, Tuple(x), Tuple(1))`: the body where x is 1. A value is a constant or, in an integral, an expression."""
+    """`At(body, Tuple(x), Tuple(1))`: the body where x is 1. In an integral, a value may be an expression."""
 
     @property
     def values(self) -> tuple[sp.Expr, ...]:

@@ -72,7 +72,7 @@ _OTHERS: dict[type, Callable[..., Any]] = {
     sp.Mul: lambda *factors: reduce(operator.mul, factors),
     sp.Pow: operator.pow,
     sp.Eq: operator.eq,
-    sp.DiracDelta: lambda a, order=0: np.where(np.abs(a) > 0, 0.0, np.nan),
+    sp.DiracDelta: lambda a, *order: np.where(np.abs(a) > 0, 0.0, np.nan),
     sp.Piecewise: lambda *flat: np.select(flat[1::2], flat[::2], np.nan),
 }
 

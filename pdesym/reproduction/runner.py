@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import orjson
@@ -25,7 +26,7 @@ Row = tuple[str, str, float, float | None, float]
 
 def reproduce(trial: Trial, out: Path, steps: int | None, listener: Callable[[Record], None]) -> Iterator[Row]:
     """`steps`, if given, cuts the protocols short. Such runs are kept apart from full ones."""
-    short = {"steps": steps} if steps and trial.method != DEFAULT else {}
+    short: dict[str, Any] = {"steps": steps} if steps and trial.method != DEFAULT else {}
     path = out / ("-".join([trial.problem, trial.method, *map(str, short.values())]) + ".run")
     if not (path / RESULT).is_file():
         problem = load(shipped("specs") / f"{trial.problem}.pde")

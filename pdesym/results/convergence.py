@@ -30,7 +30,7 @@ class Progress:
             axes.axhline(self.goal, color="0.4", linestyle="--", linewidth=1, label="tolerance")
         low, high = np.log10(axes.get_ylim())
         powers = MaxNLocator(6, integer=True).tick_values(np.floor(low), np.ceil(high))
-        axes.set(yticks=10.0**powers, ylim=(10 ** np.floor(low), 10 ** np.ceil(high)))
+        axes.set(yticks=np.power(10.0, powers), ylim=(10 ** np.floor(low), 10 ** np.ceil(high)))
         axes.grid(alpha=0.25)
         axes.legend(fontsize=8, frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1)
         label(axes, *self.labels, "")

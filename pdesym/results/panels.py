@@ -158,6 +158,7 @@ class Map:
     def draw(self, axes: Axes) -> None:
         x, y, labels = self._plane()
         norm, cmap = self.colours.norm, self.colours.cmap
+        assert isinstance(norm, Normalize)
         if labels == self.grid.free:
             dx, dy = (x[1, 0] - x[0, 0]) / 2, (y[0, 1] - y[0, 0]) / 2
             extent = x.min() - dx, x.max() + dx, y.min() - dy, y.max() + dy

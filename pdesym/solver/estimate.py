@@ -36,7 +36,7 @@ class Assessment:
 
 
 def distance(shop: Workshop, model: Model, reference: Model, spread: Array) -> tuple[float, tuple[Diagnostic, ...]]:
-    """The largest relative difference in a field, an unknown or an output; and a note on outputs that have not settled."""
+    """The largest relative difference in a field, an unknown or an output; and notes on unsettled outputs."""
     ruler = Ruler.over(shop.problem, reference, shop.rng)
     gap = float(ruler.errors(ruler.read(model), ruler.read(reference), shop.scales.size).max())
     rough, fine = (m.constants.double().cpu().numpy() for m in (model, reference))

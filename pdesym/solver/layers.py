@@ -23,7 +23,7 @@ def layer_cuts(compiled: CompiledTerm, flat: Model) -> dict[int, list[float]]:
             continue
         span = float(np.ptp(problem.bounds[:, axis]))
         for end, inward in zip(problem.bounds[:, axis].tolist(), (1, -1)):
-            x = np.random.default_rng(0).uniform(*problem.bounds, (16, len(problem.symbols)))
+            x = np.random.default_rng(0).uniform(problem.bounds[0], problem.bounds[1], (16, len(problem.symbols)))
             x[:, axis] = end + inward * THIN * span * DEPTHS[1]
             stencil = Stencil(form, point_inputs(problem, x), flat.quadrature, flat.constants)
             factors = np.zeros((2, form.rows, len(problem.fields), len(x)))

@@ -39,7 +39,7 @@ def first_scales(
         if bool(state.losses.isfinite().all()):
             break
     objective.require_finite(state)
-    rows = []
+    rows: list[tuple[float, Array]] = []
     for number, batch in enumerate(objective.batches):
         reading = objective.reading(state, number)[1]
         drives = (torch.stack(reading.values[: len(batch.weight)]) * batch.weight).norm(dim=1) / batch.weight.norm(
@@ -84,7 +84,7 @@ def _balance(rows: list[tuple[float, Array]], offset: Array) -> Array:
     for _ in offset:
         alone, shared = np.zeros(len(offset)), np.full(len(offset), np.inf)
         for drive, reach in rows:
-            drive, open_fields = drive + reach @ size, np.flatnonzero((reach > 0) & (size == 0))
+            drive, open_fields = drive + float(reach @ size), np.flatnonzero((reach > 0) & (size == 0))
             if drive > 1e-13 * (reach @ np.abs(offset)):
                 if len(open_fields) == 1:
                     alone[open_fields] = np.maximum(alone[open_fields], drive / reach[open_fields])

@@ -74,7 +74,7 @@ def sweep(
         )
         return fits, finer, True
     began, budget = shop.monitor.elapsed(), 0.5 * shop.monitor.left()
-    edges = edges_between(*shop.problem.bounds[:, march.axis], shop.plan.cuts.get(march.axis, ()))
+    edges = edges_between(shop.problem.bounds[:, march.axis], shop.plan.cuts.get(march.axis, ()))
     for sign in (1, -1):
         stops = [edge for edge in edges[::sign] if sign * (edge - march.start) > 0]
         window = Window(march.axis, march.start, sign, march.start)

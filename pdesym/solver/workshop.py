@@ -101,7 +101,7 @@ class Workshop:
         return not (self.is_linear or self.plan.march or self.problem.unknowns or self.problem.data)
 
     def first_guess(self, mesh: Mesh, basis: Basis) -> Chebyshev:
-        """The fields' offsets. A nonlinear problem gets a faint ripple, as it may be degenerate where fields are flat."""
+        """The fields' offsets. A nonlinear problem gets a faint ripple, as flat fields may be degenerate."""
         guess = Chebyshev.flat(mesh, self.scales, basis, self.guesses)
         if not self.is_eigenproblem and not self.is_linear and self.is_driven:
             ripple = self.rng.normal(size=guess.coefficients.shape[1:]) * 1e-3 * 0.1 ** basis.units.sum(1)

@@ -57,7 +57,7 @@ class Corrected(Model):
         across, in_time = [symbols[axis] for axis in index if axis != self._axis], index.count(self._axis)
         rate, *initial = (e.diff(*across) if across else e for e in (system[field].rate, *system[field].initial))
         if in_time >= len(initial):
-            return self._read([rate.diff(symbols[self._axis], in_time - len(initial))], x)[0]
+            return np.asarray(self._read([rate.diff(symbols[self._axis], in_time - len(initial))], x)[0])
         elapsed, first = x[:, self._axis] - start, self._read(initial[in_time:], x)
         form, sums = Form(self.problem, [rate]), np.zeros((2, len(x)))
         for sign in (1, -1):
@@ -85,7 +85,7 @@ class Corrected(Model):
         def at(sites: Array, times: Array) -> Array:
             points = sites.copy()
             points[:, axis] = start + times
-            return self._read(form, points)[0]
+            return np.asarray(self._read(form, points)[0])
 
         sums = over(x, steps * dt, elapsed - steps * dt)
         _, first, owner = np.unique(x * (np.arange(x.shape[1]) != axis), axis=0, return_index=True, return_inverse=True)
@@ -97,7 +97,7 @@ class Corrected(Model):
             sites, number = x[first[lines]].repeat(counts, 0), np.arange(counts.sum()) - offsets.repeat(counts)
             inner = number < (counts - 1).repeat(counts)
             ends = at(sites, number * dt)
-            shared = {0: ends, 1: np.roll(ends, -1)}
+            shared = {0.0: ends, 1.0: np.roll(ends, -1)}
             values = [
                 shared[node] if node in shared else at(sites, (number + node * inner) * dt) for node, _, _ in rule
             ]

@@ -16,7 +16,7 @@ CONTRACTION = 0.7
 
 @dataclass
 class Continuation:
-    """Follows r(u) = (1 - s) r(start) from s = 0 to 1 by Gauss-Newton steps, each of which must be shorter than the last.
+    """Follows r(u) = (1 - s) r(start) from s = 0 to 1 by Gauss-Newton steps, each shorter than the last.
 
     This picks the solution that weaker data lead to. `then` takes over at s = 1, or where the path cannot be followed.
     """

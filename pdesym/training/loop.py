@@ -19,7 +19,7 @@ def train(
 ) -> tuple[State, bool]:
     """The last state, and whether the optimiser could go no further.
 
-    The loss is looked at, recorded and passed to `enough` only every `look_every` steps, since that waits for the device.
+    The loss is recorded and passed to `enough` only every `look_every` steps, since that waits for the device.
     """
     state, finished = objective.start, False
     for step in range(steps):

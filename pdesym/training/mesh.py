@@ -16,8 +16,9 @@ Path = tuple[int, ...]
 """A cell's root in the first grid, then 2 * axis + side for each halving that made it."""
 
 
-def edges_between(low: float, high: float, cuts: Sequence[float]) -> list[float]:
+def edges_between(ends: Array, cuts: Sequence[float]) -> list[float]:
     """The ends of a range and the distinct cuts inside it, in order."""
+    low, high = ends.tolist()
     edges, margin = [low], 1e-12 * (high - low)
     for cut in sorted(cuts):
         if edges[-1] + margin < cut < high - margin:
@@ -37,7 +38,7 @@ class Mesh:
 
     @classmethod
     def grid(cls, bounds: Array, cuts: Mapping[int, Sequence[float]]) -> "Mesh":
-        spans = [list(pairwise(edges_between(*ends, cuts.get(axis, ())))) for axis, ends in enumerate(bounds.T)]
+        spans = [list(pairwise(edges_between(ends, cuts.get(axis, ())))) for axis, ends in enumerate(bounds.T)]
         return cls.of(np.array(list(product(*spans))).transpose(0, 2, 1).copy())
 
     def __len__(self) -> int:

@@ -30,7 +30,7 @@ def role_matrix(state: State, groups: list[tuple[str, ...]]) -> Tensor:
 
 @dataclass
 class Apinn(Weighting):
-    """Every `period` steps, if the groups' mean losses V differ tenfold, w = 1 + alpha (V - min V) / (max V - min V)."""
+    """Every `period` steps, if the mean losses V differ tenfold, w = 1 + alpha (V - min V) / (max V - min V)."""
 
     period: int = 50
     alpha: float = 5.0

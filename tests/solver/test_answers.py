@@ -21,7 +21,8 @@ EXACT = {
     "a thin outflow layer": "space x in [0, 1]; field u; 1e-6*u'' + u' = 3*cos(3*x) - 9e-6*sin(3*x); u(0) = 1;"
     "u(1) = sin(3) + exp(-1e6); exact u = sin(3*x) + exp(-1e6*x)",
     "a thin insulating film": "space x in [0, 2]; field u; let k = if x < 1 then 1 else if x < 1.0001 then 1e-4 else 1;"
-    "(k*u_x)_x = 0; u(0) = 0; u(2) = 2.9999; exact u = if x < 1 then x else if x < 1.0001 then 1 + 1e4*(x - 1) else x + 0.9999",
+    "(k*u_x)_x = 0; u(0) = 0; u(2) = 2.9999;"
+    "exact u = if x < 1 then x else if x < 1.0001 then 1 + 1e4*(x - 1) else x + 0.9999",
     "a source that points miss": "space x in [0, 1]; field u; let s = 1e5*(x - 0.377); u'' = 2e5*exp(-s^2)/sqrt(pi);"
     "u = exact(u) on boundary; exact u = (s*erf(s) + exp(-s^2)/sqrt(pi))/1e5",
     "a point load": "space x in [0, 2]; field u; u'' - u = -delta(x - 1); u = exact(u) on boundary;"

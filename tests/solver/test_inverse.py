@@ -59,7 +59,8 @@ def test_an_unknown_that_is_zero_converges():
 
 def test_unknowns_that_the_data_cannot_tell_apart_are_named():
     t = np.linspace(0, 2, 30)
-    text = 'time t in [0, 2]\nfield u\nunknown a = 1\nunknown b = 2\nunknown c = 1\ndata "probes.csv"\nu\' = -a*b*u\nu(0) = c'
+    text = 'time t in [0, 2]\nfield u\nunknown a = 1\nunknown b = 2\nunknown c = 1\ndata "probes.csv"\n'
+    text += "u' = -a*b*u\nu(0) = c"
     summary = pdesym.solve(with_data(text, t=t, u=5 * np.exp(-3 * t))).summary
     assert summary.status == "not_converged"
     assert [name for name, error in summary.standard_errors.items() if error is None] == ["a", "b"]

@@ -8,7 +8,7 @@ import numpy as np
 from pdesym.problem.geometry.rules import OFF_CENTRE, Array, Index, Mask, roots
 from pdesym.problem.geometry.scene import Barrier, Scene, stretches
 
-_QUARTERS = np.pi / 2 * np.arange(5)
+_QUARTERS = np.pi / 2 * np.arange(5, dtype=np.float64)
 _OVERRUN = 1e-9
 """A segment cuts others a little beyond its ends, so that rounding hides no junction."""
 
@@ -36,7 +36,7 @@ class Curves:
 
     def at(self, share: Array | float) -> Array:
         t = self.start + share * (self.stop - self.start)
-        return self.origin + t[:, None] * self.along + (self.radius * np.array([np.cos(t), np.sin(t)])).T
+        return np.asarray(self.origin + t[:, None] * self.along + (self.radius * np.array([np.cos(t), np.sin(t)])).T)
 
 
 def boundary(scene: Scene) -> Curves:

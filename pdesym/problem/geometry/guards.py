@@ -68,7 +68,7 @@ class Gap:
         self.symbols, self.box = [symbols[axis] for axis in self.axes], bounds[:, self.axes]
 
     def __call__(self, points: Array) -> Array:
-        return evaluate(self.expression, dict(zip(self.symbols, points.T))) + np.zeros(len(points))
+        return np.asarray(evaluate(self.expression, dict(zip(self.symbols, points.T))) + np.zeros(len(points)))
 
     def sign(self, x: Array, slack: Array) -> Array:
         count = len(self.axes)

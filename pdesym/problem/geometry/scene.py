@@ -61,7 +61,7 @@ class Scene:
     @cached_property
     def probe(self) -> Array:
         """One ordinary point of the box, as a row."""
-        return (self.box[0] + off_centre(len(self.slack)) * (self.box[1] - self.box[0]))[None]
+        return np.asarray((self.box[0] + off_centre(len(self.slack)) * (self.box[1] - self.box[0]))[None])
 
     def embedded(self, columns: Array, axes: Sequence[int]) -> Array:
         x = np.repeat(self.probe, len(columns), axis=0)

@@ -115,11 +115,11 @@ def _triangles(scene: Scene, axes: tuple[int, ...], spread: Spread) -> Rule:
             corners = triangles.split(corners, number, value)
     areas = np.linalg.norm(triangles.area_vectors(corners), axis=1)
     spread = spread.thinned(len(corners))
-    number, s, outer = spread.along(areas)
+    facet, s, outer = spread.along(areas)
     line, t, inner = spread.along(np.ones(len(s)))
-    x = scene.embedded(triangles.at(corners[number[line]], s[line], t), axes)
+    x = scene.embedded(triangles.at(corners[facet[line]], s[line], t), axes)
     inside = scene.member(x)
-    return x[inside], ((2 * areas[number] * s * outer)[line] * inner)[inside]
+    return x[inside], ((2 * areas[facet] * s * outer)[line] * inner)[inside]
 
 
 def _nodes(scene: Scene, axis: int, spread: Spread) -> Rule:

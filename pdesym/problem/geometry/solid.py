@@ -46,7 +46,7 @@ def _directions(dimension: int) -> Array:
         angles = np.linspace(0, 2 * np.pi, 96, endpoint=False)
         return np.column_stack([np.cos(angles), np.sin(angles)])
     vectors = np.vstack([np.eye(dimension), np.random.default_rng(0).normal(size=(96, dimension))])
-    return np.vstack([vectors, -vectors]) / np.tile(np.linalg.norm(vectors, axis=1), 2)[:, None]
+    return np.asarray(np.vstack([vectors, -vectors]) / np.tile(np.linalg.norm(vectors, axis=1), 2)[:, None])
 
 
 class Shape(ABC):

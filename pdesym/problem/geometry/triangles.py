@@ -37,10 +37,10 @@ def candidates(triangles: Array, points: Array, pad: float) -> tuple[Index, Inde
     width, height = (high - low) / [strips, 1]
 
     def strip_of(x: Array) -> Index:
-        return np.clip((x - low[0]) / width, 0, strips - 1).astype(np.intp)
+        return np.asarray(np.clip((x - low[0]) / width, 0, strips - 1).astype(np.intp))
 
     def key(strip: Index, y: Array) -> Array:
-        return 2 * strip + np.clip((y - low[1]) / height, 0, 1)
+        return np.asarray(2 * strip + np.clip((y - low[1]) / height, 0, 1))
 
     keys = key(strip_of(points[:, 0]), points[:, 1])
     order = np.argsort(keys)
@@ -77,7 +77,9 @@ def distances(triangles: Array, normals: Array, points: Array) -> Array:
     offset, along = points[:, None] - triangles, np.roll(triangles, -1, axis=1) - triangles
     turns = np.einsum("nki,ni->nk", np.cross(along, offset), normals)
     over = (turns > 0).all(axis=1) | (turns < 0).all(axis=1)
-    return np.where(over, np.abs((offset[:, 0] * normals).sum(axis=1)), to_segments(offset, along).min(axis=1))
+    return np.asarray(
+        np.where(over, np.abs((offset[:, 0] * normals).sum(axis=1)), to_segments(offset, along).min(axis=1))
+    )
 
 
 def clipped(triangles: Array, box: Array) -> Array:

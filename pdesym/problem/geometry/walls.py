@@ -88,7 +88,7 @@ class Walls:
     def planes(self, axis: int) -> Array:
         """Where the faces across an axis lie."""
         low, high = self.faces[:, 0, axis], self.faces[:, 1, axis]
-        return low[low == high]
+        return np.asarray(low[low == high])
 
     def near(self, box: Array) -> "Walls":
         """Without those that plainly miss the box."""

@@ -104,7 +104,7 @@ def partition_of(problem: Problem, levels: tuple[Level, ...]) -> Partition:
         groups.setdefault(tuple(decided(r, levels, pattern) for r in residuals), []).append(pattern)
     require(1 < len(groups) <= MOST_PHASES)
     partition = Partition(levels, tuple(map(tuple, groups.values())))
-    require(all(np.array_equal(*(partition.locate(end)[0] for end in ends)) for ends in _periodic_ends(problem)))
+    require(all(np.array_equal(partition.locate(a)[0], partition.locate(b)[0]) for a, b in _periodic_ends(problem)))
     return partition
 
 

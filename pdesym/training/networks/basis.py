@@ -85,7 +85,7 @@ def basis_up_to(degrees: tuple[int, ...]) -> Basis:
 
 
 def chebyshev(z: Tensor, length: int) -> Tensor:
-    """T_0 ... T_(length - 1) along a new second-last axis. Each pass doubles the degree: T_(n+k) = 2 T_n T_k - T_(n-k)."""
+    """T_0 ... T_(length - 1) along a new second-last axis. By doubling: T_(n+k) = 2 T_n T_k - T_(n-k)."""
     table = z.new_empty(*z.shape[:-1], length, z.shape[-1])
     table[..., 0, :], table[..., 1, :], n = 1, z, 1
     while (k := min(n, length - 1 - n)) > 0:
