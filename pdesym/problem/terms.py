@@ -7,7 +7,7 @@ from typing import Literal
 import sympy as sp
 
 from pdesym.errors import Position
-from pdesym.problem.nodes import expand_derivatives
+from pdesym.problem.nodes import LineIntegral, SpaceIntegral, expand_derivatives
 from pdesym.problem.record import Equation, Observations, Place, Problem
 
 Role = Literal["interior", "boundary", "flux", "initial", "velocity", "interface", "handover", "data"]
@@ -45,15 +45,30 @@ class Term:
 
 
 def equation_terms(problem: Problem) -> list[Term]:
-    """One term for the equations of each role and place, so that they share their points and derivatives."""
-    groups: dict[tuple[Role, Place], list[Equation]] = defaultdict(list)
-    for equation in problem.equations:
+    """One term for the equations of each role and place, so that they share their points and derivatives.
+
+    An integral reads every cell, so an equation that holds one stays apart.
+    """
+    groups: dict[tuple[Role, Place, int], list[Equation]] = defaultdict(list)
+    for number, equation in enumerate(problem.equations):
         if equation.residual != 0:
-            groups[_role(problem, equation), equation.place].append(equation)
+            apart = number if equation.residual.has(LineIntegral, SpaceIntegral) else -1
+            groups[_role(problem, equation), equation.place, apart].append(equation)
+    fenced = _fenced_unknowns(problem)
     return [
-        Term(tuple(e.residual for e in group), tuple(e.position for e in group), role, place)
-        for (role, place), group in groups.items()
+        Term(tuple(e.residual.xreplace(fenced) for e in group), tuple(e.position for e in group), role, place)
+        for (role, place, _), group in groups.items()
     ]
+
+
+def _fenced_unknowns(problem: Problem) -> dict[sp.Symbol, sp.Expr]:
+    """An unknown that is a divisor keeps the sign of its guess: it is undefined past zero, so no step lands there."""
+    divisors = {node.base for e in problem.equations for node in e.residual.atoms(sp.Pow) if node.exp.is_negative}
+    return {
+        u.symbol: sp.Piecewise((u.symbol, u.symbol * sp.sign(u.guess) > 0), (sp.nan, True))
+        for u in problem.unknowns
+        if u.symbol in divisors and u.guess != 0 and not u.eigenvalue
+    }
 
 
 def data_terms(problem: Problem) -> list[Term]:

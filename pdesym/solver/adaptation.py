@@ -17,6 +17,8 @@ ROUNDING = 3e-14
 """No residual is asked to be smaller."""
 ROUGH = 1e-2
 """A nonlinear fit with a larger residual may lie near another solution, or none, so the next one starts afresh."""
+SECOND_START = 2000
+"""Parameters up to which starting afresh is cheap enough to do as a precaution."""
 SHOCK = 2e-3
 PATIENCE = 14
 """Steps in which the residual must halve."""
@@ -58,53 +60,68 @@ def adapt(
     shop: Workshop, guesses: Networks, window: Window, target: float, first: Fit | None, offer: Callable[[Fit], None]
 ) -> Fit:
     """The first fit that meets the target, or the last one that could be afforded. `first` is a fit of the guesses."""
-    refiner, target = refiner_for(shop), max(target, ROUNDING)
-    # With noisy data the equations are a constraint, so the data count for less and less.
-    least_trust = float(np.clip(0.1 * target**0.5, 1e-4, 1e-2)) if shop.problem.data else 1.0
-    trust, residuals, start = first.trust if first else 1.0, list[float](), guesses
-    shrink, at_corner = 1.0, window.start == window.origin and len(shop.problem.symbols) > 1
+    refiner, target, start = refiner_for(shop), max(target, ROUNDING), guesses[0]
+    trust, residuals, shrink = first.trust if first else 1.0, list[float](), 1.0
+    at_corner = window.axis is not None and window.start == window.origin and len(shop.problem.symbols) > 1
     while True:
         current, first = first or fit(shop, guesses, window, trust), None
-        residuals.append(residual_of(shop, current))
-        network, urgent = current.network, unresolved(shop, current)
-        shop.monitor.record(residual=residuals[-1], cells=len(network.mesh), parameters=len(network.theta))
+        residual, network, urgent = residual_of(shop, current), current.network, unresolved(shop, current)
+        residuals.append(residual)
+        shop.monitor.record(residual=residual, cells=len(network.mesh), parameters=len(network.theta))
         offer(current)
-        if at_corner and window.axis is not None and current.settled and residuals[-1] < 0.1:
+        if at_corner and current.settled and residual < 0.1:
             # What a short window holds at first says little about how large the fields will be.
-            window = replace(
-                window, least=np.maximum(0.5 * network.scales.size, 0 if window.least is None else window.least)
-            )
-        if trust > least_trust:
-            guesses, trust = current.networks, max(least_trust, trust / 30)
+            least = 0.5 * network.scales.size
+            window = replace(window, least=least if window.least is None else np.maximum(least, window.least))
+        # A residual far above the last coefficients is not for want of resolution.
+        excess = current.residuals.max() / max(refiner.tails(current).max(), 1e-300)
+        if lighter := _with_less_trust(shop, current, target, excess):
+            first, trust = lighter, lighter.trust
             continue
-        if residuals[-1] <= target and not urgent.any():
+        if (residual <= target and not urgent.any()) or 10 * current.seconds > shop.monitor.left():
             return current
-        stalled = len(residuals) > PATIENCE and min(residuals[-PATIENCE:]) > min(residuals[:-PATIENCE]) / 2
-        if (
-            stalled and not (urgent.any() and len(residuals) < 4 * PATIENCE)
-        ) or 10 * current.seconds > shop.monitor.left():
+        if _is_stalled(residuals) and not (urgent.any() and len(residuals) < 4 * PATIENCE):
             return current
-        unexplained = window.axis is not None and refiner.tails(current).max() < 1e-3 * current.residuals.max()
-        if window.axis is not None and (not current.settled or unexplained) and residuals[-1] > 100 * ROUNDING:
-            guesses, shrink = (start[0].on_basis(network.basis).on_mesh(network.mesh),), 0.3
-        elif step := refiner.step(current, residuals[-1], target, urgent):
+        if window.axis is not None and (not current.settled or excess > 1e3) and residual > 100 * ROUNDING:
+            guesses, shrink = (start.on_basis(network.basis).on_mesh(network.mesh),), 0.3
+        elif step := refiner.step(current, residual, target, urgent):
             # Near a corner in the data, space halves as time quarters.
             guesses, shrink = step[0], 1.0 if not step[1] else 0.25 if at_corner and shrink < 1 else 0.5
-            if shop.may_stray and (not current.settled or residuals[-1] > ROUGH):
+            if shop.may_stray and (not current.settled or (residual > ROUGH and len(guesses[0].theta) < SECOND_START)):
                 guesses = (shop.first_guess(guesses[0].mesh, guesses[0].basis),)
         else:
             return current
         if shrink < 1:
-            end = window.start + shrink * (window.end_of(network) - window.start)
-            assert window.axis is not None
-            if abs(end - window.start) < THINNEST * max(
-                abs(end), 1e-6 * np.abs(shop.problem.bounds[:, window.axis]).max()
-            ):
-                return current
-            guesses = (guesses[0].on_mesh(guesses[0].mesh.spanning(window.axis, (window.start, end))),)
-        if 2 * memory_needed(guesses[0]) > shop.memory:
+            guesses = _shortened(shop, guesses[0], window, shrink)
+        if not guesses or 2 * memory_needed(guesses[0]) > shop.memory:
             return current
         del current
+
+
+def _is_stalled(residuals: list[float]) -> bool:
+    return len(residuals) > PATIENCE and min(residuals[-PATIENCE:]) > min(residuals[:-PATIENCE]) / 2
+
+
+def _with_less_trust(shop: Workshop, current: Fit, target: float, excess: float) -> Fit | None:
+    """Noisy data count for less and less, until the equations are a constraint.
+
+    If that worsens the misfit, it is not noise: the unknowns would bend to suit cells that are still too coarse.
+    """
+    least = float(np.clip(0.1 * target**0.5, 1e-4, 1e-2))
+    if current.trust <= least or current.trust * current.misfit <= target:
+        return None
+    lighter = fit(shop, current.networks, current.window, max(least, current.trust / 10))
+    is_resolved = excess > 30 or residual_of(shop, current) < target
+    return lighter if is_resolved or lighter.misfit < 1.2 * current.misfit else None
+
+
+def _shortened(shop: Workshop, network: Chebyshev, window: Window, factor: float) -> Networks:
+    """Empty if the window would be too short for its coordinate's precision."""
+    assert window.axis is not None
+    end = window.start + factor * (window.end_of(network) - window.start)
+    if abs(end - window.start) < THINNEST * max(abs(end), 1e-6 * np.abs(shop.problem.bounds[:, window.axis]).max()):
+        return ()
+    return (network.on_mesh(network.mesh.spanning(window.axis, (window.start, end))),)
 
 
 def memory_needed(network: Chebyshev) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -41,13 +42,17 @@ def largest_residual(shop: Workshop, fits: list[Fit]) -> Diagnostic:
         fix = "this is the level of rounding, so loosen --tol"
     elif ((box[1] - box[0]) < 1e-3 * np.ptp(shop.problem.bounds, axis=0)).any():
         fix = f"the solution is singular or very steep there: smooth the data or the shape at that place, {MORE}"
-    elif shop.monitor.left() > 0.5 * shop.settings.max_time or not fit.settled:
-        fix = "refining does not reduce it: check that the equations and conditions have a solution"
     else:
         fix = MORE
     return note(
         fit.blame[cell], f"the largest residual, {residual:.1e}, is in this line, at {region(shop.problem, box)}", fix
     )
+
+
+def in_vain(advice: Diagnostic) -> Diagnostic:
+    """For a solve that gave up with time to spare."""
+    fix = "refining does not reduce it: check that the equations and conditions have a solution, or loosen --tol"
+    return replace(advice, fix=fix) if advice.fix == MORE else advice
 
 
 def unfinished(shop: Workshop, fit: Fit) -> Diagnostic:

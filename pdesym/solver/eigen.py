@@ -19,7 +19,7 @@ from pdesym.solver.workshop import Workshop
 from pdesym.training import team
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.networks.chebyshev import Chebyshev
-from pdesym.training.objective import Objective
+from pdesym.training.objective import BalancedObjective, Objective
 from pdesym.training.sampling import Rows
 
 SPARE = 3
@@ -42,7 +42,7 @@ def eigenpairs(
             max(shift, lowest - max(abs(lowest), 0.01 * (lowest - shift))) if abs(lowest) > 1e-3 * abs(shift) else shift
         )
     shifted = blank.at(_with_value(blank, blank.theta, sign * shift))
-    objective = shop.objective(shifted, drawn)
+    objective = shop.objective(shifted, drawn, kind=BalancedObjective)
     objective.require_finite(objective.start)
     system = Linearisation(objective.start, shop.like.new_ones(len(shop.terms)), shop.monitor.tick)
     step = max(abs(shift), float(blank.scales.unknown[0]))

@@ -15,7 +15,7 @@ from pdesym.training.linearisation import Linearisation
 from pdesym.training.loop import train
 from pdesym.training.networks.base import Scales
 from pdesym.training.networks.chebyshev import Chebyshev
-from pdesym.training.objective import Objective, State
+from pdesym.training.objective import BalancedObjective, Objective, State
 from pdesym.training.optimisers import LevenbergMarquardt
 from pdesym.training.sampling import GaussGrid, Rows, Sampler, Scatter
 
@@ -50,6 +50,8 @@ class Fit:
     """One, or one for each eigenmode."""
     window: Window
     trust: float
+    misfit: float
+    """The root mean square of the data's residuals, relative to the fields' sizes."""
     settled: bool
     """Whether the optimiser reached a minimum."""
     residuals: Array
@@ -84,7 +86,7 @@ def fit(
     gauge = Gauge(shop, guess, _sampler(shop, guess, "gauge"))
     if shop.is_eigenproblem:
         networks, system, spread = eigenpairs(shop, guesses, drawn, gauge)
-        settled, seen = True, np.full(len(guess.mesh), np.inf)
+        settled, misfit, seen = True, 0.0, np.full(len(guess.mesh), np.inf)
     else:
         objective = _finite_start(shop, guess, drawn, window, trust)
         assert isinstance(objective.network, Chebyshev)
@@ -101,11 +103,27 @@ def fit(
             state, state.theta.new_ones(len(shop.terms)), shop.monitor.tick
         )
         networks = (guess.at(state.theta),)
+        misfit = (
+            sum(loss for t, loss in zip(shop.terms, state.losses.tolist()) if t.term.readings) ** 0.5
+            / trust
+            / len(guess.mesh) ** 0.5
+        )
         spread, seen = standard_errors(system, state), np.sqrt(squares_by_line(state)[1].sum(0))
     networks = tuple(network.rescaled(_scales(shop, network, gauge, window)) for network in networks)
     residuals, blame = inspect(shop, networks, window)
     return Fit(
-        networks, window, trust, settled, residuals, seen, blame, shop.monitor.elapsed() - began, spread, gauge, system
+        networks,
+        window,
+        trust,
+        misfit,
+        settled,
+        residuals,
+        seen,
+        blame,
+        shop.monitor.elapsed() - began,
+        spread,
+        gauge,
+        system,
     )
 
 
@@ -120,13 +138,13 @@ def inspect(shop: Workshop, networks: tuple[Chebyshev, ...], window: Window) -> 
 
 def _finite_start(shop: Workshop, guess: Chebyshev, drawn: list[Rows], window: Window, trust: float) -> Objective:
     """Where the guess makes a residual undefined, flat fields take its place: as they are if they solve the problem."""
-    objective = shop.objective(guess, drawn, window.previous, trust)
+    objective = shop.objective(guess, drawn, window.previous, trust, kind=BalancedObjective)
     if bool(objective.start.losses.isfinite().all()):
         return objective
     for attempt, lift in enumerate((0.0, 1e-2, -1e-2, 0.0)):
         flat = Chebyshev.flat(guess.mesh, guess.scales, guess.basis, shop.guesses)
         flat.coefficients[:, :, 0] = lift
-        objective = shop.objective(flat, drawn, window.previous, trust)
+        objective = shop.objective(flat, drawn, window.previous, trust, kind=BalancedObjective)
         if float(objective.start.losses.sum()) < (np.inf if attempt else 1e-300):
             break
     objective.require_finite(objective.start)

@@ -24,7 +24,11 @@ def solve_with_polynomials(shop: Workshop, earlier: tuple[Model, ...] = ()) -> N
     """Offers each outcome to `shop.best`, until one meets the tolerance or passes stop helping."""
     tol, hints, first = shop.settings.tol, _hints(earlier), None
     # Each face adds its own share to the residual.
-    target, failures, least = min(2 * tol, LOOSEST) * max(1, len(shop.problem.space) / 4), 0, math.inf
+    target, failures, least = (
+        min(2 * tol, LOOSEST * (10 if shop.is_linear else 1)) * max(1, len(shop.problem.space) / 4),
+        0,
+        math.inf,
+    )
     while failures < 3:
         coarse, guesses, complete = sweep(shop, target, hints, first)
         if not complete:
@@ -57,6 +61,8 @@ def solve_with_polynomials(shop: Workshop, earlier: tuple[Model, ...] = ()) -> N
             affordable = len(shop.problem.symbols) > GRID_DIMENSIONS or Refiner(shop).affords(fine[0].network)
             first = fine[0] if affordable else coarse[0]
             hints = [first.networks]
+    if shop.best.outcome and shop.monitor.left() > 0.5 * shop.settings.max_time:
+        shop.best.outcome = replace(shop.best.outcome, advice=tuple(map(diagnosis.in_vain, shop.best.outcome.advice)))
 
 
 def _hints(models: tuple[Model, ...]) -> list[Networks]:

@@ -150,10 +150,14 @@ class Refiner:
         return self._fits(network.basis.degrees, len(network.mesh))
 
     def _fits(self, degrees: Ints, cells: int) -> bool:
-        dimension, fields = len(degrees), len(self.shop.problem.fields)
+        size = len(self.shop.problem.fields) * len(basis_up_to(tuple(degrees.tolist())))
+        return bool(degrees.max() <= HIGHEST_DEGREE) and size <= self._limit(len(degrees), cells)
+
+    def _limit(self, dimension: int, cells: int) -> float:
+        """The most parameters in a cell. Halving a window only doubles the work, so it comes sooner than a split."""
+        fields, one = len(self.shop.problem.fields), ONE_CELL[dimension] * (0.7 if self.shop.plan.march else 1)
         roomy = 3 if self.shop.like.is_cuda else 1
-        limit = roomy * max(ONE_CELL[dimension] / cells ** (dimension / 4), MANY_CELLS[dimension] * fields**0.7)
-        return bool(degrees.max() <= HIGHEST_DEGREE) and fields * len(basis_up_to(tuple(degrees.tolist()))) <= limit
+        return float(roomy * max(one / cells ** (dimension / 4), MANY_CELLS[dimension] * fields**0.7))
 
     def _raised(self, fit: Fit, tails: Array, excess: float) -> Basis | None:
         """Degrees at which each axis's coefficients, falling as they do now, would meet the target."""
@@ -164,6 +168,9 @@ class Refiner:
         )
         rate = ((tails + 1e-300) / (earlier + 1e-300)) ** 0.25
         needed = np.log(2 * excess * tails / (tails.max() + 1e-300) + 1e-300) / -np.log(rate.clip(0.15, 0.8))
+        hoped = np.clip(degrees + 0.6 * needed, self._lowest, 2 * HIGHEST_DEGREE) + 1
+        if len(degrees) == 3 and 0.52 * hoped.prod() * len(self.shop.problem.fields) > 2.5 * self._limit(3, cells):
+            return None
         more = np.where(needed > 0, np.ceil(needed).clip(2, degrees // 2 + 2), np.where(needed < -6, -2, 0)).astype(int)
         more = np.maximum(more, self._lowest - degrees)
         while more.max() >= 2:

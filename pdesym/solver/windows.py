@@ -4,7 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdesym.solver.adaptation import ROUNDING, SHOCK, adapt, importance, refiner_for, residual_of, unresolved
+from pdesym.solver.adaptation import (
+    ROUNDING,
+    SECOND_START,
+    SHOCK,
+    adapt,
+    importance,
+    refiner_for,
+    residual_of,
+    unresolved,
+)
 from pdesym.solver.diagnosis import unfinished
 from pdesym.solver.fitting import GRID_DIMENSIONS, Fit, Window, fit
 from pdesym.solver.outcome import Outcome
@@ -13,9 +22,6 @@ from pdesym.solver.workshop import Workshop
 from pdesym.training.mesh import Mesh, edges_between
 from pdesym.training.model import Model, Windows
 from pdesym.training.networks.chebyshev import Chebyshev
-
-SECOND_START = 2000
-"""Parameters up to which the finer fit of a steady nonlinear problem starts from flat fields."""
 
 
 def share_of(shop: Workshop) -> float:

@@ -120,8 +120,12 @@ class Workshop:
         sizes: Array | None = None,
         kind: type[Objective] = Objective,
     ) -> Objective:
-        """`trust` multiplies the residuals of the data. `sizes` are the fields', if they are not the network's own."""
+        """`trust` weighs the data against the equations of all cells together.
+
+        `sizes` are the fields', if they are not the network's own.
+        """
         sizes = network.scales.size if sizes is None else sizes
+        trust *= 1 if self.settings.protocol else len(network.mesh) ** 0.5
         drawn = [replace(r, weight=r.weight * trust**2) if t.term.readings else r for t, r in zip(self.terms, drawn)]
         return kind(self.terms, drawn, network, None if self.settings.protocol else sizes, previous)
 

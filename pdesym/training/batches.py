@@ -14,7 +14,9 @@ from pdesym.problem.shapes import Array
 from pdesym.problem.terms import ACROSS
 from pdesym.training.mesh import Ints
 from pdesym.training.model import Model
+from pdesym.training.moments import Emphasis
 from pdesym.training.networks.base import Network, Probe, Request
+from pdesym.training.networks.regrouped import Regrouped
 from pdesym.training.sampling import Rows
 
 Key = tuple[Stencil, int]
@@ -47,6 +49,7 @@ class Batch:
         self.term, self.rows, self.groups, self.network, self.lean = term, rows, groups, network, lean
         self.stencil = Stencil(form, rows.inputs, network.quadrature, network.theta)
         self.weight = network.theta.new_tensor(np.sqrt(rows.weight)).expand(form.rows, -1)
+        self.emphasis: Emphasis | None = None
         self.requests: dict[Key, Request] = {}
         self.frozen: dict[Key, Tensor] = {}
         self._probes: dict[Key, Probe] = {}
@@ -64,7 +67,8 @@ class Batch:
                 self.requests[stencil, number] = Request(site.taps, x, cells)
 
     def probe(self, key: Key) -> Probe:
-        probe = self._probes.get(key) or self.network.probe(self.requests[key])
+        request, is_own = self.requests[key], key[0] is self.stencil
+        probe = self._probes.get(key) or (self.network.probe(request) if is_own else Regrouped(self.network, request))
         if not self.lean:
             self._probes[key] = probe
         return probe
@@ -74,6 +78,17 @@ class Batch:
 
     def evaluate(self, passes: Passes, constants: Tensor) -> Reading:
         return self.stencil.evaluate(lambda *key: self.frozen[key] if key in self.frozen else passes[key][0], constants)
+
+    def emphasised(self, values: Tensor) -> Tensor:
+        """Maps [row, point]."""
+        if self.emphasis is None:
+            return values
+        return (
+            self.emphasis(values.view(len(values), self.groups, -1).transpose(0, 1))
+            .transpose(0, 1)
+            .flatten(1)
+            .contiguous()
+        )
 
     def by_group(self, values: Tensor) -> Tensor:
         """[row, group * point] as [group, row * point]."""
@@ -147,6 +162,9 @@ class Batch:
         ]
         if form.unknowns:
             pieces.append((np.full(groups, len(blocks)), unknowns.flatten(2)))
+        if self.emphasis and stencil is self.stencil:
+            shape = groups, -1, stencil.count // groups
+            pieces = [(cells, self.emphasis(piece.view(shape)).view(piece.shape)) for cells, piece in pieces]
         if dense is None:
             return Jacobian(pieces, None)
         dense = dense.view(form.rows, groups, -1, dense.shape[2]).transpose(0, 1).flatten(1, 2).contiguous()

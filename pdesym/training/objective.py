@@ -18,6 +18,7 @@ from pdesym.problem.terms import Term
 from pdesym.training import team
 from pdesym.training.batches import Batch, Key, Passes, is_frozen
 from pdesym.training.model import Model
+from pdesym.training.moments import Emphasis
 from pdesym.training.networks.base import Network, group_rows
 from pdesym.training.sampling import FAMILIES, Rows
 
@@ -159,7 +160,7 @@ class Objective:
         for number, batch in enumerate(self.batches):
             passes = batch.passes(blocks) if together is None else together[number]
             reading = batch.evaluate(passes, constants)
-            state.residuals.append(torch.stack(reading.values[: len(batch.weight)]) * batch.weight)
+            state.residuals.append(batch.emphasised(torch.stack(reading.values[: len(batch.weight)]) * batch.weight))
             state.readings.append(Reading([], reading.values, []) if self.lean else reading)
             state.passes.append({} if self.lean else passes)
         return state
@@ -180,7 +181,7 @@ class Objective:
             def sink(key: Key, taps: Tensor, batch: Batch = batch, passes: Passes = passes) -> None:
                 batch.probe(key).pull_back(blocks, passes[key][1], taps, block_gradient)
 
-            batch.pull_back(reading, seed * batch.weight, sink, unknowns)
+            batch.pull_back(reading, batch.emphasised(seed) * batch.weight, sink, unknowns)
         return self.total(gradient)
 
     def gradient(self, state: State, weights: Tensor) -> Tensor:
@@ -207,3 +208,18 @@ class Objective:
         raise SpecError(
             *everywhere[:1] or [Diagnostic(self.terms[0].term.positions[0], "the residuals are too large to square")]
         )
+
+
+class BalancedObjective(Objective):
+    """Emphasises the low moments of the residuals in each cell, in up to three dimensions."""
+
+    def _weigh(self, sizes: Array | None) -> State:
+        start, network = super()._weigh(sizes), self.network
+        degree = min(network.order // 2 - 1, 6 if network.mesh.boxes.shape[2] < 3 else 4)
+        for batch in self.batches:
+            form, shape = batch.stencil.form, (batch.groups, -1)
+            x = np.stack([batch.rows.inputs[symbol].reshape(shape) for symbol in form.problem.symbols], 2)
+            if x.shape[2] <= 3 and not form.integrals and not self.terms[batch.term].term.readings:
+                batch.emphasis = Emphasis.at(x, batch.rows.weight.reshape(shape), degree, network.theta)
+        residuals = [batch.emphasised(r) for batch, r in zip(self.batches, start.residuals)]
+        return State(self, start.theta, residuals, start.readings, start.passes)

@@ -84,6 +84,16 @@ def test_a_rough_first_fit_does_not_choose_the_branch():
     np.testing.assert_allclose(solution(x=x)["c"], truth.sol(x)[0], atol=1e-6)
 
 
+def test_singular_corners_do_not_stiffen_a_cantilever():
+    """Timoshenko's beam under its own weight: 3/2 L^4 from bending, and 1.56 L^2 from shear."""
+    beam = parse(
+        "space x in [0, 5], y in [0, 1]; field u, v; let strain = (grad([u, v]) + transpose(grad([u, v])))/2;"
+        "let stress = (0.7*strain + 0.3*trace(strain)*eye(2))/0.91; div(stress) = [0, -1]; [u, v] = [0, 0] on x = 0;"
+        "dot(stress, normal) = [0, 0] on rest; output tip = v(5, 0.5)"
+    )
+    assert pdesym.solve(beam, tol=1e-2).summary.outputs["tip"] == pytest.approx(1.5 * 5**4 + 1.56 * 5**2, rel=0.015)
+
+
 def test_five_modes_of_the_square_with_their_repeats():
     square = parse("space x, y in [0, 1]; field u; eigenvalue E; -lap(u) = E*u; u = 0 on boundary")
     solution = pdesym.solve(square, modes=5, tol=1e-5)

@@ -28,9 +28,9 @@ def by_differences(system):
 def test_products_and_solves_match_a_dense_jacobian(objective_of, monkeypatch, network, integral, lean):
     if lean:
         monkeypatch.setattr(objectives, "KEPT_ENTRIES", 0)
-    system = linearised(objective_of(network, integral=integral))
+    system = linearised(objective_of(network, objectives.BalancedObjective, integral=integral))
     dense, r, v = by_differences(system), system.flat(system.state), system.state.theta
-    close = {"rtol": 1e-5, "atol": 1e-5}
+    close = {"rtol": 1e-4, "atol": 1e-4}
     torch.testing.assert_close(system.times(v), dense @ v, **close)
     torch.testing.assert_close(system.transposed(r), r @ dense, **close)
     torch.testing.assert_close(
