@@ -53,10 +53,10 @@ def lower(scope: Scope, node: Node) -> list[Equation]:
     pairs = [pair for pair in pairs if pair[0] != pair[1]]
     in_domain = _is_in_domain(scope, node)
     in_line = [] if in_domain else [value for pair in pairs for value in _restrictions(pair)]
-    equations = []
+    equations, in_all = [], held_fields(scope, sp.Tuple(*pairs), restricted=True)
     for pair in pairs:
         _require_subject(scope, node, pair)
-        selection = where.Selection(scope, held_fields(scope, pair, restricted=True))
+        selection = where.Selection(scope, held_fields(scope, pair, restricted=True), in_all)
         values = [] if in_domain else _restrictions(pair)
         if in_line and not values:
             values = _shared(in_line, pair)

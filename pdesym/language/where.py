@@ -28,7 +28,9 @@ def fixed(place: Place) -> dict[sp.Symbol, sp.Expr]:
 class Selection:
     """Reads the qualifiers of an equation, or of an integral, that holds these fields."""
 
-    def __init__(self, scope: Scope, fields: Sequence[Field]) -> None:
+    def __init__(self, scope: Scope, fields: Sequence[Field], companions: Sequence[Field] = ()) -> None:
+        """`companions` are the fields of the line's other components."""
+        self.companions = companions
         self.scope, self.fields, self.problem = scope, fields, geometry(scope)
         self.regions = regions_of(fields)
 
@@ -162,7 +164,7 @@ class Selection:
         return sides
 
     def _rest(self) -> list[Place]:
-        names = {field.name for field in self.fields}
+        names = {field.name for field in (*self.fields, *self.companions)}
         taken = [
             place
             for equation in self.scope.equations

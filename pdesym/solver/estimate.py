@@ -23,6 +23,8 @@ from pdesym.training.model import Model
 
 SINGULAR = 1e10
 """A stability constant past which the solution is taken not to be unique."""
+STIFF = 1e6
+"""A stability constant past which rounding slows the linear solves."""
 GROWTH = 8.0
 """By how much refining may raise the stability constant."""
 UNSETTLED = 0.05
@@ -67,6 +69,8 @@ def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
     bound = max(c * float(np.linalg.norm(f.residuals)) for c, f in zip(constants, fine))
     estimate = gap / (1 - ratio) if ratio < 0.9 else 3 * gap + bound
     estimate = max(estimate, 2e-17 * max(constants) * fine[0].trust, 1e-16)
+    # Along directions that the equations hardly see, the finer fit may not have moved from the coarse one.
+    estimate += max(c * residual_of(shop, f) * (c > STIFF) for c, f in zip(constants, fine)) / 10
     advice, hopeless = diagnosis.largest_residual(shop, coarse), False
     worst = fine[int(np.argmax(constants))]
     if max(constants) > SINGULAR and not shop.is_eigenproblem:

@@ -63,6 +63,7 @@ class Fit:
     seconds: float
     spread: Array
     """For each unknown: its standard error, or an eigenvalue's distance from the next."""
+    drawn: list[Rows]
     gauge: Gauge
     measured: Linearisation | Stability
 
@@ -122,6 +123,7 @@ def fit(
         blame,
         shop.monitor.elapsed() - began,
         spread,
+        drawn,
         gauge,
         system,
     )

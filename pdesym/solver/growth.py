@@ -1,5 +1,6 @@
 """Which Chebyshev units to add, in four or more dimensions, where only a sparse set of them can be afforded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, count
 
@@ -8,7 +9,7 @@ import numpy as np
 from pdesym.problem.interfaces import order
 from pdesym.problem.shapes import Array
 from pdesym.solver.fitting import Fit
-from pdesym.solver.refinement import HIGHEST_DEGREE, Networks, layers
+from pdesym.solver.refinement import HIGHEST_DEGREE, Networks
 from pdesym.solver.workshop import Workshop
 from pdesym.training.mesh import Flags
 from pdesym.training.networks.basis import Basis, basis_up_to
@@ -26,7 +27,6 @@ WINDOW_UNITS = 3000
 @dataclass
 class Grower:
     shop: Workshop
-    last: float = np.inf
     shrunk: bool = False
 
     def first_basis(self) -> Basis:
@@ -45,7 +45,8 @@ class Grower:
         return Basis(np.array(sorted(units)))
 
     def tails(self, fit: Fit) -> Array:
-        return layers(self.shop, fit.networks, (fit.network.basis.units >= fit.network.basis.degrees - 1).T)
+        """Any unit of a sparse set may be at its edge, so each axis is held to answer for a part of the residual."""
+        return np.repeat(fit.residuals[:, None] / 10, len(fit.network.basis.degrees), 1)
 
     def step(self, fit: Fit, residual: float, target: float, urgent: Flags) -> tuple[Networks, bool] | None:
         basis, axis = fit.network.basis, fit.window.axis
@@ -59,44 +60,53 @@ class Grower:
             self.shrunk = False
             wider = _round(len(basis.degrees), 2 * len(basis))
             return tuple(n.on_basis(wider) for n in fit.networks), False
-        stalled, self.last = residual > self.last / 1.5, residual
-        return self._grown(fit, 0.8, stalled), False
+        return self._grown(fit, 0.8), False
 
     def finer(self, fit: Fit) -> Networks:
-        return self._grown(fit, 0.5, False)
+        return self._grown(fit, 0.6)
 
-    def _grown(self, fit: Fit, share: float, broadly: bool) -> Networks:
-        """Add the neighbours that are predicted to be largest, as if the function were a product along the axes.
-
-        A unit is predicted from the one or two below it along each axis. The least of the axes' predictions counts,
-        since a function that is a sum has no mixed units; `broadly` takes the greatest.
-        """
-        basis, residual = fit.network.basis, float(fit.residuals.max())
+    def _grown(self, fit: Fit, share: float) -> Networks:
+        """Drop the units that do nothing. Add those that match the residual, and those that look next in line."""
+        basis, residual, ceilings = fit.network.basis, float(fit.residuals.max()), self.shop.pruned
+        is_wide = len(basis.degrees) > ROUND_DIMENSIONS
         sizes = np.max([n.coefficients.abs().amax((0, 1)).cpu().numpy() for n in fit.networks], 0) + 1e-17
         sizes[0] = sizes[1:].max()
-        profile = _profile(basis, sizes, broadly)
-        kept = (
-            np.ones(len(basis), bool) if broadly or len(profile) > ROUND_DIMENSIONS else _needed(basis, sizes, residual)
-        )
+        kept = np.ones(len(basis), bool) if is_wide else _needed(basis, sizes, residual)
         known = {unit: size for unit, size, keep in zip(basis.numbers, sizes.tolist(), kept) if keep}
-        units, wanted = list(known), int(share * len(known)) + 40
-        parents = [unit for unit, size in known.items() if size > 1e-4 * residual] or units
-        added: dict[Unit, float] = {}
-        for _ in range(3 if len(profile) <= ROUND_DIMENSIONS else 1):
-            near = {_moved(u, axis, step) for u in parents for axis in range(len(u)) for step in (1, 2)} - set(known)
-            scores = {u: _predicted(u, known, profile, broadly) for u in sorted(near) if max(u) <= HIGHEST_DEGREE}
-            worth = {u: score * (1 + sum(k * k for k in u) / 16) for u, score in scores.items()}
-            parents = sorted(worth, key=worth.__getitem__, reverse=True)[:wanted]
+        ceilings |= {u: size + 1e-3 * residual for u, size in zip(basis.numbers, sizes.tolist()) if u not in known}
+        units, wanted, profile = set(known), int(share * len(known)) + 60, _profile(basis, sizes)
+        parents = [unit for unit, size in known.items() if size > 1e-4 * residual] or list(known)
+        worth: dict[Unit, float] = {}
+        for _ in range(1 if is_wide else 3):
+            near = sorted(_neighbours(parents) - set(known))
+            scores = {u: min(_predicted(u, known, profile), ceilings.get(u, np.inf)) for u in near}
+            worth |= {u: score * (1 + sum(k * k for k in u) / 16) for u, score in scores.items()}
+            parents = sorted(near, key=worth.__getitem__, reverse=True)[: wanted // 2]
             known |= {u: scores[u] for u in parents}
-            added |= {u: worth[u] for u in parents}
-            parents = parents[: 1 + wanted // 3]
-        if len(profile) > ROUND_DIMENSIONS:
+        if is_wide:
             # In many dimensions a great many units are alike, and adding only some of them gains nothing.
             alike = 0.1 * max(worth.values())
-            added = worth
             wanted = max(wanted, min(MOST_ALIKE, sum(value > alike for value in worth.values())))
-        grown = Basis(np.array(sorted([*units, *sorted(added, key=added.__getitem__, reverse=True)[:wanted]])))
+        else:
+            wanted //= 2
+            units |= set(self._matching(fit, _neighbours(units) | set(basis.numbers), units)[:wanted])
+        units |= set(sorted(set(worth) - units, key=lambda u: (-worth[u], u))[:wanted])
+        grown = Basis(np.array(sorted(units)))
         return tuple(n.on_basis(grown) for n in fit.networks)
+
+    def _matching(self, fit: Fit, candidates: set[Unit], kept: set[Unit]) -> list[Unit]:
+        """The candidates that are not kept, by how steeply each would lower the loss for its size."""
+        pool = Basis(np.array(sorted(candidates)))
+        objective = self.shop.objective(fit.networks[-1].on_basis(pool), fit.drawn, fit.window.previous, fit.trust)
+        gradient = objective.pull_back(objective.start, objective.start.residuals)
+        slopes = objective.network.split(gradient)[0].view(-1, len(pool)).abs().amax(0).cpu().numpy()
+        ranks = np.argsort(-slopes * 2 ** ((pool.units > 0).sum(1) / 2) / (1 + (pool.units**2).sum(1) / 16))
+        return [unit for unit in map(tuple, pool.units[ranks].tolist()) if unit not in kept]
+
+
+def _neighbours(units: Iterable[Unit]) -> set[Unit]:
+    moves = ((unit, axis, step) for unit in units for axis in range(len(unit)) for step in (1, 2))
+    return {_moved(unit, axis, step) for unit, axis, step in moves if unit[axis] + step <= HIGHEST_DEGREE}
 
 
 def _round(dimension: int, least: int) -> Basis:
@@ -104,13 +114,11 @@ def _round(dimension: int, least: int) -> Basis:
     return next(basis for degree in count(2) if len(basis := basis_up_to((degree,) * dimension)) >= least)
 
 
-def _profile(basis: Basis, sizes: Array, broadly: bool) -> list[list[float]]:
+def _profile(basis: Basis, sizes: Array) -> list[list[float]]:
     """By axis and degree: the largest coefficient, carried on past the last degree at the rate at which it falls."""
     profile = np.full((len(basis.degrees), HIGHEST_DEGREE + 3), 1e-17)
     for axis, (line, top) in enumerate(zip(profile, basis.degrees)):
         np.maximum.at(line, basis.units[:, axis], sizes)
-        if broadly:
-            line[:] = np.maximum.accumulate(line[::-1])[::-1]
         rate = np.clip(line[top - 1 : top + 1].max() / line[top - 3 : top - 1].max(), 0.01, 0.5)
         for degree in range(top + 1, len(line)):
             line[degree] = rate * line[degree - 2]
@@ -121,8 +129,8 @@ def _needed(basis: Basis, sizes: Array, residual: float) -> Flags:
     """All but the smallest mixed units, which together move the residual little. Symmetry leaves many such."""
     effect = sizes * (1 + (basis.units**2).sum(1) / 16)
     ascending = np.argsort(effect)
-    needed = (basis.units > 0).sum(1) <= 1
-    needed[ascending[np.cumsum(effect[ascending] ** 2) > (0.3 * min(residual, 1e-2)) ** 2]] = True
+    needed = ((basis.units > 0).sum(1) <= 1) & (basis.units.max(1) <= 6)
+    needed[ascending[np.cumsum(effect[ascending] ** 2) > (0.7 * min(residual, 1e-2)) ** 2]] = True
     return np.asarray(needed)
 
 
@@ -130,12 +138,16 @@ def _moved(unit: Unit, axis: int, step: int) -> Unit:
     return (*unit[:axis], unit[axis] + step, *unit[axis + 1 :])
 
 
-def _predicted(unit: Unit, known: dict[Unit, float], profile: list[list[float]], broadly: bool) -> float:
-    found = []
-    for axis, degree in enumerate(unit):
-        line = profile[axis]
-        steps = [s for s in (1, 2) if s <= degree and _moved(unit, axis, -s) in known] if degree else []
-        if steps:
+def _predicted(unit: Unit, known: dict[Unit, float], profile: list[list[float]]) -> float:
+    """A unit's size from the one or two below it along each axis, as if the function were a product along the axes.
+
+    The least of the axes' predictions counts, since a function that is a sum has no mixed units.
+    """
+    found, gaps = [], 0
+    for axis, (degree, line) in enumerate(zip(unit, profile)):
+        if steps := [s for s in (1, 2) if s <= degree and _moved(unit, axis, -s) in known]:
             step = max(steps, key=lambda s: line[degree - s])
             found.append(known[_moved(unit, axis, -step)] * line[degree] / line[degree - step])
-    return float(max(found) if broadly else min(found))
+        else:
+            gaps += degree > 1
+    return min(found) * 0.01**gaps

@@ -55,6 +55,8 @@ class Workshop:
             seams = [t for t in plan.terms if t.seam and t.seam.axis == plan.march.axis and t.seam.at is None]
             self.terms += [CompiledTerm(handover(term), self.problem) for term in seams]
         self.guesses = self.like.new_tensor([float(unknown.guess) for unknown in self.problem.unknowns])
+        self.pruned: dict[tuple[int, ...], float] = {}
+        """Units that a sparse basis has dropped, each with a bound on its size, so that they are not tried in vain."""
         self.is_eigenproblem = any(unknown.eigenvalue for unknown in self.problem.unknowns)
         periodic = {x for f in self.problem.fields for x in f.periodic}
         self.periodic_axes = [axis for axis, x in enumerate(self.problem.symbols) if x in periodic]

@@ -198,3 +198,10 @@ def test_manufactured_sources_of_a_system():
 def test_a_source_that_cannot_be_found(equation, message):
     with pytest.raises(SpecError, match=message):
         parse(f"{ROD}manufacture f\n{equation}\nexact u = x^3")
+
+
+def test_rest_is_the_same_for_every_component_of_a_line():
+    head = "space x, y in [0, 1]\nfield u, v\nlap([u, v]) = [1, 1]\nv = 0 on x = 1\n"
+    rest = [e for e in parse(head + "[u, v] = [0, 0] on rest").equations if e.position.line == 5]
+    assert len(rest) == 6
+    assert len({e.place for e in rest}) == 3
