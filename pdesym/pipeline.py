@@ -16,6 +16,7 @@ from pdesym.errors import Position
 from pdesym.problem.record import Option, Problem, StageCall
 from pdesym.results.solution import Solution
 from pdesym.solver import phased
+from pdesym.solver.devices import threads
 from pdesym.solver.fitting import GRID_DIMENSIONS
 from pdesym.solver.modes import normalised
 from pdesym.solver.outcome import Best, Outcome
@@ -86,7 +87,7 @@ def solve(
             saved = time.monotonic()
 
     monitor.listener = watch
-    with suppress(Stopped), torch.inference_mode():
+    with suppress(Stopped), torch.inference_mode(), threads(1):
         _train(shop, resume and phased.unwrapped(resume))
     outcome = _best(shop)
     for stage in running:
@@ -105,13 +106,15 @@ def _train(shop: Workshop, resume: Solution | None) -> None:
             return
     earlier = tuple(model.predictor if isinstance(model, Corrected) else model for model in earlier)
     if shop.plan.asks_for_perceptrons:
-        solve_with_perceptrons(shop, earlier)
+        with threads(shop.threads):
+            solve_with_perceptrons(shop, earlier)
         return
     shop.monitor.activity = "refining"
     solve_with_polynomials(shop, earlier)
     spare = shop.settings.network == "auto" and len(shop.problem.symbols) > GRID_DIMENSIONS and not shop.is_eigenproblem
     if spare and shop.settings.tol < _best(shop).estimate < math.inf:
-        solve_with_perceptrons(shop)
+        with threads(shop.threads):
+            solve_with_perceptrons(shop)
 
 
 def _best(shop: Workshop) -> Outcome:

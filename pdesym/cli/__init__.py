@@ -1,5 +1,6 @@
 """The `pdesym` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -45,6 +46,8 @@ app.command()(reproduce.reproduce)
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit with its status."""
+    # OpenMP's threads spin for milliseconds by default, which is ruinous when other programs share the cores.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     try:
         app(arguments, prog_name="pdesym")
     except (PdesymError, OSError) as error:

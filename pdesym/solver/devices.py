@@ -1,6 +1,8 @@
 """Where a solve runs, and how much memory it may plan for."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -32,3 +34,16 @@ def memory_for(settings: Settings, device: torch.device) -> float:
     if device.type == "cuda":
         return 0.7 * torch.cuda.mem_get_info(device)[0]
     return (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else USUAL_MEMORY) / 3
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """Small work runs on one thread: more gain nothing, and wait fifty times as long for each other on busy cores."""
+    before = torch.get_num_threads()
+    if count != before:
+        torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        if count != before:
+            torch.set_num_threads(before)

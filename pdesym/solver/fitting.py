@@ -6,6 +6,7 @@ import numpy as np
 
 from pdesym.errors import Position
 from pdesym.problem.shapes import Array
+from pdesym.solver.devices import threads
 from pdesym.solver.eigen import eigenpairs
 from pdesym.solver.gauge import Gauge, Stability
 from pdesym.solver.inference import standard_errors
@@ -21,6 +22,8 @@ from pdesym.training.sampling import GaussGrid, Rows, Sampler, Scatter
 
 GRID_DIMENSIONS = 3
 """Up to this many coordinates the points are Gauss grids; past it they are scattered."""
+HEAVY = 1.5e9
+"""Multiplications in a fit's factorisation, roughly, from which several threads pay."""
 UNDEFINED = 1e3
 """Stands for a residual that is not a finite number."""
 
@@ -81,6 +84,12 @@ class Fit:
 def fit(
     shop: Workshop, guesses: tuple[Chebyshev, ...], window: Window, trust: float = 1.0, accuracy: float = 0.05
 ) -> Fit:
+    is_heavy = guesses[0].block ** 2 * len(guesses[0].theta) > HEAVY
+    with threads(shop.threads if is_heavy else 1):
+        return _fit(shop, guesses, window, trust, accuracy)
+
+
+def _fit(shop: Workshop, guesses: tuple[Chebyshev, ...], window: Window, trust: float, accuracy: float) -> Fit:
     began, guess = shop.monitor.elapsed(), guesses[0]
     start = window.start if window.previous else None
     drawn = shop.draw(guess.mesh, _sampler(shop, guess, "training"), start)

@@ -47,6 +47,7 @@ class Workshop:
         self.rng = np.random.default_rng(self.settings.seed)
         device = choose_device(self.settings, plan.asks_for_perceptrons or len(self.problem.symbols) > 2)
         self.like = torch.zeros((), dtype=torch.float64, device=device)
+        self.threads = torch.get_num_threads()
         self.memory = min(team.gather(memory_for(self.settings, self.like.device)))
         self.domain = Domain(self.problem, self.rng)
         self.weighting = (plan.weighting or {"fixed": Weighting, "apinn": Apinn}[self.settings.weighting])()

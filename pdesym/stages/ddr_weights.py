@@ -16,12 +16,17 @@ GROUPS: list[tuple[str, ...]] = [("interior",), ("velocity", "flux"), ("boundary
 """The paper's r, o, b and i. Terms of other roles keep the weight 1."""
 
 
-def group_weights(products: Tensor, present: Tensor) -> Tensor:
+class Formula:
     """w_r, w_o, w_b and w_i from each group's N = mean |D| * mean squared residual. 0/0 counts as equal shares."""
-    totals = products.view(2, 2).sum(1)
-    totals, counts = (torch.stack([t.sum(), t[1]]).repeat_interleave(2) for t in (totals, present.view(2, 2).sum(1)))
-    shares = torch.where(totals > 0, products / totals, 1 / counts.clamp(min=1))
-    return torch.tanh(shares * torch.cat([(1 + present[1]).expand(2), torch.full_like(shares[2:], 2)]))
+
+    def __init__(self, present: Tensor) -> None:
+        self.among = present.new_tensor([[1, 1, 1, 1], [1, 1, 1, 1], [0, 0, 1, 1], [0, 0, 1, 1]])
+        self.factors = torch.cat([(1 + present[1]).expand(2), torch.full_like(present[2:], 2)])
+        self.equal = 1 / (self.among @ present).clamp(min=1)
+
+    def __call__(self, products: Tensor) -> Tensor:
+        shares = products / (self.among @ products)
+        return torch.where(shares.isnan(), self.equal, shares).mul_(self.factors).tanh_()
 
 
 @dataclass
@@ -30,7 +35,8 @@ class _Layout:
 
     objective: Objective
     members: Tensor
-    present: Tensor
+    others: Tensor
+    formula: Formula
     batches: list[int]
     averages: Tensor
     """[group, point of those batches]: multiplies |D| to give each group's pooled mean."""
@@ -59,7 +65,7 @@ class DomainGradients(Weighting):
         layout = self._layout = self._layout if step and self._layout else _lay_out(state)
         slopes = torch.cat([state.theta[:0], *(state.readings[number].values[-1] for number in layout.batches)])
         products = state.objective.total(layout.averages @ slopes) * (layout.members @ state.losses)
-        return 1 + (group_weights(products, layout.present) - 1) @ layout.members
+        return torch.addmv(layout.others, layout.members.T, layout.formula(products))
 
 
 def _lay_out(state: State) -> _Layout:
@@ -71,5 +77,10 @@ def _lay_out(state: State) -> _Layout:
     averages = torch.cat([members[:, :0], *columns], 1)
     totals = objective.total(averages.sum(1))
     return _Layout(
-        objective, members, (totals > 0).to(totals), list(batches), averages / totals.clamp(min=1e-30)[:, None]
+        objective,
+        members,
+        1 - members.sum(0),
+        Formula((totals > 0).to(totals)),
+        list(batches),
+        averages / totals.clamp(min=1e-30)[:, None],
     )

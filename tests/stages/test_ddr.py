@@ -6,7 +6,7 @@ import torch
 
 import pdesym
 from pdesym.problem.terms import equation_terms
-from pdesym.stages.ddr_weights import DomainGradients, group_weights
+from pdesym.stages.ddr_weights import DomainGradients, Formula
 from pdesym.training.mesh import Mesh
 from pdesym.training.networks.base import Scales
 from pdesym.training.networks.basis import basis_up_to
@@ -81,7 +81,7 @@ def test_weights_with_an_initial_velocity():
 
 
 def test_zero_over_zero_counts_as_equal_shares():
-    weights = group_weights(torch.zeros(4), torch.tensor([1.0, 0, 1, 1]))
+    weights = Formula(torch.tensor([1.0, 0, 1, 1]))(torch.zeros(4))
     assert weights[[0, 2, 3]].tolist() == pytest.approx(np.tanh([1 / 3, 1, 1]))
 
 

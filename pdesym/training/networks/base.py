@@ -111,7 +111,8 @@ class Network(Model):
         points, blocks = x.detach().cpu().numpy(), self.split(self.theta)[0]
         cells = self.mesh.locate(points)
         result = self.theta.new_empty(len(taps), len(points))
-        for rows, _ in group_rows(cells[:, None], 2048, 4096):
+        most = int(np.clip(1_000_000 // self.block, 256, 4096))  # Few enough points to stay in cache.
+        for rows, _ in group_rows(cells[:, None], most, most):
             values, _ = self.probe(Request(taps, points[rows], cells[rows[:, 0]])).read(blocks)
             result[:, torch.as_tensor(rows.ravel(), device=result.device)] = values
         return result
