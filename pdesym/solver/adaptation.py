@@ -99,7 +99,9 @@ def adapt(
 
 
 def _is_stalled(residuals: list[float]) -> bool:
-    return len(residuals) > PATIENCE and min(residuals[-PATIENCE:]) > min(residuals[:-PATIENCE]) / 2
+    """A small residual that stops falling has met rounding. A large one may only need more refinement."""
+    patience = PATIENCE if min(residuals) > 1e-8 else 4
+    return len(residuals) > patience and min(residuals[-patience:]) > min(residuals[:-patience]) / 2
 
 
 def _with_less_trust(shop: Workshop, current: Fit, target: float, excess: float) -> Fit | None:

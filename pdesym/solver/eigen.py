@@ -14,7 +14,6 @@ from torch import Tensor
 from pdesym.errors import Diagnostic, UnsupportedError
 from pdesym.problem.shapes import Array
 from pdesym.solver.gauge import Gauge
-from pdesym.solver.modes import EQUAL
 from pdesym.solver.workshop import Workshop
 from pdesym.training import team
 from pdesym.training.linearisation import Linearisation
@@ -127,7 +126,7 @@ def _dominant(
                     assert measured is not None
                     along = measured @ values
                     vector, values = vector - along @ basis, values - along @ measured
-                if float(values.norm()) > 1e-11 * length:
+                if float(values.norm()) > max(0.1 * accuracy, 1e-9) * length:
                     unit = (values / values.norm())[None]
                     basis = torch.cat([basis, (vector / values.norm())[None]])
                     measured = unit if measured is None else torch.cat([measured, unit])
@@ -138,15 +137,23 @@ def _dominant(
             images = torch.cat([images, block])
         assert measured is not None
         seen = torch.stack([measure(image) for image in images])
-        factors, mixes = np.linalg.eig((measured @ seen.T).cpu().numpy())
+        factors, mixes = np.linalg.eig(projected := (measured @ seen.T).cpu().numpy())
         chosen = np.argsort(-np.abs(factors))[: len(start)]
         # Rounding can turn a repeated eigenvalue into a complex pair, whose two parts span the same functions.
         mix = start.new_tensor(np.where(factors.imag < 0, mixes.imag, mixes.real)[:, chosen].T.copy())
-        factors, start = factors.real[chosen], mix @ images
+        factors = factors.real[chosen]
+        for factor in factors:
+            # The vectors of a repeated eigenvalue may come out nearly parallel. The null space is well defined.
+            if len(twins := np.flatnonzero(np.abs(factors - factor) <= 10 * accuracy * abs(factor))) > 1:
+                mix[twins.tolist()] = start.new_tensor(
+                    np.linalg.svd(projected - factor * np.eye(len(projected)))[2][-len(twins) :]
+                )
+        start = mix @ images
         misfit = (mix @ seen - start.new_tensor(factors)[:, None] * (mix @ measured)).norm(dim=1) / (mix @ seen).norm(
             dim=1
         )
-        if float(misfit[:count].max()) < max(accuracy, 1e-12):
+        with_twins = int((np.abs(factors) >= 0.99 * abs(factors[count - 1])).sum())
+        if float(misfit[:with_twins].max()) < max(accuracy, 1e-12):
             break
     return factors, start
 
@@ -157,7 +164,7 @@ def _aligned(gauge: Gauge, values: Array, vectors: Tensor, guesses: list[Tensor]
     modes: list[tuple[Tensor, Tensor]] = []
     lengths = []
     for number in range(count):
-        twins = np.flatnonzero(np.abs(values - values[number]) <= EQUAL * np.ptp(values)).tolist()
+        twins = np.flatnonzero(np.abs(values - values[number]) <= gauge.shop.settings.tol * np.ptp(values)).tolist()
         wanted = gauge.values(guesses[number]) if number < len(guesses) else measured[number]
         mix = torch.linalg.lstsq(measured[twins].T, wanted[:, None]).solution[:, 0]
         for candidate in (mix, *torch.eye(len(twins)).to(mix)):

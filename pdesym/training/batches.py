@@ -164,7 +164,7 @@ class Batch:
             pieces.append((np.full(groups, len(blocks)), unknowns.flatten(2)))
         if self.emphasis and stencil is self.stencil:
             shape = groups, -1, stencil.count // groups
-            pieces = [(cells, self.emphasis(piece.view(shape)).view(piece.shape)) for cells, piece in pieces]
+            pieces = [(cells, self.emphasis(piece.reshape(shape)).view(piece.shape)) for cells, piece in pieces]
         if dense is None:
             return Jacobian(pieces, None)
         dense = dense.view(form.rows, groups, -1, dense.shape[2]).transpose(0, 1).flatten(1, 2).contiguous()

@@ -118,7 +118,7 @@ def test_five_modes_of_the_square_with_their_repeats():
     ids=["below zero", "running downward from zero", "tiny", "half of a pair"],
 )
 def test_the_lowest_eigenvalues(text, expected):
-    summary = pdesym.solve(parse(text), modes=len(expected), tol=1e-6).summary
+    summary = pdesym.solve(parse(text), modes=len(expected), tol=1e-6, max_time=30).summary
     assert summary.status == "converged"
     assert summary.eigenvalues == pytest.approx(expected, rel=3e-6, abs=1e-9 * np.abs(expected).max())
 
