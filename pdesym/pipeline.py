@@ -100,7 +100,8 @@ def _train(shop: Workshop, resume: Solution | None) -> None:
     if resume:
         references = tuple(model.to(shop.like.device, shop.problem) for model in resume.references)
         errors = {name: math.inf if error is None else error for name, error in resume.summary.standard_errors.items()}
-        estimate = math.inf if shop.settings.steps else resume.summary.estimated_error or math.inf
+        is_changed = shop.settings.steps or (shop.is_eigenproblem and len(earlier) != shop.settings.modes)
+        estimate = math.inf if is_changed else resume.summary.estimated_error or math.inf
         shop.best.offer(Outcome(earlier, references if estimate < math.inf else (), estimate, errors))
         if estimate <= shop.settings.tol:
             return

@@ -17,7 +17,7 @@ from pdesym.solver.adaptation import residual_of
 from pdesym.solver.fitting import Fit, fit
 from pdesym.solver.outcome import Outcome
 from pdesym.solver.ruler import Ruler
-from pdesym.solver.windows import model_of
+from pdesym.solver.windows import models_of
 from pdesym.solver.workshop import Workshop
 from pdesym.training.model import Model
 
@@ -57,8 +57,7 @@ def distance(shop: Workshop, model: Model, reference: Model, spread: Array) -> t
 
 
 def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
-    modes = range(len(coarse[0].networks))
-    models, references = (tuple(model_of(shop, fits, mode) for mode in modes) for fits in (coarse, fine))
+    models, references = (models_of(shop, [f.networks for f in fits]) for fits in (coarse, fine))
     spread = fine[0].spread
     measured = [distance(shop, model, reference, spread) for model, reference in zip(models, references)]
     gap, notes = max(gap for gap, _ in measured), measured[0][1]

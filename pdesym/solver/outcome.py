@@ -1,7 +1,7 @@
 """A candidate solution, and the best one so far."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,11 +24,26 @@ class Outcome:
     """JSON values by the name of the stage that gives them."""
 
 
-@dataclass
 class Best:
-    outcome: Outcome | None = None
+    def __init__(self) -> None:
+        self._outcome: Outcome | None = None
+        self._draft: Callable[[], Outcome] | None = None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        if self._draft:
+            self._outcome, self._draft = self._draft(), None
+        return self._outcome
+
+    def replace(self, outcome: Outcome) -> None:
+        self._outcome, self._draft = outcome, None
 
     def offer(self, outcome: Outcome) -> None:
         """Of two with the same estimate, the later is kept."""
-        if self.outcome is None or outcome.estimate <= self.outcome.estimate:
-            self.outcome = outcome
+        if self._outcome is None or outcome.estimate <= self._outcome.estimate:
+            self.replace(outcome)
+
+    def sketch(self, draft: Callable[[], Outcome]) -> None:
+        """An outcome to fall back on until one has been assessed. It is put together only if it is asked for."""
+        if self._outcome is None or not self._outcome.references:
+            self._draft = draft

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from pdesym.solver.estimate import assess
 from pdesym.solver.fitting import GRID_DIMENSIONS
 from pdesym.solver.outcome import Outcome
 from pdesym.solver.refinement import Networks, Refiner
-from pdesym.solver.windows import model_of, refit, share_of, sweep
+from pdesym.solver.windows import models_of, refit, share_of, sweep
 from pdesym.solver.workshop import Workshop
 from pdesym.training.model import Model, Windows
 from pdesym.training.networks.chebyshev import Chebyshev
@@ -32,16 +33,14 @@ def solve_with_polynomials(shop: Workshop, earlier: tuple[Model, ...] = ()) -> N
     while failures < 3:
         coarse, guesses, complete = sweep(shop, target, hints, first)
         if not complete:
-            if shop.best.outcome is None or not shop.best.outcome.references:
-                shop.best.offer(Outcome((model_of(shop, coarse),), advice=(diagnosis.breakdown(shop, coarse[-1]),)))
+            models, advice = models_of(shop, [fit.networks for fit in coarse]), (diagnosis.breakdown(shop, coarse[-1]),)
+            shop.best.sketch(partial(Outcome, models, advice=advice))
             return
         fine = refit(shop, coarse, guesses)
         assessment = assess(shop, coarse, fine)
         estimate = assessment.outcome.estimate
         shop.monitor.record(estimate=estimate if estimate < math.inf else None)
-        if assessment.hopeless:
-            shop.best.outcome = None
-        shop.best.offer(assessment.outcome)
+        (shop.best.replace if assessment.hopeless else shop.best.offer)(assessment.outcome)
         if estimate <= tol or assessment.hopeless:
             return
         reached = max(residual_of(shop, fit) for fit in coarse) / share_of(shop)
@@ -62,7 +61,7 @@ def solve_with_polynomials(shop: Workshop, earlier: tuple[Model, ...] = ()) -> N
             first = fine[0] if affordable else coarse[0]
             hints = [first.networks]
     if shop.best.outcome and shop.monitor.left() > 0.5 * shop.settings.max_time:
-        shop.best.outcome = replace(shop.best.outcome, advice=tuple(map(diagnosis.in_vain, shop.best.outcome.advice)))
+        shop.best.replace(replace(shop.best.outcome, advice=tuple(map(diagnosis.in_vain, shop.best.outcome.advice))))
 
 
 def _hints(models: tuple[Model, ...]) -> list[Networks]:

@@ -33,17 +33,17 @@ def first_guess(shop: Workshop, mesh: Mesh) -> Chebyshev:
     return shop.first_guess(mesh, refiner_for(shop).first_basis())
 
 
-def model_of(shop: Workshop, fits: list[Fit], mode: int = 0) -> Model:
-    """Whatever range the fits have not reached is filled with the fields' offsets."""
-    parts = sorted((fit.networks[mode] for fit in fits), key=lambda network: tuple(network.mesh.bounds[0]))
+def models_of(shop: Workshop, windows: list[Networks]) -> tuple[Model, ...]:
+    """One model for each mode. Whatever range the windows have not reached is filled with the fields' offsets."""
     if not (march := shop.plan.march):
-        return parts[0]
+        return windows[0]
+    parts = sorted((network for (network,) in windows), key=lambda network: network.mesh.bounds[0, march.axis])
     for side in (0, -1):
         gap = shop.problem.bounds.copy()
         gap[~side, march.axis] = parts[side].mesh.bounds[side, march.axis]
         if gap[0, march.axis] < gap[1, march.axis]:
             parts.insert(-side * len(parts), Chebyshev.constant(gap, shop.scales, shop.guesses))
-    return Windows(march.axis, tuple(parts)) if len(parts) > 1 else parts[0]
+    return (Windows(march.axis, tuple(parts)) if len(parts) > 1 else parts[0],)
 
 
 def sweep(
@@ -57,9 +57,8 @@ def sweep(
     finer: list[Networks] = []
 
     def offer(latest: Fit) -> None:
-        if shop.best.outcome is None or not shop.best.outcome.references:
-            models = tuple(model_of(shop, [*fits, latest], mode) for mode in range(len(latest.networks)))
-            shop.best.offer(Outcome(models, advice=(unfinished(shop, latest),)))
+        count, last, advice = len(fits), latest.networks, (unfinished(shop, latest),)
+        shop.best.sketch(lambda: Outcome(models_of(shop, [*(f.networks for f in fits[:count]), last]), advice=advice))
 
     def accept(done: Fit) -> None:
         finer.append(refiner_for(shop).finer(done))
@@ -79,7 +78,7 @@ def sweep(
             )
         )
         return fits, finer, True
-    began, budget = shop.monitor.elapsed(), 0.5 * shop.monitor.left()
+    began, budget = shop.monitor.elapsed(), (0.5 if len(shop.problem.symbols) < 3 else 0.35) * shop.monitor.left()
     edges = edges_between(shop.problem.bounds[:, march.axis], shop.plan.cuts.get(march.axis, ()))
     for sign in (1, -1):
         stops = [edge for edge in edges[::sign] if sign * (edge - march.start) > 0]
@@ -89,8 +88,9 @@ def sweep(
             if stops
             else None
         )
+        hinted = {replace(window, sign=-sign).end_of(hint): hint for (hint,) in hints}
         while guess:
-            guess = next((h[0] for h in hints if replace(window, sign=-sign).end_of(h[0]) == window.start), guess)
+            guess = hinted.get(window.start, guess)
             # Late in the pass a rougher answer over the whole range is worth more than a fine one over a part.
             hurry = 10 ** min(6, max(0, 15 * ((shop.monitor.elapsed() - began) / max(budget, 1e-9) - 0.8)))
             aim = max(ROUNDING, min(target * share_of(shop) * hurry, max(target, 1e-2)))

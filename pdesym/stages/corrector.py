@@ -96,6 +96,8 @@ class Corrector(Stage):
 
         problem, (predictor,) = shop.problem, outcome.models
         assert problem.time
+        if isinstance(predictor, Corrected):  # A resumed run that was good enough already.
+            return outcome
         dt = self.arguments.get("dt", float(problem.time.high - problem.time.low) / DEFAULT_STEPS)
         corrected = Corrected(problem, predictor, dt, self.arguments.get("method", "rk4"))
         after = math.inf

@@ -32,6 +32,12 @@ def test_corrected():
     assert_allclose(solution(t=UNIT)["u"], np.exp(-UNIT), atol=1e-3)
 
 
+def test_phases():
+    solution = load_run(RUNS / "phased")
+    assert solution.model().kind == "phased"
+    assert_allclose(solution(x=UNIT, y=0)["T"], np.minimum(7 / 8 - UNIT**2 / 2, 1 - UNIT**2), atol=1e-5)
+
+
 def test_data_files():
     solution = load_run(RUNS / "data")
     assert solution.summary.unknowns["k"] == pytest.approx(3)

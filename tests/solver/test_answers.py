@@ -129,3 +129,9 @@ def test_perceptrons_estimate_their_error_too(options):
     summary = pdesym.solve(problem, tol=1e-2, hidden=(8,), **options).summary
     assert summary.status == "converged"
     assert 1 / 3 < summary.estimated_error / summary.exact_error < 3
+
+
+def test_resuming_can_ask_for_more_modes():
+    string = parse("space x in [0, pi]; field u; eigenvalue E; -u'' = E*u; u = 0 on boundary")
+    summary = pdesym.solve(string, modes=3, resume=pdesym.solve(string)).summary
+    assert summary.eigenvalues == pytest.approx([1, 4, 9], rel=1e-4)
