@@ -6,6 +6,7 @@ import pdesym
 from pdesym.stages.ddr_weights import DomainGradients
 from pdesym.training import objective as objectives
 from pdesym.training.bundles import BundledObjective
+from pdesym.training.cholesky import elimination
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.mesh import Mesh
 from pdesym.training.optimisers import Adam
@@ -105,3 +106,10 @@ def test_a_solve_leaves_torchs_global_state_alone():
     pdesym.solve(pdesym.parse("time t in [0, 1]\nfield u\nu' = -u\nu(0) = 1"), optimiser="adam", steps=2, protocol=True)
     assert torch.equal(before[0], torch.get_rng_state())
     assert before[1:] == (torch.get_default_dtype(), torch.get_num_threads(), torch.is_grad_enabled())
+
+
+def test_sixteen_subdomains_take_a_seventh_of_a_dense_factorisation():
+    mesh = Mesh.grid(np.array([[0.0, 0.0], [4.0, 4.0]]), {0: [1, 2, 3], 1: [1, 2, 3]})
+    touching = np.argwhere(np.abs(mesh.boxes[:, None, 0] - mesh.boxes[None, :, 0]).sum(2) == 1).tolist()
+    later = np.array([len(blocks) for blocks in elimination(touching, 16).values()])
+    assert (1 / 3 + later + later**2).sum() < 0.15 * 16**3 / 3
