@@ -18,7 +18,7 @@ from pdesym.solver.workshop import Workshop
 from pdesym.training import team
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.networks.chebyshev import Chebyshev
-from pdesym.training.objective import BalancedObjective, Objective
+from pdesym.training.objective import Objective
 from pdesym.training.sampling import Rows
 
 SPARE = 3
@@ -41,7 +41,7 @@ def eigenpairs(
             max(shift, lowest - max(abs(lowest), 0.01 * (lowest - shift))) if abs(lowest) > 1e-3 * abs(shift) else shift
         )
     shifted = blank.at(_with_value(blank, blank.theta, sign * shift))
-    objective = shop.objective(shifted, drawn, kind=BalancedObjective)
+    objective = shop.objective(shifted, drawn, kind=shop.kind_for(blank.mesh))
     objective.require_finite(objective.start)
     system = Linearisation(objective.start, shop.like.new_ones(len(shop.terms)), shop.monitor.tick)
     step = max(abs(shift), float(blank.scales.unknown[0]))
@@ -49,9 +49,8 @@ def eigenpairs(
     def apply(u: Tensor) -> Tensor:
         shop.monitor.tick()
         moved = system.flat(objective.evaluate(_with_value(blank, u, sign * (shift + step))))
-        return system.solve((system.flat(objective.evaluate(_with_value(blank, u, sign * shift))) - moved) / step, 0.1)[
-            0
-        ]
+        here = system.flat(objective.evaluate(_with_value(blank, u, sign * shift)))
+        return system.solve((here - moved) / step, 0.01)[0]
 
     count = shop.settings.modes
     start = [_with_value(blank, guess.theta, 0) for guess in known]

@@ -16,7 +16,7 @@ from pdesym.training.linearisation import Linearisation
 from pdesym.training.loop import train
 from pdesym.training.networks.base import Scales
 from pdesym.training.networks.chebyshev import Chebyshev
-from pdesym.training.objective import BalancedObjective, Objective, State
+from pdesym.training.objective import Objective, State
 from pdesym.training.optimisers import LevenbergMarquardt
 from pdesym.training.sampling import GaussGrid, Rows, Sampler, Scatter
 
@@ -149,13 +149,13 @@ def inspect(shop: Workshop, networks: tuple[Chebyshev, ...], window: Window) -> 
 
 def _finite_start(shop: Workshop, guess: Chebyshev, drawn: list[Rows], window: Window, trust: float) -> Objective:
     """Where the guess makes a residual undefined, flat fields take its place: as they are if they solve the problem."""
-    objective = shop.objective(guess, drawn, window.previous, trust, kind=BalancedObjective)
+    objective = shop.objective(guess, drawn, window.previous, trust, kind=shop.kind_for(guess.mesh))
     if bool(objective.start.losses.isfinite().all()):
         return objective
     for attempt, lift in enumerate((0.0, 1e-2, -1e-2, 0.0)):
         flat = Chebyshev.flat(guess.mesh, guess.scales, guess.basis, shop.guesses)
         flat.coefficients[:, :, 0] = lift
-        objective = shop.objective(flat, drawn, window.previous, trust, kind=BalancedObjective)
+        objective = shop.objective(flat, drawn, window.previous, trust, kind=shop.kind_for(guess.mesh))
         if float(objective.start.losses.sum()) < (np.inf if attempt else 1e-300):
             break
     objective.require_finite(objective.start)

@@ -27,7 +27,7 @@ from pdesym.training.monitor import Monitor
 from pdesym.training.networks.base import Network, Scales
 from pdesym.training.networks.basis import Basis
 from pdesym.training.networks.chebyshev import Chebyshev
-from pdesym.training.objective import CompiledTerm, Objective
+from pdesym.training.objective import BalancedObjective, CompiledTerm, Objective
 from pdesym.training.sampling import Domain, Rows, Sampler, Scatter
 from pdesym.training.weightings import Apinn, Weighting
 
@@ -131,6 +131,11 @@ class Workshop:
         trust *= 1 if self.settings.protocol else len(network.mesh) ** 0.5
         drawn = [replace(r, weight=r.weight * trust**2) if t.term.readings else r for t, r in zip(self.terms, drawn)]
         return kind(self.terms, drawn, network, None if self.settings.protocol else sizes, previous)
+
+    def kind_for(self, mesh: Mesh) -> type[Objective]:
+        """Cut cells are so ill-conditioned that emphasis costs digits, which eigenpairs and tight tolerances need."""
+        is_delicate = self.is_eigenproblem or self.settings.tol < 1e-7
+        return Objective if is_delicate and self.domain.cut(mesh).any() else BalancedObjective
 
     def unseen(self, mesh: Mesh, sampler: Sampler, start: float | None = None) -> list[Rows]:
         """Points to measure the residuals at: none for the data, and more at each narrow feature."""
