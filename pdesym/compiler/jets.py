@@ -115,16 +115,17 @@ def backward(layers: Sequence[Layer], channels: Channels, tape: Tape, seed: Tens
     """For each layer, the derivative of sum(seed * output) with respect to the jet that the layer puts out."""
     adjoints = [seed]
     for layer, (z, slopes, sums) in zip(layers[:0:-1], tape.activations[::-1]):
-        outer = times(adjoints[-1], layer.weight.T)
-        adjoint = outer * slopes[1]
-        rows, outers, adjoint_rows = z.unbind(0), outer.unbind(0), adjoint.unbind(0)
-        if len(rows) > 1:
-            adjoint_rows[0].addcmul_(
-                slopes[2], _sum_of_products((*outers, *rows), [(1.0, (c, len(rows) + c)) for c in range(1, len(rows))])
-            )
-        for (channel, k, products), total in zip(channels.rules, sums):
-            adjoint_rows[0].addcmul_(outers[channel] * slopes[k + 1], total)
-            scaled = outers[channel] * slopes[k]
+        # This starts as the adjoint of the activation's output, and becomes that of its argument in place.
+        adjoint = times(adjoints[-1], layer.weight.T)
+        rows, adjoint_rows = z.unbind(0), adjoint.unbind(0)
+        pairs = [(1.0, (c, len(rows) + c)) for c in range(1, len(rows))]
+        bends = [(slopes[2], _sum_of_products((*adjoint_rows, *rows), pairs))] if pairs else []
+        bends += [(adjoint_rows[c] * slopes[k + 1], total) for (c, k, _), total in zip(channels.rules, sums)]
+        factors = [adjoint_rows[channel] * slopes[k] for channel, k, _ in channels.rules]
+        adjoint.mul_(slopes[1])
+        for left, right in bends:
+            adjoint_rows[0].addcmul_(left, right)
+        for (_, _, products), scaled in zip(channels.rules, factors):
             for factor, product in products:
                 for target in set(product):
                     others = list(product)

@@ -9,11 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pdesym.compiler.jets import channels_for
 from pdesym.training.batches import Key, Passes
 from pdesym.training.networks.base import Probe, Request
 from pdesym.training.objective import Objective, State
 
 BUNDLE_POINTS = 4096
+PASS_COST = 2000
+"""What a pass costs in overhead, in channels times points."""
 KEPT_ROWS = 100_000
 
 
@@ -25,6 +28,11 @@ class Bundle:
     """For each site: its batch, and its taps and points among the bundle's."""
 
 
+def _work(sites: list[tuple[int, Key, Request]]) -> int:
+    channels = channels_for(frozenset(tap.parts for _, _, request in sites for tap in request.taps))
+    return len(channels.parts) * sum(request.x[..., 0].size for _, _, request in sites)
+
+
 class BundledObjective(Objective):
     def _is_lean(self) -> bool:
         return self.row_count > KEPT_ROWS
@@ -34,7 +42,10 @@ class BundledObjective(Objective):
 
     @cached_property
     def _bundles(self) -> list[Bundle]:
-        """Sites that read at most first derivatives go together, and so do sites that read the same taps."""
+        """Sites that read at most first derivatives go together, and so do sites that read the same taps.
+
+        All go together if the channels that this wastes cost less than the passes that it saves.
+        """
         groups: dict[Any, list[list[tuple[int, Key, Request]]]] = {}
         for number, batch in enumerate(self.batches):
             for key, request in batch.requests.items():
@@ -43,7 +54,10 @@ class BundledObjective(Objective):
                 if sum(r.x[..., 0].size for _, _, r in lists[-1]) + request.x[..., 0].size > 1.2 * BUNDLE_POINTS:
                     lists.append([])
                 lists[-1].append((number, key, request))
-        return [self._bundle(sites) for lists in groups.values() for sites in lists if sites]
+        apart = [sites for lists in groups.values() for sites in lists if sites]
+        together = [site for sites in apart for site in sites]
+        is_cheaper = together and _work(together) < sum(map(_work, apart)) + PASS_COST * (len(apart) - 1)
+        return [self._bundle(sites) for sites in ([together] if is_cheaper and len(apart) <= 3 else apart)]
 
     def _bundle(self, sites: list[tuple[int, Key, Request]]) -> Bundle:
         taps, members, start = sorted({tap for _, _, request in sites for tap in request.taps}), {}, 0
