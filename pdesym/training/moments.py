@@ -27,7 +27,7 @@ def _units(dimension: int, degree: int) -> Ints:
 
 @dataclass(frozen=True)
 class Emphasis:
-    """The symmetric map r -> r + Q diag(gains) Q'r, where Q holds polynomials that are orthonormal on a group's points."""
+    """The symmetric map r -> r + Q diag(gains) Q'r, with Q the orthonormal polynomials on a group's points."""
 
     polynomials: Tensor
     """[group, polynomial, point]"""
