@@ -26,7 +26,9 @@ class Regrouped(Probe):
 
     def jacobian(self, blocks: Tensor, tape: Any, seeds: Seeds, rows: int) -> Tensor:
         whole = self.inner.jacobian(blocks, tape, {key: seed[self.rows, 0] for key, seed in seeds.items()}, rows)
-        return whole.unflatten(2, (rows, -1))[self.slots // self.rows.shape[1], :, :, self.slots % self.rows.shape[1]]
+        return whole.view(*whole.shape[:2], rows, -1)[
+            self.slots // self.rows.shape[1], :, :, self.slots % self.rows.shape[1]
+        ]
 
     def pull_back(self, blocks: Tensor, tape: Any, seeds: Tensor, gradient: Tensor) -> None:
         self.inner.pull_back(blocks, tape, (seeds[:, self.rows] * self.real).flatten(1), gradient)
