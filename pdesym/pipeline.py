@@ -100,7 +100,7 @@ def _train(shop: Workshop, resume: Solution | None) -> None:
     if resume:
         references = tuple(model.to(shop.like.device, shop.problem) for model in resume.references)
         errors = {name: math.inf if error is None else error for name, error in resume.summary.standard_errors.items()}
-        is_changed = shop.settings.steps or (shop.is_eigenproblem and len(earlier) != shop.settings.modes)
+        is_changed = shop.settings.steps or (shop.problem.is_eigenproblem and len(earlier) != shop.settings.modes)
         estimate = math.inf if is_changed else resume.summary.estimated_error or math.inf
         shop.best.offer(Outcome(earlier, references if estimate < math.inf else (), estimate, errors))
         if estimate <= shop.settings.tol:
@@ -112,7 +112,11 @@ def _train(shop: Workshop, resume: Solution | None) -> None:
         return
     shop.monitor.activity = "refining"
     solve_with_polynomials(shop, earlier)
-    spare = shop.settings.network == "auto" and len(shop.problem.symbols) > GRID_DIMENSIONS and not shop.is_eigenproblem
+    spare = (
+        shop.settings.network == "auto"
+        and len(shop.problem.symbols) > GRID_DIMENSIONS
+        and not shop.problem.is_eigenproblem
+    )
     if spare and shop.settings.tol < _best(shop).estimate < math.inf:
         with threads(shop.threads):
             solve_with_perceptrons(shop)

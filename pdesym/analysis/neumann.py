@@ -25,7 +25,7 @@ def free_constants(problem: Problem, laws: Sequence[Form], conditions: Sequence[
     free = [[field] for field in unseen if all(_is_blind(form, {field.name}) for form in forms)]
     if not free and len(unseen) > 1 and all(_is_blind(form, {field.name for field in unseen}) for form in forms):
         free = [unseen]
-    for fields in free if not any(unknown.eigenvalue for unknown in problem.unknowns) else ():
+    for fields in free if not problem.is_eigenproblem else ():
         field = fields[0]
         law = next((form for form in forms if field.name in form.fields), None)
         names = " and ".join(f.name for f in fields)

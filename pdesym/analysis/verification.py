@@ -62,7 +62,7 @@ class _Verifier:
         require_exact(problem)
         checks = self._checks()
         notes = ["the data are not compared with the exact solution"] if problem.data else []
-        if any(unknown.eigenvalue for unknown in problem.unknowns):
+        if problem.is_eigenproblem:
             notes.append("this checks for an eigenpair, not that it is the lowest")
         return Verification(checks, {symbol.name: value for symbol, value in self.values.items()}, tuple(notes))
 
@@ -71,7 +71,7 @@ class _Verifier:
         self._settle_unknowns()
         for field in self.fields:
             findings.setdefault(self.exact[field.name].position, []).append(self._examine(field))
-        if any(unknown.eigenvalue for unknown in self.problem.unknowns) and set(self.solution.values()) == {0}:
+        if self.problem.is_eigenproblem and set(self.solution.values()) == {0}:
             findings[self.problem.exact[0].position] = [Finding("refuted", reason="zero is not an eigenfunction")]
         for equation in self.problem.equations:
             findings.setdefault(equation.position, []).append(self._finding(equation))

@@ -182,6 +182,10 @@ class Problem:
     def time(self) -> Coordinate | None:
         return next((c for c in self.coordinates if c.role == "time"), None)
 
+    @property
+    def is_eigenproblem(self) -> bool:
+        return any(unknown.eigenvalue for unknown in self.unknowns)
+
     def _repr_latex_(self) -> str:
         from pdesym.language import to_latex
 

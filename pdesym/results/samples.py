@@ -17,7 +17,7 @@ def fields_at(solution: Solution, points: Array, mode: int = 0) -> Values:
 def exactly_known(solution: Solution) -> dict[str, sp.Expr]:
     """The exact solutions that an error can be measured against. An eigenfunction's size and sign are arbitrary."""
     problem = solution.problem
-    if solution.summary.exact_error is None or any(unknown.eigenvalue for unknown in problem.unknowns):
+    if solution.summary.exact_error is None or problem.is_eigenproblem:
         return {}
     exact = {definition.name: definition.expression for definition in problem.exact}
     constants = {u.symbol: exact[u.symbol.name] for u in problem.unknowns if u.symbol.name in exact}

@@ -100,7 +100,7 @@ def unstable(shop: Workshop) -> Diagnostic:
     return note(_main_line(shop.problem), message, fix)
 
 
-def stalled(shop: Workshop, position: Position, residual: float) -> Diagnostic:
+def stalled(position: Position, residual: float) -> Diagnostic:
     message = f"training left its largest residual, {residual:.1e}, in this line"
     return note(position, message, f"{MORE}; without `option` lines the solver chooses and refines its own network")
 

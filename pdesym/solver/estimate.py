@@ -43,11 +43,11 @@ def distance(shop: Workshop, model: Model, reference: Model, spread: Array) -> t
     gap = float(ruler.errors(ruler.read(model), ruler.read(reference), shop.scales.size).max())
     rough, fine = (m.constants.double().cpu().numpy() for m in (model, reference))
     moved = np.abs(rough - fine)
-    is_zero = (np.abs(fine) < np.maximum(moved, 2 * spread)) & (not shop.is_eigenproblem)
+    is_zero = (np.abs(fine) < np.maximum(moved, 2 * spread)) & (not shop.problem.is_eigenproblem)
     scale = np.where(is_zero, shop.scales.unknown, 0)
     gaps = [gap, *(moved / np.max([np.abs(fine), spread, scale], 0).clip(1e-300))]
     notes = []
-    if not shop.is_eigenproblem:
+    if not shop.problem.is_eigenproblem:
         for output, a, b in zip(shop.problem.outputs, shop.output_values(model), shop.output_values(reference)):
             if abs(a - b) <= UNSETTLED * abs(b) and abs(a - b) > 1e-13 * shop.scales.size.min():
                 gaps.append(abs(a - b) / abs(b))
@@ -64,7 +64,7 @@ def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
     before, after = (math.hypot(*(residual_of(shop, f) for f in fits)) for fits in (coarse, fine))
     ratio = after / max(before, 1e-300)
     constants = [f.stability().constant for f in fine]
-    # Whatever the fields' level hides of their variation counts toward the error relative to the whole.
+    # The most error that the finer fit's residual could hide.
     bound = max(c * float(np.linalg.norm(f.residuals)) for c, f in zip(constants, fine))
     estimate = gap / (1 - ratio) if ratio < 0.9 else 3 * gap + bound
     estimate = max(estimate, 2e-17 * max(constants) * fine[0].trust, 1e-16)
@@ -72,10 +72,10 @@ def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
     estimate += max(c * residual_of(shop, f) * (c > STIFF) for c, f in zip(constants, fine)) / 10
     advice, hopeless = diagnosis.largest_residual(shop, coarse), False
     worst = fine[int(np.argmax(constants))]
-    if max(constants) > SINGULAR and not shop.is_eigenproblem:
+    if max(constants) > SINGULAR and not shop.problem.is_eigenproblem:
         hopeless = coarse[int(np.argmax(constants))].stability().constant > SINGULAR or len(worst.network.mesh) == 1
         estimate, advice = math.inf, diagnosis.not_unique(shop, worst.stability())
-    elif not shop.is_eigenproblem and any(map(lambda a, b: _grew(shop, a, b), coarse, fine)):
+    elif not shop.problem.is_eigenproblem and any(map(lambda a, b: _grew(shop, a, b), coarse, fine)):
         estimate, advice = math.inf, diagnosis.unstable(shop)
     elif not all(f.settled or residual_of(shop, f) < 1e-11 for f in fine):
         estimate += bound

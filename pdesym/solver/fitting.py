@@ -94,7 +94,7 @@ def _fit(shop: Workshop, guesses: tuple[Chebyshev, ...], window: Window, trust: 
     start = window.start if window.previous else None
     drawn = shop.draw(guess.mesh, _sampler(shop, guess, "training"), start)
     gauge = Gauge(shop, guess, _sampler(shop, guess, "gauge"))
-    if shop.is_eigenproblem:
+    if shop.problem.is_eigenproblem:
         networks, system, spread = eigenpairs(shop, guesses, drawn, gauge)
         settled, misfit, seen = True, 0.0, np.full(len(guess.mesh), np.inf)
     else:

@@ -63,7 +63,7 @@ class Gauge:
         for _ in range(2):
             state = self.objective.evaluate(v)
             image = self.objective.pull_back(state, state.residuals)
-            split(image)[1].copy_(split(v)[1] * (not self.shop.is_eigenproblem))
+            split(image)[1].copy_(split(v)[1] * (not self.shop.problem.is_eigenproblem))
             v = system.preconditioner(image / image.norm())
         for _ in range(2):
             residual = system.times(v)

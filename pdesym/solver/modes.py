@@ -21,7 +21,7 @@ EQUAL = 1e-4
 
 def normalised(problem: Problem, outcome: Outcome) -> Outcome:
     """Each mode gets a unit integral of its square, and is made orthogonal to earlier modes of the same eigenvalue."""
-    if not any(unknown.eigenvalue for unknown in problem.unknowns):
+    if not problem.is_eigenproblem:
         return outcome
     models, signs = _orthonormal(problem, outcome.models, [])
     return replace(outcome, models=models, references=_orthonormal(problem, outcome.references, signs)[0])

@@ -26,7 +26,7 @@ RACE_STEPS = 12
 
 def solve_with_perceptrons(shop: Workshop, earlier: tuple[Model, ...] = ()) -> None:
     """Offers each outcome to `shop.best`. With a set number of steps or another optimiser, only one network is kept."""
-    if shop.is_eigenproblem:
+    if shop.problem.is_eigenproblem:
         raise PdesymError(
             "eigenvalue problems are solved with the default network only: leave out the network's options"
         )
@@ -53,7 +53,7 @@ def solve_with_perceptrons(shop: Workshop, earlier: tuple[Model, ...] = ()) -> N
         ratio = unseen_residual(shop, corrected, sizes)[0] / before
         gap, notes = distance(shop, network, corrected, spread)
         estimate = max(gap / (1 - ratio), 1e-16) if ratio < 0.5 else math.inf
-        advice = diagnosis.stalled(shop, line, before)
+        advice = diagnosis.stalled(line, before)
         if estimate <= settings.tol and (doubt := _doubt(shop)):
             estimate, advice, single = math.inf, doubt, True
         errors = dict(zip((u.symbol.name for u in shop.problem.unknowns), spread.tolist())) if shop.problem.data else {}

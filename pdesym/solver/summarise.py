@@ -31,7 +31,7 @@ def exact_error(problem: Problem, model: Model) -> float | None:
     truth = values.copy()
     for row in rows:
         truth[row] = evaluate(claimed[problem.fields[row].name].subs(constants).doit(), point_inputs(problem, ruler.x))
-    if any(unknown.eigenvalue for unknown in problem.unknowns):
+    if problem.is_eigenproblem:
         values = values * np.nansum(ruler.weights * values * truth) / np.nansum(ruler.weights * values**2).clip(1e-300)
     return _finite(ruler.errors(values, truth)[rows].max())
 
@@ -48,7 +48,7 @@ def summarise(shop: Workshop, outcome: Outcome, refuted: bool) -> Summary:
         network=model.describe(),
         unknowns={u.symbol.name: _finite(value) for u, value in zip(problem.unknowns, model.constants.tolist())},
         standard_errors={name: _finite(error) for name, error in outcome.standard_errors.items()},
-        eigenvalues=[float(mode.constants[0]) for mode in outcome.models] if shop.is_eigenproblem else [],
+        eigenvalues=[float(mode.constants[0]) for mode in outcome.models] if shop.problem.is_eigenproblem else [],
         outputs={output.name: _finite(value) for output, value in zip(problem.outputs, shop.output_values(model))},
         stages=dict(outcome.reports),
         notes=[str(note) for note in (*advice, *outcome.notes)],

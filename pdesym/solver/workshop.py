@@ -58,7 +58,6 @@ class Workshop:
         self.guesses = self.like.new_tensor([float(unknown.guess) for unknown in self.problem.unknowns])
         self.pruned: dict[tuple[int, ...], float] = {}
         """Units that a sparse basis has dropped, each with a bound on its size, so that they are not tried in vain."""
-        self.is_eigenproblem = any(unknown.eigenvalue for unknown in self.problem.unknowns)
         periodic = {x for f in self.problem.fields for x in f.periodic}
         self.periodic_axes = [axis for axis, x in enumerate(self.problem.symbols) if x in periodic]
 
@@ -106,7 +105,7 @@ class Workshop:
     def first_guess(self, mesh: Mesh, basis: Basis) -> Chebyshev:
         """The fields' offsets. A nonlinear problem gets a faint ripple, as flat fields may be degenerate."""
         guess = Chebyshev.flat(mesh, self.scales, basis, self.guesses)
-        if not self.is_eigenproblem and not self.is_linear and self.is_driven:
+        if not self.problem.is_eigenproblem and not self.is_linear and self.is_driven:
             ripple = self.rng.normal(size=guess.coefficients.shape[1:]) * 1e-3 * 0.1 ** basis.units.sum(1)
             guess.coefficients.add_(self.like.new_tensor(ripple))
         return guess
@@ -134,7 +133,7 @@ class Workshop:
 
     def kind_for(self, mesh: Mesh) -> type[Objective]:
         """Cut cells are so ill-conditioned that emphasis costs digits, which eigenpairs and tight tolerances need."""
-        is_delicate = self.is_eigenproblem or self.settings.tol < 1e-7
+        is_delicate = self.problem.is_eigenproblem or self.settings.tol < 1e-7
         return Objective if is_delicate and self.domain.cut(mesh).any() else BalancedObjective
 
     def unseen(self, mesh: Mesh, sampler: Sampler, start: float | None = None) -> list[Rows]:
