@@ -22,6 +22,7 @@ __all__ = [
     "parse",
     "parse_expression",
     "parse_option",
+    "parse_source",
     "parse_stage",
     "to_latex",
     "to_spec",
@@ -44,6 +45,12 @@ def parse(
     source = Source(text, name, {key: str(value) for key, value in (constants or {}).items()})
     with located(Position(name)):
         return lowering.lower(source, folder, files)[0]
+
+
+def parse_source(source: Source) -> Problem:
+    """Read a spec again from what was kept of it, with no look at the disk."""
+    with located(Position(source.name)):
+        return lowering.lower(source, None, source.files)[0]
 
 
 def load(path: str | Path, constants: Mapping[str, str | float] | None = None) -> Problem:

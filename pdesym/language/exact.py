@@ -5,70 +5,28 @@ from collections.abc import Sequence
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from pdesym.language import calculus, domain, limits, tensors
-from pdesym.language.diagnostics import Errors, Mistake, located, suggestion
-from pdesym.language.scope import Scope, parameters_of, symbol
+from pdesym.language import assignments, calculus, limits
+from pdesym.language.diagnostics import Errors, Mistake, located
+from pdesym.language.scope import Scope
 from pdesym.language.syntax import Node
 from pdesym.problem.nodes import Binder
 
 
 def claims(scope: Scope) -> dict[str, Node]:
     """The definition that gives each real field, or unknown, its exact value."""
-
-    def gather() -> dict[str, Node]:
-        found: dict[str, Node] = {}
-        for definition in (item for line in scope.lines("exact") for item in line.children[0].children):
-            for target in _targets(scope, definition.children[0]):
-                if earlier := found.get(target.name):
-                    raise definition.error(
-                        f"{target.name} has an exact solution already, on line {earlier.position.line}"
-                    )
-                found[target.name] = definition
-        return found
-
-    return scope.once("claims", "exact", (scope.lines("exact") or scope.statements)[0], gather)
-
-
-def _targets(scope: Scope, head: Node) -> list[sp.Expr]:
-    name = head.children[0].text
-    if name not in scope.declared:
-        raise head.error(f"undeclared field {name}", suggestion(name, domain.fields(scope)))
-    declaration = scope.declared[name]
-    is_value = declaration.kind in ("field", "complex", "part", "unknown", "eigenvalue") or (
-        declaration.kind == "let" and declaration.parameters is None
-    )
-    entries = tensors.entries(scope.meaning(declaration)) if is_value else [sp.S.One]
-    targets = [part for entry in entries for part in calculus.parts(entry) if part != 0]
-    if not targets or not all(
-        scope.kind(getattr(t, "name", "")) in ("field", "part", "unknown", "eigenvalue") for t in targets
-    ):
-        raise head.error(f"{name} is not a field or an unknown, so it has no exact solution")
-    given = parameters_of(head)
-    if given and tuple(map(symbol, given)) != targets[0].args:
-        raise head.error(f"the arguments of {name} are ({', '.join(map(str, targets[0].args))}), in that order")
-    return targets
+    first = (scope.lines("exact") or scope.statements)[0]
+    return scope.once("claims", "exact", first, lambda: assignments.by_target(scope, "exact", "an exact solution"))
 
 
 def solution(scope: Scope, name: str) -> sp.Expr:
     if name not in claims(scope):
         raise Mistake(f"this needs the exact solution of {name}, and none is given", f"add a line: exact {name} = ...")
     definition = claims(scope)[name]
-    return scope.once(("exact", definition), f"exact {name}", definition, lambda: _solutions(scope, definition))[name]
 
+    def parts() -> dict[str, sp.Expr]:
+        return assignments.values(scope, definition, lambda value: substituted(scope, value))
 
-def _solutions(scope: Scope, definition: Node) -> dict[str, sp.Expr]:
-    head, _, body = definition.children
-    subject, value = tensors.aligned([scope.meaning(scope.declared[head.children[0].text]), scope.value(body)])
-    found = {}
-    for entry, claimed in zip(tensors.entries(subject), tensors.entries(value)):
-        for target, part in zip(calculus.parts(entry), calculus.parts(substituted(scope, claimed))):
-            if target == 0 and part != 0:
-                raise body.error(f"this is complex, but {head.text} is real", "declare it as a `complex field`")
-            if stray := sorted(map(str, part.free_symbols - set(target.args))):
-                raise body.error(f"this depends on {stray[0]}, but {head.text} does not")
-            if target != 0:
-                found[target.name] = part
-    return found
+    return scope.once(("exact", definition), f"exact {name}", definition, parts)[name]
 
 
 def substituted(scope: Scope, expression: sp.Expr) -> sp.Expr:
@@ -76,7 +34,7 @@ def substituted(scope: Scope, expression: sp.Expr) -> sp.Expr:
 
     def replace(node: sp.Basic) -> sp.Expr | None:
         is_named = isinstance(node, AppliedUndef | sp.Symbol) and node.name in scope.declared
-        is_sought = is_named and scope.declared[node.name].kind in ("field", "part", "unknown", "eigenvalue")
+        is_sought = is_named and scope.declared[node.name].kind in assignments.SOUGHT
         return solution(scope, node.name) if is_sought else None
 
     return limits.bounded(calculus.rebuilt(expression, replace))

@@ -150,7 +150,7 @@ def expression_latex(expression: sp.Basic) -> str:
 
 
 def to_latex(problem: Problem) -> list[str]:
-    """The domain, the equations with their places, the exact solution and the outputs: a line each, with no `$`."""
+    """The domain, the placed equations, the guesses, the exact solution and the outputs: a line each, with no `$`."""
     printer = Printer(problem)
     latex = printer.doprint
     shaped = problem.shape.dimension if problem.shape else 0
@@ -165,7 +165,8 @@ def to_latex(problem: Problem) -> list[str]:
         )
     for field in problem.fields:
         lines += [rf"{_name(field.name)}\ \mathrm{{periodic\ in}}\ {latex(x)}" for x in field.periodic]
-    lines += [rf"\mathrm{{exact:}}\ {_name(d.name)} = {latex(d.expression)}" for d in problem.exact]
+    for word, definitions in (("guess", problem.guesses), ("exact", problem.exact)):
+        lines += [rf"\mathrm{{{word}:}}\ {_name(d.name)} = {latex(d.expression)}" for d in definitions]
     lines += [f"{_name(d.name)} = {latex(d.expression)}" for d in problem.outputs]
     shapes = [f"{name} = {printer.outline(shape)}" for shape, name in printer.shapes.items()]
     return [r",\quad ".join(ranges), *shapes, *lines]

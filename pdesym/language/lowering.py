@@ -8,7 +8,7 @@ from typing import TypeVar
 import sympy as sp
 
 from pdesym.errors import Diagnostic, Position
-from pdesym.language import domain, equations, exact, files, names, periodic, reach, settings
+from pdesym.language import domain, equations, exact, files, guesses, names, periodic, reach, settings
 from pdesym.language.diagnostics import Errors, Mistake, located, suggestion
 from pdesym.language.expressions import Evaluator, components
 from pdesym.language.normals import own_normals
@@ -23,6 +23,7 @@ T = TypeVar("T")
 def lower(source: Source, folder: Path | None, offered: Mapping[str, bytes] | None) -> tuple[Problem, Scope]:
     errors = Errors()
     scope = Evaluator(parse_statements(source.text, source.name, errors), folder, offered)
+    scope.interpolation = source.interpolation
     _declare(scope, source, errors)
     _manufacture(scope, errors)
     periodicity = _equations(scope, errors)
@@ -51,6 +52,7 @@ def lower(source: Source, folder: Path | None, offered: Mapping[str, bytes] | No
         unknowns=each(declared("unknown", "eigenvalue"), lambda node: [_unknown(scope, node)]),
         data=each(listed("data"), lambda node: [files.observations(scope, node)]),
         exact=each(scope.lines("exact")[:1], lambda _: _exact(scope, errors)),
+        guesses=each(scope.lines("guess")[:1], lambda _: guesses.lower(scope, errors)),
         sources=each(declared("manufacture"), lambda node: _definitions(scope, node)),
         outputs=each(declared("output"), lambda node: _outputs(scope, node)),
         options=each(listed("option"), lambda node: [settings.single_option(scope, node)]),
@@ -58,7 +60,8 @@ def lower(source: Source, folder: Path | None, offered: Mapping[str, bytes] | No
     )
     reach.check(problem, errors)
     errors.raise_any()
-    notes = sorted([*periodicity.notes, *scope.notes, *_unused(scope)], key=lambda note: note.position.line)
+    notes = [*periodicity.notes, *scope.notes, *guesses.lookalikes(scope), *_unused(scope)]
+    notes.sort(key=lambda note: note.position.line)
     return replace(problem, notes=tuple(notes), source=replace(source, files=scope.files)), scope
 
 

@@ -248,8 +248,13 @@ def to_spec(problem: Problem) -> str:
     ]
     head += [f'data "{observations.path}"' for observations in problem.data]
     body = [*_periodic(problem, printer), *map(printer.equation, problem.equations)]
-    listed = (("exact", problem.exact), ("manufacture", problem.sources), ("output", problem.outputs))
-    tail = [f"{word} {d.name} = {text(d.expression)}" for word, definitions in listed for d in definitions]
+    listed = {
+        "guess": problem.guesses,
+        "exact": problem.exact,
+        "manufacture": problem.sources,
+        "output": problem.outputs,
+    }
+    tail = [f"{word} {d.name} = {text(d.expression)}" for word, definitions in listed.items() for d in definitions]
     tail += [f"option {option.name} = {_setting(option.value)}" for option in problem.options]
     for stage in problem.stages:
         arguments = ", ".join(f"{name} = {_setting(value)}" for name, value in stage.arguments)

@@ -24,7 +24,8 @@ def check(problem: Problem, errors: Errors) -> None:
     lines = [(sp.Tuple(e.lhs, e.rhs), e.place, e.position) for e in problem.equations]
     lines += [(output.expression, Place(), output.position) for output in problem.outputs]
     regions = {field.name: field.region for field in problem.fields}
-    lines += [(d.expression, Place(inside=regions.get(d.name)), d.position) for d in problem.exact]
+    given = (*problem.exact, *problem.guesses)
+    lines += [(d.expression, Place(inside=regions.get(d.name)), d.position) for d in given]
     for expression, place, position in lines:
         if expression.has(Tabulated, LineIntegral):
             with errors.caught(position):

@@ -27,6 +27,7 @@ KEYWORDS = {
     "let": "let k = 0.1",
     "unknown": "unknown nu = 0.5",
     "exact": "exact u = sin(x)",
+    "guess": "guess u = sin(x)",
     "output": "output heat = integral(u_n on boundary)",
     "manufacture": "manufacture f",
     "eigenvalue": "eigenvalue E",
@@ -118,28 +119,43 @@ def _parser() -> Lark:
     with suppress(OSError):
         tables.parent.mkdir(exist_ok=True)
     grammar = (shipped("grammars") / "pde.lark").read_text("utf-8")
-    starts = ["statement", "argument", "setting", "call"]
+    starts = ["statement", "equation", "argument", "setting", "call"]
     return Lark(grammar, parser="lalr", start=starts, propagate_positions=True, cache=str(tables))
 
 
 def parse_statements(text: str, file: str, errors: Errors) -> list[Node]:
     """The statements that parse. Past a broken declaration nothing more can be told, so that raises."""
     nodes: list[Node] = []
+    names: set[str] = set()
     sound = True
     found = list(statements(text, file, errors))
     for statement in found[limits.STATEMENTS :][:1]:
         raise Mistake(f"this spec is too large: the limit is {limits.STATEMENTS:,} statements").at(
             statement.position(0, 1)
         )
-    for statement in found:
+    for statement in sorted(found, key=_may_start_with_name):
+        word = re.split(r"\W", statement.text, maxsplit=1)[0]
+        is_equation = _may_start_with_name(statement) and not names.isdisjoint((word, word.lower()))
         try:
-            nodes.append(_parse(statement, "statement"))
+            nodes.append(node := _parse(statement, "equation" if is_equation else "statement"))
+            names.update(_named(node))
         except SpecError as error:
             errors.add(error)
             sound = sound and not re.match(r"\w+\s+[^\W\d]", statement.text)
     if not sound or any(_first_word(error.position.text) in KEYWORDS for error in errors.found):
         errors.raise_any()
-    return nodes
+    return sorted(nodes, key=lambda node: node.statement.origins[0])
+
+
+def _may_start_with_name(statement: Statement) -> bool:
+    """Where a spec declares the name `guess`, the line `guess u = 1` is an equation, as `k u = 1` is."""
+    return _first_word(statement.text) not in KEYWORDS.keys() - {"guess"}
+
+
+def _named(statement: Node) -> Iterator[str]:
+    """The names that a statement declares or is about."""
+    heads = [node for node in statement.walk() if node.kind == "head"]
+    return (child.text for node in (statement, *heads) for child in node.children if child.kind == "NAME")
 
 
 def parse_fragment(text: str, file: str, start: str) -> Node:
@@ -159,7 +175,8 @@ def _parse(statement: Statement, start: str) -> Node:
         raise _explain(error, statement, start) from None
     if node.kind == "equation":
         sides = node.children[0]
-        if sides.kind != "comparison" or (_misspelt_keyword(statement.text) and len(node.children) > 1):
+        is_misspelt = start == "statement" and _misspelt_keyword(statement.text) and len(node.children) > 1
+        if sides.kind != "comparison" or is_misspelt:
             fix = _example(statement.text) or "to continue a line, end the one before in an operator, or use brackets"
             raise node.error("expected an equation with =, or a declaration", fix)
     return node

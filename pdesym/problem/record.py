@@ -14,6 +14,7 @@ import sympy as sp
 
 from pdesym.errors import Diagnostic, Position
 from pdesym.problem.shapes import Array, Shape
+from pdesym.problem.tables import Interpolation
 
 Value = bool | int | float | str | tuple["Value", ...]
 """What an `option` or a stage's argument can be. A bare word is a string."""
@@ -105,7 +106,7 @@ class Equation:
 
 @dataclass(frozen=True)
 class Definition:
-    """A named expression: a field's exact solution, a manufactured source, or an output."""
+    """A named expression: a field's exact solution or guess, a manufactured source, or an output."""
 
     name: str
     expression: sp.Expr
@@ -145,6 +146,8 @@ class Source:
     """Values that replace those of `let` lines, as text."""
     files: Mapping[str, bytes] = field(default_factory=dict)
     """The contents of each file that the spec names, by the path as it is written there."""
+    interpolation: Interpolation = "monotone"
+    """The curve through the rows of each table. A stored run keeps the one that it was solved with."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +169,8 @@ class Problem:
     outputs: tuple[Definition, ...] = ()
     options: tuple[Option, ...] = ()
     stages: tuple[StageCall, ...] = ()
+    guesses: tuple[Definition, ...] = ()
+    """One for each real field that has a guess, in that field's coordinates alone."""
     notes: tuple[Diagnostic, ...] = field(default=(), compare=False)
     """Warnings and remarks from parsing: an unused name, a field made periodic."""
     source: Source = field(default=Source(), compare=False, repr=False)

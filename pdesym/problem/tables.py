@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from pdesym.errors import SpecError
 from pdesym.problem.geometry.rules import Array
 from pdesym.problem.sheets import Row, Sheet
+
+Interpolation = Literal["monotone", "spline"]
 
 
 class Columns(dict[str, Array]):

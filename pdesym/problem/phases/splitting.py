@@ -23,7 +23,7 @@ from pdesym.problem.phases.finding import (
     require,
 )
 from pdesym.problem.phases.transmission import Transmission
-from pdesym.problem.record import Coordinate, Equation, Field, Observations, Place, Problem
+from pdesym.problem.record import Coordinate, Definition, Equation, Field, Observations, Place, Problem
 from pdesym.problem.switches import is_along, roots
 
 
@@ -73,7 +73,13 @@ class Split:
             data=tuple(map(self._readings, original.data)),
             outputs=tuple(replace(d, expression=self._within(d.expression, 0)) for d in original.outputs),
             exact=(),
+            guesses=tuple(self._guesses()),
         )
+
+    def _guesses(self) -> Iterator[Definition]:
+        copies = {field.name: copies for field, copies in zip(self.original.fields, self.copies)}
+        for guess in self.original.guesses:
+            yield from (replace(guess, name=copy.name) for copy in dict.fromkeys(copies[guess.name]))
 
     def _parts(self, equation: Equation) -> Iterator[Equation]:
         phases = range(len(self.partition.phases))
