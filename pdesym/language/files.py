@@ -76,7 +76,7 @@ def tabulated(scope: Scope, nodes: Sequence[Node]) -> sp.Expr:
 
     def read() -> Table:
         path, content = scope.read(nodes[0])
-        return replace(read_table(content, scope.shown(path), *names), name=path)
+        return replace(read_table(content, scope.shown(path), *names), name=path, interpolation=scope.interpolation)
 
     table = scope.once(nodes[0], "table", nodes[0], read)
     argument = tensors.scalar(scope.local[parameter])

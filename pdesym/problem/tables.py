@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,9 @@ from numpy.typing import ArrayLike
 from pdesym.errors import SpecError
 from pdesym.problem.geometry.rules import Array
 from pdesym.problem.sheets import Row, Sheet
+
+if TYPE_CHECKING:
+    from pdesym.problem.interpolation import Curve
 
 Interpolation = Literal["monotone", "spline"]
 
@@ -81,13 +84,14 @@ def read_table(content: bytes, name: str, input: str, output: str) -> "Table":
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """The cubic spline through `values` at the increasing `points`. `input` and `output` name the file's columns."""
+    """The curve through `values` at the increasing `points`. `input` and `output` name the file's columns."""
 
     name: str
     input: str
     output: str
     points: Array
     values: Array
+    interpolation: Interpolation = "monotone"
 
     @property
     def low(self) -> float:
@@ -102,20 +106,31 @@ class Table:
         values = np.asarray(values, dtype=float)
         nearest = np.clip(values, self.low, self.high)
         slack = 1e-9 * (self.high - self.low) + 32 * np.spacing(np.abs(nearest))
-        return np.where(np.abs(values - nearest) <= slack, self._spline(nearest, order), np.nan)
+        return np.where(np.abs(values - nearest) <= slack, self._curve(nearest, order), np.nan)
+
+    def bounds(self, low: ArrayLike, high: ArrayLike, order: int = 0) -> tuple[Array, Array]:
+        """The least and greatest of the function or a derivative, to rounding, on the table's part of each interval."""
+        low, high = np.clip(np.array(np.broadcast_arrays(low, high), float), self.low, self.high)
+        least, greatest = self._curve.bounds(np.ravel(low), np.ravel(high), order)
+        return least.reshape(np.shape(low)), greatest.reshape(np.shape(low))
 
     @cached_property
-    def _spline(self) -> Any:
-        from scipy.interpolate import CubicSpline
+    def breaks(self) -> Array:
+        """The inner rows at which the curve is far from smooth, in order. Smooth data have none."""
+        return self._curve.breaks()
 
-        return CubicSpline(self.points, self.values)
+    @cached_property
+    def _curve(self) -> "Curve":
+        from pdesym.problem.interpolation import monotone, spline
+
+        return {"monotone": monotone, "spline": spline}[self.interpolation](self.points, self.values)
 
     @cached_property
     def _digest(self) -> str:
         return hashlib.sha256(self.points.tobytes() + self.values.tobytes()).hexdigest()[:16]
 
     def __repr__(self) -> str:
-        return f"Table({self.name!r}, {self.input!r}, {self.output!r}, {self._digest})"
+        return f"Table({self.name!r}, {self.input!r}, {self.output!r}, {self.interpolation!r}, {self._digest})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Table) and repr(self) == repr(other)

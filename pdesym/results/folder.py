@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from pdesym.errors import PdesymError
 
-FORMAT = 1
+FORMAT = 2
 INDEX = "run.json"
 FIGURE = "figure.png"
 REPORT = "report.html"

@@ -4,7 +4,7 @@ import re
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import orjson
 import safetensors.torch
@@ -12,8 +12,9 @@ from torch import Tensor
 
 from pdesym import __version__
 from pdesym.errors import PdesymError
-from pdesym.language import parse
-from pdesym.problem.record import Option, StageCall
+from pdesym.language import parse_source
+from pdesym.problem.record import Option, Source, StageCall
+from pdesym.problem.tables import Interpolation
 from pdesym.results import folder
 from pdesym.results.solution import Solution
 from pdesym.results.summary import Summary
@@ -49,6 +50,7 @@ def write(solution: Solution, path: Path) -> None:
     entries = {
         "version": __version__,
         "spec": {"name": source.name.encode(errors="replace").decode(), "set": dict(source.constants), "files": files},
+        "interpolation": source.interpolation,
         "summary": asdict(solution.summary),
         "settings": asdict(solution.settings),
         "stages": [{"name": call.name, "arguments": dict(call.arguments)} for call in solution.stages],
@@ -79,15 +81,25 @@ def load_run(path: str | Path) -> Solution:
     for module in _MODEL_MODULES:
         import_module(f"pdesym.{module}")
     try:
-        return _decoded(path, index, parts)
+        return _decoded(path, _migrated(index), parts)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise folder.damaged(path, f"{folder.INDEX} has a missing or wrong entry ({error})") from error
+
+
+def _migrated(index: dict[str, Any]) -> dict[str, Any]:
+    """The index of a run of any earlier format, as the present one would record that run."""
+    if index["format"] < 2:
+        index["interpolation"] = "spline"
+    return index
 
 
 def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes]) -> Solution:
     spec, tensors = index["spec"], safetensors.torch.load(parts["weights.safetensors"])
     files = {name: parts[part] for name, part in spec["files"].items()}
-    problem = parse(parts["spec.pde"].decode(), name=spec["name"], constants=spec["set"], files=files)
+    if index["interpolation"] not in get_args(Interpolation):
+        raise ValueError("interpolation")
+    constants = {name: str(value) for name, value in spec["set"].items()}
+    problem = parse_source(Source(parts["spec.pde"].decode(), spec["name"], constants, files, index["interpolation"]))
 
     def restored(node: Any) -> Any:
         if isinstance(node, list):
