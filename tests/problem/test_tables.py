@@ -3,18 +3,33 @@ import pickle
 import numpy as np
 import pytest
 import sympy as sp
+from scipy.interpolate import CubicSpline
 
+from pdesym import parse, solve
 from pdesym.errors import SpecError
 from pdesym.problem import sheets
 from pdesym.problem.nodes import Payload, Tabulated
 from pdesym.problem.numeric import evaluate
-from pdesym.problem.tables import read_csv, read_table
+from pdesym.problem.tables import Table, read_csv, read_table
 
 CLEAN = "x,u\n0.5,-1250.75\n2,0.003\n"
 
 
 def read(text, wanted=("x", "t", "u"), required=("x",)):
     return read_csv(text if isinstance(text, bytes) else text.encode(), "probes.csv", wanted, required)
+
+
+def through(points, values):
+    return Table("inlet.csv", "t", "g", np.array(points, float), np.array(values, float))
+
+
+def rough_table(seed):
+    """Noise, on and off, a steep staircase or a few levels, on rows whose gaps differ by up to six decades."""
+    rng = np.random.default_rng(seed)
+    count = rng.integers(2, 40)
+    kinds = rng.normal(size=count), 100 * rng.integers(0, 2, count), np.cumsum(rng.exponential(size=count) ** 4)
+    values = [*kinds, rng.integers(0, 4, count)][seed % 4]
+    return through(np.cumsum(10 ** rng.uniform(-rng.choice([0, 1, 6]), 0, count)), values)
 
 
 def table(text):
@@ -147,10 +162,59 @@ def test_refused_tables(text, cause):
 
 
 def test_a_table_reproduces_a_cubic_and_is_never_extrapolated():
-    text = "t,g\n" + "".join(f"{at},{at**3 - at}\n" for at in (0, 0.25, 1, 1.5, 3))
+    text = "t,g\n" + "".join(f"{at},{at**3 - at}\n" for at in np.arange(13) / 4)
     g, s = table(text), sp.Symbol("s", real=True)
     at = np.array([0, 0.7, 3 + 1e-14])
     assert g(at) == pytest.approx(at**3 - at)
     assert evaluate(Tabulated(Payload(g), 2 * s, 0).diff(s, 2), {s: at / 2}) == pytest.approx(24 * at, abs=1e-12)
     assert np.isnan(g([-1e-6, 3.001, np.nan, np.inf])).all()
     assert len({g, table(text), pickle.loads(pickle.dumps(g)), table(text + "4,0\n")}) == 2
+
+
+def test_rough_rows_are_joined_by_monotone_pieces_with_a_continuous_slope():
+    for g in map(rough_table, range(200)):
+        widths, rises, size = np.diff(g.points), np.diff(g.values), np.abs(g.values).max()
+        at = g.points[:-1] + np.linspace(0, 1, 41)[:, None] * widths
+        assert g(g.points) == pytest.approx(g.values, abs=1e-9 * size)
+        assert np.abs(np.diff(g(at), axis=0)).sum(axis=0) == pytest.approx(np.abs(rises), abs=1e-7 * size)
+        # Simpson's rule is exact for the slope of a cubic, and takes the slope at a piece's end from the next piece.
+        slopes = g(at[[0, 20, 40]], 1)
+        assert [1, 4, 1] @ slopes * widths / 6 == pytest.approx(rises, abs=1e-7 * size)
+
+
+@pytest.mark.parametrize(
+    "f", [np.sin, np.exp, lambda t: np.sin(t) ** 2, lambda t: np.exp(-((t - 2.1) ** 2)), lambda t: (t - 1) ** 3]
+)
+@pytest.mark.parametrize("jitter", [0, 0.3])
+def test_smooth_rows_are_as_accurate_as_a_spline(f, jitter):
+    rows = (np.arange(51) + jitter * np.random.default_rng(0).uniform(-1, 1, 51)) / 10
+    g, spline, at = through(rows, f(rows)), CubicSpline(rows, f(rows)), np.linspace(rows[0], rows[-1], 2001)
+    assert np.abs(g(at) - f(at)).max() <= 1.01 * np.abs(spline(at) - f(at)).max() + 1e-12
+    assert g(at).min() >= 0 or f(rows).min() < 0
+    assert not len(g.breaks)
+
+
+def test_breaks_are_the_rows_at_steps_and_corners():
+    heater = through([0, 600, 600.1, 1800, 1800.1, 3600], [0, 0, 100, 100, 0, 0])
+    assert heater.breaks.tolist() == [600, 600.1, 1800, 1800.1]
+    assert heater([300, 600.05, 1000, 2000]) == pytest.approx([0, 50, 100, 0])
+    assert 7 in through(np.arange(20), np.abs(np.arange(20) - 7)).breaks
+    assert not len(through([0, 1], [0, 1]).breaks) and not len(through([0, 1, 2], [5, 5, 5]).breaks)
+
+
+@pytest.mark.parametrize("order", [0, 1, 2])
+def test_bounds_are_those_of_a_fine_sample(order):
+    rng, rows = np.random.default_rng(0), np.arange(30.0)
+    for values in (np.sin(rows / 2), rng.normal(size=30)):
+        g, (low, high) = through(rows, values), np.sort(rng.uniform(-1, 30, (2, 20)), axis=0)
+        sample = g(np.linspace(low, high, 30_001).clip(0, 29), order)
+        least, greatest = g.bounds(low, high, order)
+        for slack in (sample.min(axis=0) - least, greatest - sample.max(axis=0)):
+            assert slack.min() > -1e-12 and slack.max() < 2e-3 * np.abs(sample).max()
+
+
+def test_a_heater_log_heats_by_what_its_rows_say():
+    log = b"t,P\n0,0\n600,0\n600.1,100\n1800,100\n1800.1,0\n3600,0\n"
+    spec = 'time t in [0, 3600]\nfield T\nlet P(t) = table("P.csv")\n1000*T_t = P(t) - (T - 20)\nT(0) = 20'
+    solution = solve(parse(spec, files={"P.csv": log}), tol=1e-3)
+    assert solution(t=3600)["T"] == pytest.approx(20 + 100 * (np.exp(-1.79995) - np.exp(-2.99995)), rel=1e-3)

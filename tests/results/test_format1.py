@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.interpolate import CubicSpline
 
-from pdesym import load_run
+from pdesym import load, load_run, solve
 
 RUNS = Path(__file__).parent / "format1"
 UNIT = np.linspace(0, 1, 21)
@@ -48,3 +49,18 @@ def test_a_stored_run_can_be_resumed(cli):
     shutil.copytree(RUNS / "windows", "run")
     assert cli("solve", "run", "--resume", "--tol", "1e-9").status == 0
     assert load_run("run")(t=200)["u"] == pytest.approx(np.sin(200), abs=1e-8)
+
+
+def test_a_table_stays_the_spline_that_the_run_was_solved_with(cli):
+    """Also once the run is saved again, or resumed from its spec. A new solve of that spec does not overshoot."""
+    spline, t = CubicSpline([0, 1, 1.25, 3, 4], [0, 0, 1, 1, 1]), 4 * UNIT
+    load_run(RUNS / "table").save("saved", pictures=False)
+    shutil.copytree(RUNS / "table", "resumed")
+    shutil.copy(next((RUNS / "table").glob("*.pde")), "table.pde")
+    shutil.copy(next((RUNS / "table").glob("*.csv")), "step.csv")
+    assert cli("solve", "table.pde", "--resume", "--out", "resumed", "--tol", "1e-5").status == 0
+    for solution in map(load_run, [RUNS / "table", "saved", "resumed"]):
+        assert_allclose(solution.evaluate("g(t)", t=t), spline(t), atol=1e-12)
+        assert_allclose(solution(t=t)["u"], spline.antiderivative()(t), atol=1e-2)
+    solve(load("table.pde"), tol=1e-3).save("new", pictures=False)
+    assert_allclose(load_run("new").evaluate("g(t)", t=t), np.interp(t, [1.1, 1.2, 1.25], [0, 0.896, 1]), atol=1e-12)

@@ -174,7 +174,8 @@ def test_damage_is_named(run, part, harm):
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"format": 2, "parts": None}, "format 2, from a later pdesym"),
+        ({"format": 99, "parts": None}, "format 99, from a later pdesym"),
+        ({"interpolation": "linear"}, "damaged"),
         ({"summary": []}, "damaged"),
         ({"parts": {"spec.pde": "../elsewhere.pde"}}, "damaged"),
     ],
