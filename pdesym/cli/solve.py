@@ -99,9 +99,11 @@ def solve(
 
 def _continuing(job: "Job", earlier: "Solution") -> "Job":
     """The job with the earlier run's settings and stages, except where the command or an edited spec gives others."""
+    from pdesym.language import parse_source
     from pdesym.problem.record import Option
 
-    problem, stored = job.problem, earlier.problem
+    stored = earlier.problem
+    problem = parse_source(replace(job.problem.source, interpolation=stored.source.interpolation))
     is_same = replace(problem, options=(), stages=()) == replace(stored, options=(), stages=())
     if not is_same or problem.source.files != stored.source.files:
         raise PdesymError("the stored run is of another problem or other data, so it cannot be resumed with this spec")
@@ -109,7 +111,7 @@ def _continuing(job: "Job", earlier: "Solution") -> "Job":
     edited |= {call.name for call in set(problem.stages) ^ set(stored.stages)}
     kept = [Option(name, value) for name, value in asdict(earlier.settings).items() if name not in {*edited, "device"}]
     stages = [call for call in earlier.stages if call.name not in edited]
-    return replace(job, options=[*kept, *job.options], stages=[*stages, *job.stages], earlier=earlier)
+    return replace(job, problem=problem, options=[*kept, *job.options], stages=[*stages, *job.stages], earlier=earlier)
 
 
 def _report(solution: "Solution", path: Path, as_json: bool, was_stopped: bool) -> None:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from pdesym.errors import PdesymError
-from pdesym.language import parse, parse_expression, to_latex, to_spec
+from pdesym.language import parse, parse_expression, parse_source, to_latex, to_spec
 from pdesym.problem.record import Problem, StageCall
 from pdesym.results.evaluation import Evaluator
 from pdesym.results.overview import overview, overview_text
@@ -153,6 +153,6 @@ class Solution:
 def _with_true_source(problem: Problem) -> Problem:
     """A run stores its problem as text, and a Problem that was built or changed in Python may not match its own."""
     source = problem.source
-    if source.text and parse(source.text, constants=source.constants, files=source.files) == problem:
+    if source.text and parse_source(source) == problem:
         return problem
     return parse(to_spec(problem), name=source.name, files=source.files)
