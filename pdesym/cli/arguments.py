@@ -12,6 +12,7 @@ from pdesym.errors import PdesymError, Position
 
 if TYPE_CHECKING:
     from pdesym.problem.record import Option, Problem
+    from pdesym.results.solution import Solution
 
 Spec = Annotated[Path, typer.Argument(metavar="SPEC", help="A .pde file.")]
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a stored run.")]
@@ -56,3 +57,9 @@ def print_json(value: dict[str, Any]) -> None:
 
 def warn(message: object) -> None:
     print(message, file=sys.stderr)
+
+
+def warn_if_unfinished(solution: "Solution", run: Path) -> None:
+    if solution.summary.status != "converged":
+        extent = solution.summary.extent and f": {solution.summary.extent}, and other values are nan"
+        warn(f"warning: the run in {run} has not reached its tolerance{extent}")

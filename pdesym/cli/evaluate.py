@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import pdesym
-from pdesym.cli.arguments import Run, warn
+from pdesym.cli.arguments import Run, warn_if_unfinished
 from pdesym.errors import PdesymError
 
 
@@ -71,8 +71,7 @@ def evaluate(
                 raise PdesymError(f"{error.cause}; {fix}") from None
             raise rows.error(int(error.rows[0]), error.cause, fix) from None
         names += _column_names(label, list(evaluator.expressions))
-    if solution.summary.status != "converged":
-        warn(f"warning: the run in {run} has not reached its tolerance")
+    warn_if_unfinished(solution, run)
     write_columns(sys.stdout, names, columns)
 
 

@@ -15,6 +15,8 @@ from pdesym.problem.record import Option, Problem, StageCall
 from pdesym.solver import settings
 
 if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
+
     from pdesym.results.solution import Solution
 
 
@@ -31,7 +33,9 @@ class Job:
         stages.resolve(self.problem, [*self.problem.stages, *self.stages])
         return settings.resolve([*self.problem.options, *self.options])
 
-    def run(self, path: Path | None, stop: threading.Event, began: float) -> "Solution":
+    def run(
+        self, path: Path | None, stop: threading.Event, began: float, group: "ProcessGroup | None" = None
+    ) -> "Solution":
         """Solve, with checkpoints in a claimed folder. Without a folder, say and write nothing.
 
         The time since `began` counts against the time limit, though never for more than half of it.
@@ -64,6 +68,7 @@ class Job:
                 stop=stop,
                 checkpoint=checkpoint,
                 resume=self.earlier,
+                group=group,
             )
         return as_asked(solution)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pdesym.cli.arguments import Run
+from pdesym.cli.arguments import Run, warn_if_unfinished
 
 Grid = Annotated[
     str | None,
@@ -37,6 +37,7 @@ def plot(
     file = file or Path(run.resolve().name + (".gif" if animate else ".png"))
     require_free(file, overwrite)
     save_figure(solution, file, grid=grid, fields=field or (), mode=mode, animate=animate)
+    warn_if_unfinished(solution, run)
     print(file)
 
 
@@ -51,5 +52,7 @@ def export(
     from pdesym.results.export import export as write
     from pdesym.results.storage import load_run
 
-    write(load_run(run), file, grid=grid, mode=mode, overwrite=overwrite)
+    solution = load_run(run)
+    write(solution, file, grid=grid, mode=mode, overwrite=overwrite)
+    warn_if_unfinished(solution, run)
     print(file)

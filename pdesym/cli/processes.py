@@ -7,8 +7,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from pdesym.errors import PdesymError
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
 
 PATIENCE = timedelta(minutes=10)
 """A rank that is silent for this long is taken as lost."""
@@ -43,10 +47,10 @@ def stop_on_signals() -> Iterator[threading.Event]:
 
 
 @contextmanager
-def joined_team(device: str) -> Iterator[None]:
+def joined_team(device: str) -> Iterator["ProcessGroup | None"]:
     """Under torchrun, be part of the process group for the length of the block."""
     if not _in_team():
-        yield
+        yield None
         return
     import torch
     import torch.distributed as dist
@@ -60,7 +64,7 @@ def joined_team(device: str) -> Iterator[None]:
         fix = "start with torchrun, or unset WORLD_SIZE to solve in one process"
         raise PdesymError(f"WORLD_SIZE is set, but the processes cannot join: {_first_line(error)}; {fix}") from None
     try:
-        yield
+        yield dist.group.WORLD
     except RuntimeError as error:
         # gloo reports a closed connection as a plain RuntimeError.
         if not isinstance(error, dist.DistError) and not re.search("gloo|nccl", str(error), re.IGNORECASE):

@@ -84,8 +84,8 @@ def solve(
         if processes.is_first():
             path = stack.enter_context(folder.claim(out, overwrite) if out else folder.claim_fresh(spec.stem))
         stop = stack.enter_context(processes.stop_on_signals())
-        with processes.joined_team(settings.device):
-            solution = job.run(path, stop, began)
+        with processes.joined_team(settings.device) as group:
+            solution = job.run(path, stop, began, group)
         if path is None:
             return
         try:
@@ -93,7 +93,7 @@ def solve(
         except PdesymError:
             warn(solution)
             raise
-        _report(solution, path, as_json, stop.is_set())
+        _report(solution, path, as_json)
     raise typer.Exit(0 if solution.summary.status == "converged" else 1)
 
 
@@ -104,9 +104,7 @@ def _continuing(job: "Job", earlier: "Solution") -> "Job":
 
     stored = earlier.problem
     problem = parse_source(replace(job.problem.source, interpolation=stored.source.interpolation))
-    is_same = replace(problem, options=(), stages=()) == replace(stored, options=(), stages=())
-    if not is_same or problem.source.files != stored.source.files:
-        raise PdesymError("the stored run is of another problem or other data, so it cannot be resumed with this spec")
+    earlier.require_same(problem)
     edited = {option.name for option in set(problem.options) ^ set(stored.options)}
     edited |= {call.name for call in set(problem.stages) ^ set(stored.stages)}
     kept = [Option(name, value) for name, value in asdict(earlier.settings).items() if name not in {*edited, "device"}]
@@ -114,15 +112,15 @@ def _continuing(job: "Job", earlier: "Solution") -> "Job":
     return replace(job, problem=problem, options=[*kept, *job.options], stages=[*stages, *job.stages], earlier=earlier)
 
 
-def _report(solution: "Solution", path: Path, as_json: bool, was_stopped: bool) -> None:
+def _report(solution: "Solution", path: Path, as_json: bool) -> None:
     from pdesym.results import folder
     from pdesym.results.overview import overview_text
 
     summary = solution.summary
     for note in summary.notes:
         warn(note)
-    if summary.status != "converged":
-        cause = "stopped, and the best solution so far is stored. " if was_stopped else ""
+    if summary.limit in ("time", "stop"):
+        cause = "stopped, and the best solution so far is stored. " if summary.limit == "stop" else ""
         warn(f"note: {cause}To continue: pdesym solve {shlex.quote(str(path))} --resume")
     if as_json:
         print_json(summary.to_json() | {"run": str(path)})

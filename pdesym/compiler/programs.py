@@ -76,6 +76,8 @@ class Program:
             return self._emit(lambda at: _look_up(at, node.args[0].value, int(node.args[2])), self._visit(node.args[1]))
         if isinstance(node, sp.Piecewise):
             return self._branches(node)
+        if isinstance(node, sp.sign):
+            return self._emit(lambda a: a.sign().where(~a.isnan(), a), self._visit(node.args[0]))
         function = getattr(torch, (FUNCTIONS | {sp.Pow: "pow", sp.Eq: "eq"}).get(type(node), ""), None)
         if function is None:
             raise PdesymError(f"`{node}` cannot be evaluated as a number")
@@ -88,7 +90,8 @@ class Program:
         """Each branch reads gated copies of its symbols, so that a NaN where it is not taken reaches no gradient."""
         taken, choices = sp.false, []
         for value, condition in node.args:
-            gate, copies = self._visit(condition & ~taken), {}
+            # With its negations pushed inward, a condition that NaN leaves open takes no branch.
+            gate, copies = self._visit((condition & ~taken).to_nnf(False)), {}
             for symbol in sorted(value.free_symbols, key=sp.default_sort_key):
                 copies[symbol] = sp.Dummy(real=True)
                 self._slots[copies[symbol]] = self._emit(_gated, gate, self._visit(symbol))

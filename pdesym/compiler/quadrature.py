@@ -3,19 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
-import sympy as sp
 from numpy.typing import NDArray
 
+from pdesym.compiler.cubature import Cubature, Integrand, Rule
+from pdesym.compiler.cubature import Inputs as Inputs
 from pdesym.problem import places
-from pdesym.problem.geometry.rules import gauss
+from pdesym.problem.geometry.rules import Index, cube, gauss, grid, ranges
 from pdesym.problem.nodes import At, Binder, LineIntegral, normal
 from pdesym.problem.numeric import evaluate
-from pdesym.problem.record import Problem
+from pdesym.problem.record import Place, Problem
 from pdesym.problem.shapes import Array
 from pdesym.problem.switches import switches
 
-Inputs = dict[sp.Symbol, Array]
-"""A value per point for each coordinate, and for whatever else a residual names: a normal, a reading."""
+MOST_BOXES, MOST_CUT_BOXES = 20_000, 400
+"""That bisection may add to an integral. A rule that follows a shape takes milliseconds for each box."""
 
 
 def point_inputs(problem: Problem, x: Array, normals: Array | None = None) -> Inputs:
@@ -41,6 +42,8 @@ class Nodes:
     weights: Array
     node_owner: NDArray[np.int64]
     point_owner: NDArray[np.int64]
+    error: float
+    """Relative to the integral of the absolute value."""
 
 
 @dataclass(frozen=True)
@@ -48,49 +51,113 @@ class Quadrature:
     boxes: Array
     order: int
 
-    def nodes(self, problem: Problem, node: Binder, inputs: Inputs) -> Nodes:
+    def nodes(self, problem: Problem, node: Binder, inputs: Inputs, integrand: Integrand | None = None) -> Nodes:
+        """Given the integrand, the cells are bisected until they resolve it."""
         free = [symbol for symbol in inputs if symbol in node.free_symbols]
         keys = np.column_stack([np.zeros(len(inputs[problem.symbols[0]])), *(inputs[symbol] for symbol in free)])
         _, first, point_owner = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         owners = {symbol: values[first] for symbol, values in inputs.items()}
-        rule = self._line if isinstance(node, LineIntegral) else self._space
-        bound, weights = rule(problem, node, owners)
-        node_owner, _ = used = np.nonzero(weights)
-        chosen = {s: v[node_owner] for s, v in owners.items()}
-        chosen |= {s: np.broadcast_to(v, weights.shape)[used] for s, v in bound.items()}
-        return Nodes(chosen, weights[used], node_owner, point_owner.ravel())
+        region = (_Line if isinstance(node, LineIntegral) else _Space)(problem, node, owners)
+        owner, boxes = region.boxes(self.boxes)
+        if integrand:
+            most = MOST_BOXES if region.is_plain else MOST_CUT_BOXES
+            pieces, error = Cubature(integrand, node.bound, region.rule, self.order, most).adapted(owner, boxes)
+        else:
+            pieces, error = [(owner, region.rule(owner, boxes, self.order))], 0.0
+        return Nodes(
+            {s: np.concatenate([rule.inputs[s] for _, rule in pieces]) for s in pieces[0][1].inputs},
+            np.concatenate([rule.weights for _, rule in pieces]),
+            np.concatenate([owner[rule.box] for owner, rule in pieces]),
+            point_owner.ravel(),
+            error,
+        )
 
-    def _line(self, problem: Problem, node: LineIntegral, owners: Inputs) -> tuple[Inputs, Array]:
-        (s,) = node.bound
+
+@dataclass(frozen=True)
+class _Line:
+    problem: Problem
+    node: LineIntegral
+    owners: Inputs
+    is_plain = True
+
+    def boxes(self, cells: Array) -> tuple[Index, Array]:
+        """Each owner's range, cut at the cells' faces and where the body switches."""
+        node, owners, (s,) = self.node, self.owners, self.node.bound
         start, end = (evaluate(limit, owners)[:, None] for limit in node.limits)
         fed = {s} | {x for at in node.body.atoms(At) for x, value in zip(at.bound, at.values) if value == s}
-        breaks = [np.unique(self.boxes[:, :, axis])[None] for axis, x in enumerate(problem.symbols) if x in fed]
+        breaks = [np.unique(cells[:, :, axis])[None] for axis, x in enumerate(self.problem.symbols) if x in fed]
         for switch in switches(node.body):
             if switch.free_symbols <= {s, *owners} and switch.diff(s).is_number and switch.diff(s) != 0:
                 breaks.append(evaluate(-switch.subs(s, 0) / switch.diff(s), owners)[:, None])
         inner = [np.clip(b, np.minimum(start, end), np.maximum(start, end)) for b in breaks]
         edges = np.sort(np.hstack([start, end, *inner]), axis=1)
-        # The substitution s = 3v^2 - 2v^3 keeps Gauss accuracy where a kernel has a square-root singularity at an end.
-        v, w = gauss(2 * self.order)
-        widths = np.diff(edges)[:, :, None]
-        nodes, weights = edges[:, :-1, None] + widths * (3 - 2 * v) * v**2, widths * w * 6 * v * (1 - v)
-        return {s: nodes.reshape(len(edges), -1)}, weights.reshape(len(edges), -1) * np.sign(end - start)
+        owner, number = np.nonzero(np.diff(edges))
+        return owner, np.stack([edges[owner, number], edges[owner, number + 1]], 1)[:, :, None]
 
-    def _space(self, problem: Problem, node: Binder, owners: Inputs) -> tuple[Inputs, Array]:
-        count, top = len(problem.space), self.boxes[:, 1].max(0)
-        fixed = {axis: float(value) for x, value in node.place.pins if (axis := problem.symbols.index(x)) < count}
-        fixed |= {axis: owners[x][0] for axis, x in enumerate(problem.symbols) if axis >= count}
-        boxes = self.boxes
-        for axis, value in fixed.items():
-            value = np.clip(value, boxes[:, 0, axis].min(), top[axis])
-            boxes = boxes[
-                (boxes[:, 0, axis] <= value) & ((value < boxes[:, 1, axis]) | (boxes[:, 1, axis] == top[axis]))
+    def rule(self, owner: Index, boxes: Array, order: int) -> Rule:
+        # The substitution s = 3v^2 - 2v^3 keeps Gauss accuracy where a kernel has a square-root singularity at an end.
+        v, w = gauss(2 * order) if order else (np.array([0.0, 1.0]), np.zeros(2))
+        start, end = (evaluate(limit, self.owners)[owner, None] for limit in self.node.limits)
+        widths, box = boxes[:, 1] - boxes[:, 0], np.arange(len(boxes)).repeat(len(v))
+        nodes, weights = boxes[:, 0] + widths * (3 - 2 * v) * v**2, widths * w * 6 * v * (1 - v) * np.sign(end - start)
+        inputs = {s: values[owner[box]] for s, values in self.owners.items()}
+        return Rule(inputs | {self.node.bound[0]: nodes.ravel()}, weights.ravel(), box)
+
+
+@dataclass(frozen=True)
+class _Space:
+    problem: Problem
+    node: Binder
+    owners: Inputs
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.problem.shape and self.node.place == Place(self.node.place.pins)
+
+    def boxes(self, cells: Array) -> tuple[Index, Array]:
+        """The cells at the first owner's time and params, as boxes in space that are flat where the place is pinned."""
+        symbols, count, top = self.problem.symbols, len(self.problem.space), cells[:, 1].max(0)
+        fixed = {axis: self.owners[x][0] for axis, x in enumerate(symbols) if axis >= count}
+        for axis, value in (fixed | {symbols.index(x): float(value) for x, value in self.node.place.pins}).items():
+            value = np.clip(value, cells[:, 0, axis].min(), top[axis])
+            cells = cells[
+                (cells[:, 0, axis] <= value) & ((value < cells[:, 1, axis]) | (cells[:, 1, axis] == top[axis]))
             ]
-        rules = [places.quadrature(problem, node.place, self.order, box) for box in boxes]
-        weights = np.concatenate([r.weight * facing_in(r.x, r.normal, box) for r, box in zip(rules, boxes)])
-        normals = np.vstack([np.zeros_like(r.x) if r.normal is None else r.normal for r in rules])
-        bound = {*node.bound, *map(normal, node.bound), *dict(node.place.pins)}
-        inputs = point_inputs(problem, np.vstack([r.x for r in rules]), normals)
-        inputs |= {x: np.full(len(weights), float(value)) for x, value in node.place.pins}
-        rows = len(owners[problem.symbols[0]])
-        return {s: v for s, v in inputs.items() if s in bound}, np.broadcast_to(weights, (rows, len(weights)))
+            if self.is_plain:
+                cells[:, :, axis] = value
+        owners = len(self.owners[symbols[0]])
+        return np.arange(owners).repeat(len(cells)), np.tile(cells[:, :, :count], (owners, 1, 1))
+
+    def rule(self, owner: Index, boxes: Array, order: int) -> Rule:
+        problem, node = self.problem, self.node
+        x, normals, weights, box = self._points(boxes, order)
+        inputs = {s: values[owner[box]] for s, values in self.owners.items()}
+        inputs |= dict(zip(node.bound, x.T)) | dict(zip(map(normal, node.bound), normals.T))
+        inputs |= {s: np.full(len(box), float(value)) for s, value in node.place.pins}
+        if order or self.is_plain:
+            return Rule(inputs, weights, box)
+        inside = places.covers(problem, node.place, np.column_stack([inputs[s] for s in problem.symbols]))
+        return Rule({s: values[inside] for s, values in inputs.items()}, weights[inside], box[inside])
+
+    def _points(self, boxes: Array, order: int) -> tuple[Array, Array, Array, Index]:
+        count, widths = boxes.shape[2], boxes[:, 1] - boxes[:, 0]
+        if self.is_plain or not order:
+            free = np.flatnonzero(widths.any(0))
+            corners = grid([2] * len(free)) if len(free) <= 3 else np.zeros((1, len(free)))
+            unit, weights = cube(len(free), order) if order else (corners, np.zeros(len(corners)))
+            x = np.repeat(boxes[:, :1], len(unit), 1)
+            x[:, :, free] += unit * widths[:, None, free]
+            weights, x = np.outer(widths[:, free].prod(1), weights).ravel(), x.reshape(-1, count)
+            return x, np.zeros_like(x), weights, np.arange(len(boxes)).repeat(len(unit))
+        distinct, numbers = np.unique(boxes, axis=0, return_inverse=True)
+        tables = []
+        for box in distinct:
+            whole = np.hstack([box, self.problem.bounds[:, count:]])
+            points = places.quadrature(self.problem, self.node.place, order, whole)
+            normals = np.zeros_like(points.x) if points.normal is None else points.normal
+            table = np.column_stack([points.x[:, :count], normals[:, :count], points.weight])
+            tables.append(table[facing_in(points.x, points.normal, whole) & (points.weight != 0)])
+        starts = np.cumsum([0, *map(len, tables)])
+        box, rows = ranges(starts[numbers.ravel()], starts[numbers.ravel() + 1])
+        table = np.vstack(tables)[rows]
+        return table[:, :count], table[:, count:-1], table[:, -1], box

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pdesym.compiler.cubature import Integrand
 from pdesym.compiler.forms import Form, Moves, Tap
 from pdesym.compiler.programs import Bound
 from pdesym.compiler.quadrature import Inputs, Quadrature
@@ -19,6 +20,19 @@ Read = Callable[["Stencil", int], Tensor]
 """Gives the taps of a stencil's site, as [tap, point]."""
 Provider = Callable[[Sequence[Tap], Tensor], Tensor]
 """Gives taps at float64 points [point, axis], as [tap, point]."""
+
+
+TOLERANCE = 1e-13
+"""Of an integral, relative to that of its absolute value, unless less is asked for."""
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The functions and unknowns that integrals adapt their nodes to."""
+
+    provider: Provider
+    constants: Tensor
+    tolerance: float = TOLERANCE
 
 
 def moved(inputs: Inputs, moves: Moves) -> Inputs:
@@ -55,19 +69,26 @@ class Reading:
 
 
 class Stencil:
-    def __init__(self, form: Form, inputs: Inputs, quadrature: Quadrature, like: Tensor) -> None:
-        self.form, self.like = form, like
+    """`error` is the largest that is left in any of its integrals, relative to that of the absolute value."""
+
+    def __init__(
+        self, form: Form, inputs: Inputs, quadrature: Quadrature, like: Tensor, fields: Fields | None = None
+    ) -> None:
+        self.form, self.like, self.error = form, like, 0.0
         self.count = len(inputs[form.problem.symbols[0]])
         self.points = site_points(form, inputs)
         self._inputs = {symbol: torch.as_tensor(values, device=like.device) for symbol, values in inputs.items()}
         self._program = form.program.bind(self._inputs, like)
         self.integrals = []
         for integral in form.integrals:
-            nodes = quadrature.nodes(form.problem, integral.node, moved(inputs, integral.moves))
+            variables = partial(variables_at, integral.body, quadrature, fields) if fields else None
+            integrand = Integrand(integral.body, variables, fields.tolerance if fields else TOLERANCE)
+            nodes = quadrature.nodes(form.problem, integral.node, moved(inputs, integral.moves), integrand)
             node_owner, point_owner = (
                 torch.as_tensor(owner, device=like.device) for owner in (nodes.node_owner, nodes.point_owner)
             )
-            body = Stencil(integral.body, nodes.inputs, quadrature, like)
+            body = Stencil(integral.body, nodes.inputs, quadrature, like, fields)
+            self.error = max(self.error, nodes.error, body.error)
             self.integrals.append(
                 Summation(
                     body, like.new_tensor(nodes.weights), node_owner, point_owner, int(nodes.point_owner.max()) + 1
@@ -100,6 +121,13 @@ class Stencil:
     @cached_property
     def _slopes(self) -> Bound:
         return self.form.slopes.bind(self._inputs, self.like)
+
+
+def variables_at(form: Form, quadrature: Quadrature, fields: Fields, inputs: Inputs) -> Inputs:
+    """The value of each of a form's variables at these points."""
+    stencil = Stencil(form, inputs, quadrature, fields.constants, fields)
+    variables = stencil.evaluate(reader(fields.provider), fields.constants).variables
+    return {s: v.expand(stencil.count).double().cpu().numpy() for s, v in zip(form.variables, variables)}
 
 
 def reader(provider: Provider) -> Read:

@@ -7,11 +7,17 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.core.relational import Relational
 
+from pdesym.problem.features import HALVINGS, halved
+from pdesym.problem.intervals import enclose
+from pdesym.problem.nodes import Tabulated
 from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Coordinate, Place, Problem
-from pdesym.problem.shapes import Box
+from pdesym.problem.shapes import Array, Box
 
-ROOT_GRID = 20_001
+ROOT_BRACKETS = 100_000
+"""The most intervals that are bisected at once in the search for roots."""
+MOST_BREAKS = 2000
+"""Of a table. Refinement finds any others."""
 
 
 def switches(expression: sp.Basic) -> set[sp.Expr]:
@@ -33,7 +39,7 @@ def roots(switch: sp.Expr, coordinate: Coordinate) -> list[float]:
     if slope.is_number and switch.is_polynomial(x):
         found = np.array([float(-switch.subs(x, 0) / slope)] if slope != 0 else [])
     else:
-        grid = np.linspace(low, high, ROOT_GRID)
+        grid = _isolating_grid(switch, x, low, high)
         above = evaluate(switch, {x: grid}) > 0
         change = np.flatnonzero(above[1:] != above[:-1])
         left, found = grid[change], grid[change + 1]
@@ -41,8 +47,27 @@ def roots(switch: sp.Expr, coordinate: Coordinate) -> list[float]:
             middle = (left + found) / 2
             same = (evaluate(switch, {x: middle}) > 0) == above[change]
             left, found = np.where(same, middle, left), np.where(same, found, middle)
+        # Where the function only touches zero, rounding makes a pair of roots with nothing between them.
+        depth = np.abs(evaluate(switch, {x: (found[1:] + found[:-1]) / 2}))
+        size = np.nanmedian(np.abs(evaluate(switch, {x: np.linspace(low, high, 101)})))
+        pairs = np.flatnonzero((depth <= 1e-14 * size) & (np.diff(found) < 1e-6 * (high - low)))
+        found = np.delete(found, np.append(pairs, pairs + 1))
     margin = 1e-12 * (high - low)
     return [float(root) for root in found if low + margin < root < high - margin]
+
+
+def _isolating_grid(switch: sp.Expr, x: sp.Symbol, low: float, high: float) -> Array:
+    """Points that part every two sign changes, however close: an interval is bisected while its bounds hold zero."""
+    edges = np.linspace(low, high, 1025)
+    boxes, grid = np.stack([edges[:-1], edges[1:]], 1)[:, :, None], [edges]
+    for _ in range(HALVINGS - 10):
+        least, greatest = enclose(switch, {x: (boxes[:, 0, 0], boxes[:, 1, 0])})
+        boxes = boxes[(least <= 0) & (greatest > 0)]
+        if not 0 < len(boxes) <= ROOT_BRACKETS:
+            break
+        grid.append(boxes.mean(1)[:, 0])
+        boxes = halved(boxes, 0)
+    return np.sort(np.concatenate(grid))
 
 
 def natural_cuts(problem: Problem) -> dict[int, tuple[float, ...]]:
@@ -50,6 +75,8 @@ def natural_cuts(problem: Problem) -> dict[int, tuple[float, ...]]:
     found: set[sp.Expr] = set()
     for equation in problem.equations:
         found |= switches(equation.residual) | _edges(problem, equation.place)
+        for node in equation.residual.atoms(Tabulated):
+            found |= {node.args[1] - row for row in node.args[0].value.breaks[:MOST_BREAKS].tolist()}
     return {
         axis: tuple(root for switch in found if is_along(switch, c.symbol) for root in roots(switch, c))
         for axis, c in enumerate(problem.coordinates)

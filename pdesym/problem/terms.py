@@ -61,13 +61,16 @@ def equation_terms(problem: Problem) -> list[Term]:
     ]
 
 
+def divisors(problem: Problem) -> set[sp.Expr]:
+    return {node.base for e in problem.equations for node in e.residual.atoms(sp.Pow) if node.exp.is_negative}
+
+
 def _fenced_unknowns(problem: Problem) -> dict[sp.Symbol, sp.Expr]:
     """An unknown that is a divisor keeps the sign of its guess: it is undefined past zero, so no step lands there."""
-    divisors = {node.base for e in problem.equations for node in e.residual.atoms(sp.Pow) if node.exp.is_negative}
     return {
         u.symbol: sp.Piecewise((u.symbol, u.symbol * sp.sign(u.guess) > 0), (sp.nan, True))
         for u in problem.unknowns
-        if u.symbol in divisors and u.guess != 0 and not u.eigenvalue
+        if u.symbol in divisors(problem) and u.guess != 0 and not u.eigenvalue
     }
 
 

@@ -53,7 +53,7 @@ class Evaluator:
         return Evaluator(self.problem, slopes)
 
     def _chunk(self, model: Model, x: Array) -> Tensor:
-        root = Stencil(self.form, point_inputs(self.problem, x), model.quadrature, model.constants)
+        root = model.bind(self.form, point_inputs(self.problem, x))
         shaped = set(self.problem.symbols[: self.problem.shape.dimension] if self.problem.shape else ())
 
         def read(stencil: Stencil, number: int) -> Tensor:

@@ -62,6 +62,7 @@ def to_xarray(solution: Solution, grid: GridLike = None, mode: int = 0) -> "xarr
         "spec": problem.source.text,
         "status": summary.status,
         "estimated_error": summary.estimated_error,
+        "reach": summary.extent or None,
         **{f"set_{name}": value for name, value in problem.source.constants.items()},
         **{f"unknown_{unknown.symbol.name}": value for unknown, value in constants},
         **{f"output_{name}": value for name, value in summary.outputs.items() if mode == 0},

@@ -14,7 +14,7 @@ from pdesym.errors import PdesymError
 from pdesym.problem.places import TYPED
 from pdesym.problem.record import Problem
 from pdesym.problem.shapes import Array, Shape
-from pdesym.training.model import Model, Windows
+from pdesym.training.model import Model, Partial, Windows
 from pdesym.training.networks.base import Network
 from pdesym.training.networks.chebyshev import Chebyshev
 from pdesym.training.networks.perceptron import Perceptron
@@ -95,6 +95,10 @@ def _confined(g: Graph, problem: Problem, model: Model, x: str, arguments: Set[o
 
 
 def _model(g: Graph, model: Model, x: str) -> str:
+    if isinstance(model, Partial):
+        along, (low, high) = g("Gather", x, [model.axis], axis=1), model.reach or (np.inf, -np.inf)
+        inside = g("And", g("GreaterOrEqual", along, low), g("LessOrEqual", along, high))
+        return g("Where", inside, _model(g, model.solved, x), np.nan)
     if isinstance(model, Windows):
         starts = np.array([-np.inf, *(part.quadrature.boxes[:, 0, model.axis].min() for part in model.parts[1:])])
         passed = g("Cast", g("GreaterOrEqual", g("Gather", x, [model.axis], axis=1), starts), to=TensorProto.INT32)

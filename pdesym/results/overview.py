@@ -17,6 +17,7 @@ def overview(summary: Summary, tolerance: float) -> list[tuple[str, str]]:
         ("status", summary.status),
         ("estimated error", f"{error_text(summary.estimated_error)} (tolerance {tolerance:g})"),
     ]
+    rows += [(label, text) for label, text in (("reach", summary.extent), ("stability", summary.stability)) if text]
     if summary.exact_refuted or summary.exact_error is not None:
         refuted = "not measured: the exact solution is refuted"
         rows.append(("exact error", refuted if summary.exact_refuted else error_text(summary.exact_error)))

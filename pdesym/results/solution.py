@@ -97,6 +97,12 @@ class Solution:
             raise PdesymError(f"there is no mode {mode}; this run has {held}")
         return self.models[mode]
 
+    def require_same(self, problem: Problem) -> None:
+        """Refuse to stand for another problem. Only options and stages may differ."""
+        mine, other = (replace(p, options=(), stages=()) for p in (self.problem, problem))
+        if mine != other or self.problem.source.files != problem.source.files:
+            raise PdesymError("the earlier run is of another problem or other data, so this one cannot resume it")
+
     def save(self, path: str | Path, *, overwrite: bool = False, pictures: bool = True) -> None:
         """Store the run in a new or empty folder, or with `overwrite` in place of an earlier run."""
         from pdesym.results import folder, storage

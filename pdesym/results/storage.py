@@ -16,6 +16,7 @@ from pdesym.language import parse_source
 from pdesym.problem.record import Option, Source, StageCall
 from pdesym.problem.tables import Interpolation
 from pdesym.results import folder
+from pdesym.results.migrations import migrated_index, migrated_model
 from pdesym.results.solution import Solution
 from pdesym.results.summary import Summary
 from pdesym.solver.settings import resolve
@@ -81,16 +82,9 @@ def load_run(path: str | Path) -> Solution:
     for module in _MODEL_MODULES:
         import_module(f"pdesym.{module}")
     try:
-        return _decoded(path, _migrated(index), parts)
+        return _decoded(path, migrated_index(index), parts)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise folder.damaged(path, f"{folder.INDEX} has a missing or wrong entry ({error})") from error
-
-
-def _migrated(index: dict[str, Any]) -> dict[str, Any]:
-    """The index of a run of any earlier format, as the present one would record that run."""
-    if index["format"] < 2:
-        index["interpolation"] = "spline"
-    return index
 
 
 def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes]) -> Solution:
@@ -111,7 +105,7 @@ def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes]) -> Solu
     def model(state: dict[str, Any]) -> Model:
         if state["kind"] not in Model.kinds:
             raise PdesymError(f"the run in {path} holds a model of kind {state['kind']}; import its plug-in first")
-        return Model.restore(restored(state), problem)
+        return Model.restore(migrated_model(restored(state), index["format"], problem, index["summary"]), problem)
 
     states = orjson.loads(parts["models.json"])
     calls = [(call["name"], call["arguments"].items()) for call in index["stages"]]
@@ -119,9 +113,9 @@ def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes]) -> Solu
         problem=problem,
         settings=resolve(Option(name, _tuples(value)) for name, value in index["settings"].items()),
         stages=tuple(StageCall(name, tuple((key, _tuples(value)) for key, value in given)) for name, given in calls),
-        summary=Summary(**index["summary"]),
         models=tuple(map(model, states["models"])),
         references=tuple(map(model, states["references"])),
+        summary=Summary(**index["summary"]),
         history=orjson.loads(parts["history.json"]),
     )
 

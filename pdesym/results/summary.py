@@ -20,10 +20,23 @@ class Summary:
     exact_error: float | None = None
     """Against the spec's exact solution, unless that is refuted."""
     exact_refuted: bool = False
+    stability: Literal["stable", "unstable"] | None = None
+    """Of a nonlinear steady solution, under the problem's natural relaxation."""
+    reach: dict[str, list[float]] = field(default_factory=dict)
+    """If the solve did not get to the end: a coordinate, and the ends of the range that is solved, if any is."""
+    limit: Literal["time", "stop", "memory"] | None = None
+    """What cut short a solve that has not converged."""
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What each stage reports."""
     notes: list[str] = field(default_factory=list)
     """Located messages: where the error sits, and what to try."""
+
+    @property
+    def extent(self) -> str:
+        """How far the run reaches, in words. Empty if it is whole."""
+        for name, ends in self.reach.items():
+            return f"only {name} from {ends[0]:.6g} to {ends[1]:.6g} is solved" if ends else "nothing is solved"
+        return ""
 
     def to_json(self) -> dict[str, Any]:
         """Figures that do not apply to the problem are left out."""

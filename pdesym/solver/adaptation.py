@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pdesym.problem.shapes import Array
-from pdesym.solver.fitting import GRID_DIMENSIONS, Fit, Window, fit
+from pdesym.solver.fitting import GRID_DIMENSIONS, Fit, Window, fit, work_of
 from pdesym.solver.growth import Grower
 from pdesym.solver.refinement import THINNEST, Networks, Refiner, volumes
 from pdesym.solver.workshop import Workshop
@@ -22,6 +22,8 @@ SECOND_START = 2000
 SHOCK = 2e-3
 PATIENCE = 14
 """Steps in which the residual must halve."""
+DECAY = 1e-3
+"""The most by which a field that is followed in relative terms may fall within one window."""
 
 
 def refiner_for(shop: Workshop) -> Refiner | Grower:
@@ -78,7 +80,14 @@ def adapt(
         if lighter := _with_less_trust(shop, current, target, excess):
             first, trust = lighter, lighter.trust
             continue
-        if (residual <= target and not urgent.any()) or 10 * current.seconds > shop.monitor.left():
+        if _has_decayed(shop, current) and len(residuals) < PATIENCE:
+            guesses = shortened(shop, network, window, 0.5)
+            if guesses:
+                continue
+        if (residual <= target and not urgent.any()) or work_of(network) > shop.most_work:
+            return current
+        # The first estimate needs a fit or two of its own, and it is worth more than a finer solution without one.
+        if not shop.best.is_assessed and 10 * current.seconds > shop.monitor.left() and residual < ROUGH:
             return current
         if _is_stalled(residuals) and not (urgent.any() and len(residuals) < 4 * PATIENCE):
             return current
@@ -92,10 +101,25 @@ def adapt(
         else:
             return current
         if shrink < 1:
-            guesses = _shortened(shop, guesses[0], window, shrink)
-        if not guesses or 2 * memory_needed(guesses[0]) > shop.memory:
+            guesses = shortened(shop, guesses[0], window, shrink)
+        if not guesses:
+            return current
+        if 2 * memory_needed(guesses[0]) > shop.memory:
+            shop.monitor.limit = "memory"
             return current
         del current
+
+
+def _has_decayed(shop: Workshop, current: Fit) -> bool:
+    window, network = current.window, current.network
+    if window.axis is None or not shop.relative.any():
+        return False
+    x = np.random.default_rng(0).uniform(
+        network.mesh.bounds[0], network.mesh.bounds[1], (64, len(shop.problem.symbols))
+    )
+    x[:, window.axis] = window.end_of(network) + 0.2 * (x[:, window.axis] - window.end_of(network))
+    late = network.values(len(shop.relative), x).square().mean(1).sqrt().cpu().numpy()
+    return bool((shop.relative & (late > 0) & (late < DECAY * network.scales.size)).any())
 
 
 def _is_stalled(residuals: list[float]) -> bool:
@@ -117,7 +141,7 @@ def _with_less_trust(shop: Workshop, current: Fit, target: float, excess: float)
     return lighter if is_resolved or lighter.misfit < 1.2 * current.misfit else None
 
 
-def _shortened(shop: Workshop, network: Chebyshev, window: Window, factor: float) -> Networks:
+def shortened(shop: Workshop, network: Chebyshev, window: Window, factor: float) -> Networks:
     """Empty if the window would be too short for its coordinate's precision."""
     assert window.axis is not None
     end = window.start + factor * (window.end_of(network) - window.start)

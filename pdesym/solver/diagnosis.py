@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdesym.errors import Diagnostic, Position
+from pdesym.errors import Diagnostic, PdesymError, Position
 from pdesym.problem.record import Definition, Problem
 from pdesym.problem.shapes import Array
 from pdesym.solver.fitting import Fit
@@ -14,12 +14,25 @@ from pdesym.solver.gauge import Stability
 from pdesym.solver.refinement import volumes
 from pdesym.solver.workshop import Workshop
 from pdesym.training.model import Model
+from pdesym.training.monitor import Limit
 
-MORE = "raise --max-time, or loosen --tol"
+REMEDIES = {
+    "time": "raise --max-time, or loosen --tol",
+    "stop": "let the solve run for longer, or loosen --tol",
+    "memory": "refining further needs more memory: raise the option `memory`, or loosen --tol",
+    None: "refining does not reduce it: check that the equations and conditions have a solution, or loosen --tol",
+}
 
 
-def note(position: Position, message: str, fix: str) -> Diagnostic:
+def note(position: Position, message: str, fix: str = "") -> Diagnostic:
     return Diagnostic(position, message, fix, "note")
+
+
+def with_remedy(advice: Diagnostic | str, limit: Limit | None) -> Diagnostic | str:
+    """What to try depends on why the solve ended."""
+    if isinstance(advice, str) or (advice.fix and not limit):
+        return advice
+    return replace(advice, fix="; ".join(filter(None, [advice.fix, REMEDIES[limit]])))
 
 
 def _main_line(problem: Problem) -> Position:
@@ -41,32 +54,23 @@ def largest_residual(shop: Workshop, fits: list[Fit]) -> Diagnostic:
     if residual < 1e-12:
         fix = "this is the level of rounding, so loosen --tol"
     elif ((box[1] - box[0]) < 1e-3 * np.ptp(shop.problem.bounds, axis=0)).any():
-        fix = f"the solution is singular or very steep there: smooth the data or the shape at that place, {MORE}"
+        fix = "the solution is singular or very steep there: smooth the data or the shape at that place"
     else:
-        fix = MORE
+        fix = ""
     return note(
         fit.blame[cell], f"the largest residual, {residual:.1e}, is in this line, at {region(shop.problem, box)}", fix
     )
-
-
-def in_vain(advice: Diagnostic) -> Diagnostic:
-    """For a solve that gave up with time to spare."""
-    fix = "refining does not reduce it: check that the equations and conditions have a solution, or loosen --tol"
-    return replace(advice, fix=fix) if advice.fix == MORE else advice
 
 
 def unfinished(shop: Workshop, fit: Fit) -> Diagnostic:
     cell = int(fit.residuals.argmax())
     where = region(shop.problem, fit.network.mesh.boxes[cell])
     message = f"the solve stopped before its error could be estimated; this line's residual was largest, at {where}"
-    if fit.window.axis is not None:
-        name, end = shop.problem.symbols[fit.window.axis], fit.window.end_of(fit.network)
-        message += f"; nothing past {name} = {end:.6g} is solved" * (end not in shop.problem.bounds[:, fit.window.axis])
-    return note(fit.blame[cell], message, MORE)
+    return note(fit.blame[cell], message)
 
 
 def no_estimate(problem: Problem) -> Diagnostic:
-    return note(_main_line(problem), "the solve stopped before its error could be estimated", MORE)
+    return note(_main_line(problem), "the solve stopped before its error could be estimated")
 
 
 def breakdown(shop: Workshop, fit: Fit) -> Diagnostic:
@@ -75,7 +79,7 @@ def breakdown(shop: Workshop, fit: Fit) -> Diagnostic:
     where = region(shop.problem, fit.network.mesh.boxes[cell])
     message = f"the solution cannot be followed past {name} = {fit.window.start:.6g}: this line is not met at {where}"
     fix = f"it may blow up or form a shock there: end the range of {name} earlier, or add a small diffusion term"
-    return note(fit.blame[cell], message, fix if shop.monitor.left() > 10 * fit.seconds else MORE)
+    return note(fit.blame[cell], message, "" if shop.monitor.limit else fix)
 
 
 def not_unique(shop: Workshop, stability: Stability) -> Diagnostic:
@@ -91,7 +95,7 @@ def not_unique(shop: Workshop, stability: Stability) -> Diagnostic:
 
 def trivial(problem: Problem) -> Diagnostic:
     message = "constant fields solve this nonlinear problem, and they are what is returned; it may have other solutions"
-    return note(_main_line(problem), message, "to reach one, add a small source that pushes toward it")
+    return note(_main_line(problem), message, f"to reach one, add `guess {problem.fields[0].name} = ...`")
 
 
 def unstable(shop: Workshop) -> Diagnostic:
@@ -102,12 +106,43 @@ def unstable(shop: Workshop) -> Diagnostic:
 
 def stalled(position: Position, residual: float) -> Diagnostic:
     message = f"training left its largest residual, {residual:.1e}, in this line"
-    return note(position, message, f"{MORE}; without `option` lines the solver chooses and refines its own network")
+    return note(position, message, "without `option` lines the solver chooses and refines its own network")
+
+
+def growing_waves(shop: Workshop) -> Diagnostic:
+    message = "waves shorter than any in the solution grow faster than it does, so the least error may swamp it"
+    return note(_main_line(shop.problem), message, "check the sign of the highest derivative, or end the range earlier")
+
+
+def unstable_solution(problem: Problem, rate: complex, has_searched: bool) -> Diagnostic:
+    way = f"at the rate {rate.real:.3g}"
+    way += f", oscillating at the angular frequency {abs(rate.imag):.3g}" * bool(rate.imag)
+    message = f"this steady solution is unstable: under the problem's natural relaxation, a disturbance grows {way}"
+    if problem.guesses:
+        return note(_main_line(problem), message, "it is the one nearest the guess; leave that out for a stable one")
+    fix = "no stable one was found; add a time derivative to see where it goes, or a `guess` for another solution"
+    return note(_main_line(problem), message, fix * has_searched)
+
+
+def systematic(problem: Problem, position: Position, relative: float) -> Diagnostic:
+    message = f"the fit misses these readings by {relative:.2g} of their spread, in a pattern that noise does not make"
+    fix = "check the equations, conditions and units" + ", or try other guesses" * bool(problem.unknowns)
+    return note(position, message, fix)
 
 
 def unsettled(output: Definition, rough: float, fine: float) -> Diagnostic:
-    message = f"{output.name} is {rough:.3g}, and {fine:.3g} on a finer solution; the error estimate does not cover it"
-    return note(output.position, message, "it is either zero, or taken where the solution is singular")
+    message = f"{output.name} is {rough:.6g}, and {fine:.6g} on a finer solution"
+    diverges = "it may diverge, as a flux does at a corner, or be lost in rounding: take it elsewhere, or leave it out"
+    return note(output.position, message, diverges * (not abs(rough - fine) < 0.01 * abs(fine)))
+
+
+def vanishing(output: Definition, level: float) -> Diagnostic:
+    return note(output.position, f"{output.name} cannot be told from zero: it is below {level:.0e} of its terms' size")
+
+
+def interrupted(problem: Problem, error: Exception) -> Diagnostic:
+    cause = " ".join(str(error).split())[:300] if isinstance(error, PdesymError) else f"{type(error).__name__}: {error}"
+    return note(_main_line(problem), f"the solve was cut short by an error: {cause}", "this is the best it had found")
 
 
 def poorly_determined(shop: Workshop, model: Model, errors: Mapping[str, float]) -> tuple[Diagnostic, ...]:

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from pdesym.errors import PdesymError, Position
+from pdesym.problem.record import Place
 from pdesym.problem.shapes import Array
+from pdesym.problem.terms import Term
 from pdesym.solver.fitting import squares_by_line
 from pdesym.solver.inference import standard_errors
 from pdesym.solver.workshop import Workshop
@@ -13,9 +15,10 @@ from pdesym.training.bundles import BundledObjective
 from pdesym.training.graphs import ReplayedAdam, can_replay
 from pdesym.training.loop import train
 from pdesym.training.networks.perceptron import Perceptron
-from pdesym.training.objective import Objective
+from pdesym.training.objective import CompiledTerm, Objective
 from pdesym.training.optimisers import Adam, Lbfgs, LevenbergMarquardt, Optimiser
 from pdesym.training.sampling import Rows, Scatter
+from pdesym.training.weightings import Weighting
 
 STEPS = {"lm": 150, "lbfgs": 5_000, "adam": 20_000}
 LOOK_EVERY = {"lm": 1, "lbfgs": 20, "adam": 100}
@@ -95,11 +98,23 @@ def trained(
     return replace(network, theta=state.theta.double()), spread
 
 
+def fitted_to_guess(shop: Workshop, network: Perceptron) -> Perceptron:
+    fields = {f.name: f for f in shop.problem.fields}
+    terms = [
+        Term((fields[g.name].function - g.expression,), (g.position,), "interior", Place(inside=fields[g.name].region))
+        for g in shop.problem.guesses
+    ]
+    drawn = shop.domain.draw(terms, network.mesh, Scatter({"interior": 500}, shop.rng))
+    objective = Objective([CompiledTerm(t, shop.problem) for t in terms], drawn, network, network.scales.size)
+    state, _ = train(objective, LevenbergMarquardt(shop.monitor.tick, 1e-2), Weighting(), shop.monitor, 15)
+    return network.at(state.theta)
+
+
 def _by_residual(
     shop: Workshop, network: Perceptron, drawn: list[Rows], counts: dict[str, int], sizes: Array
 ) -> list[Rows]:
     """Add interior points, half as many again, drawn with a chance that follows the residual."""
-    pool = shop.unseen(network.mesh, Scatter(counts | {"interior": 4 * counts["interior"]}, shop.rng))
+    pool = shop.unseen(network, Scatter(counts | {"interior": 4 * counts["interior"]}, shop.rng))
     pool = [rows if t.term.role == "interior" else rows.take(rows.cell[:0]) for t, rows in zip(shop.terms, pool)]
     objective = Objective(shop.terms, pool, network, sizes, shared=False)
     chances = [r.nan_to_num(0, 0, 0).norm(dim=0).cpu().numpy() for r in objective.start.residuals]
@@ -114,6 +129,6 @@ def _by_residual(
 def unseen_residual(shop: Workshop, network: Perceptron, sizes: Array) -> tuple[float, Position]:
     """The root mean square on fresh points, and the line that holds most of it."""
     counts = {"interior": 2000, "boundary": 1000, "initial": 500, "interface": 200}
-    drawn = shop.unseen(network.mesh, Scatter(counts, shop.rng))
+    drawn = shop.unseen(network, Scatter(counts, shop.rng))
     lines, squares = squares_by_line(Objective(shop.terms, drawn, network, sizes).start)
     return max(1e-16, float(np.sqrt(squares.sum()))), lines[int(squares.sum(1).argmax())]

@@ -5,7 +5,7 @@ That fails where the residual does not fall, or where the finer space holds a fu
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,8 +14,11 @@ from pdesym.problem.interfaces import order
 from pdesym.problem.shapes import Array
 from pdesym.solver import diagnosis
 from pdesym.solver.adaptation import residual_of
+from pdesym.solver.amplification import Amplification, amplification
 from pdesym.solver.fitting import Fit, fit
+from pdesym.solver.modes import normalised
 from pdesym.solver.outcome import Outcome
+from pdesym.solver.outputs import ZERO, output_errors
 from pdesym.solver.ruler import Ruler
 from pdesym.solver.windows import models_of
 from pdesym.solver.workshop import Workshop
@@ -27,50 +30,73 @@ STIFF = 1e6
 """A stability constant past which rounding slows the linear solves."""
 GROWTH = 8.0
 """By how much refining may raise the stability constant."""
-UNSETTLED = 0.05
-"""An output that refining moves by more than this part of itself is zero, or does not converge."""
 
 
 @dataclass(frozen=True)
 class Assessment:
     outcome: Outcome
-    hopeless: bool
+    lenient: Outcome
+    """The same, with each output that cannot be told from zero judged against the size of its terms."""
+    error: float
+    """Of the fields and the unknowns alone."""
+    growth: float = 0.0
+    """The e-foldings by which the march can magnify an error."""
 
 
-def distance(shop: Workshop, model: Model, reference: Model, spread: Array) -> tuple[float, tuple[Diagnostic, ...]]:
-    """The largest relative difference in a field, an unknown or an output; and notes on unsettled outputs."""
+def distance(shop: Workshop, model: Model, reference: Model, spread: Array | None = None) -> float:
+    """The largest relative difference in a field or an unknown. `spread` holds the unknowns' standard errors."""
     ruler = Ruler.over(shop.problem, reference, shop.rng)
     gap = float(ruler.errors(ruler.read(model), ruler.read(reference), shop.scales.size).max())
     rough, fine = (m.constants.double().cpu().numpy() for m in (model, reference))
-    moved = np.abs(rough - fine)
+    moved, spread = np.abs(rough - fine), 0 * fine if spread is None else spread
     is_zero = (np.abs(fine) < np.maximum(moved, 2 * spread)) & (not shop.problem.is_eigenproblem)
     scale = np.where(is_zero, shop.scales.unknown, 0)
     gaps = [gap, *(moved / np.max([np.abs(fine), spread, scale], 0).clip(1e-300))]
-    notes = []
-    if not shop.problem.is_eigenproblem:
-        for output, a, b in zip(shop.problem.outputs, shop.output_values(model), shop.output_values(reference)):
-            if abs(a - b) <= UNSETTLED * abs(b) and abs(a - b) > 1e-13 * shop.scales.size.min():
-                gaps.append(abs(a - b) / abs(b))
-            elif not abs(a - b) <= UNSETTLED * abs(b):
-                notes.append(diagnosis.unsettled(output, a, b))
-    return float(np.nan_to_num(np.max(gaps), nan=math.inf, posinf=math.inf)), tuple(notes)
+    return float(np.nan_to_num(np.max(gaps), nan=math.inf, posinf=math.inf))
+
+
+def with_outputs(shop: Workshop, outcome: Outcome, factor: float) -> Assessment:
+    """Each output counts relative to itself. `factor` turns a distance from the reference into an error."""
+    strict = lenient = outcome
+    if not shop.problem.outputs or outcome.estimate == math.inf:
+        return Assessment(strict, lenient, outcome.estimate)
+    shown = normalised(shop.problem, outcome)
+    for error in output_errors(shop, shown.models[0], shown.references[0], factor):
+        advice = (diagnosis.unsettled(error.definition, error.rough, error.fine),)
+        as_zero = error.level <= shop.settings.tol
+        if error.level > ZERO and error.relative > strict.estimate:
+            strict = replace(strict, estimate=error.relative, advice=advice)
+        if (relative := error.level if as_zero else error.relative) > lenient.estimate:
+            lenient = replace(lenient, estimate=relative, advice=advice)
+        if as_zero and error.level > ZERO:
+            lenient = replace(lenient, notes=(*lenient.notes, diagnosis.vanishing(error.definition, error.level)))
+    return Assessment(strict, lenient, outcome.estimate)
 
 
 def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
     models, references = (models_of(shop, [f.networks for f in fits]) for fits in (coarse, fine))
-    spread = fine[0].spread
-    measured = [distance(shop, model, reference, spread) for model, reference in zip(models, references)]
-    gap, notes = max(gap for gap, _ in measured), measured[0][1]
+    spread, notes = fine[0].spread, tuple[Diagnostic, ...]()
+    gap = max(distance(shop, model, reference, spread) for model, reference in zip(models, references))
     before, after = (math.hypot(*(residual_of(shop, f) for f in fits)) for fits in (coarse, fine))
     ratio = after / max(before, 1e-300)
     constants = [f.stability().constant for f in fine]
     # The most error that the finer fit's residual could hide.
     bound = max(c * float(np.linalg.norm(f.residuals)) for c, f in zip(constants, fine))
-    estimate = gap / (1 - ratio) if ratio < 0.9 else 3 * gap + bound
+    factor = 1 / (1 - ratio) if ratio < 0.9 else 3
+    estimate = factor * gap + bound * (ratio >= 0.9) + max(f.quadrature_error for f in fine)
     estimate = max(estimate, 2e-17 * max(constants) * fine[0].trust, 1e-16)
     # Along directions that the equations hardly see, the finer fit may not have moved from the coarse one.
     estimate += max(c * residual_of(shop, f) * (c > STIFF) for c, f in zip(constants, fine)) / 10
     advice, hopeless = diagnosis.largest_residual(shop, coarse), False
+    growths = [
+        Amplification() if f.window.axis is None else amplification(shop, f.network, f.window.axis, f.window.sign)
+        for f in fine
+    ]
+    # What the cells do not resolve in one window may grow in all that follow, unseen by either solve.
+    later = np.cumsum([growth.excess for growth in reversed(growths)])[::-1].clip(max=700)
+    hidden = max(residual_of(shop, f) * math.exp(excess) * (excess > 1) for f, excess in zip(fine, later))
+    if hidden > estimate:
+        estimate, advice = hidden, diagnosis.growing_waves(shop)
     worst = fine[int(np.argmax(constants))]
     if max(constants) > SINGULAR and not shop.problem.is_eigenproblem:
         hopeless = coarse[int(np.argmax(constants))].stability().constant > SINGULAR or len(worst.network.mesh) == 1
@@ -79,7 +105,7 @@ def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
         estimate, advice = math.inf, diagnosis.unstable(shop)
     elif not all(f.settled or residual_of(shop, f) < 1e-11 for f in fine):
         estimate += bound
-    if shop.may_stray and not shop.is_driven:
+    if shop.may_stray and not (shop.is_driven or shop.start or shop.problem.guesses):
         notes += (diagnosis.trivial(shop.problem),)
     errors = {}
     if shop.problem.data:
@@ -89,7 +115,8 @@ def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
             for u, s, is_free in zip(shop.problem.unknowns, spread, free)
         }
         notes += diagnosis.poorly_determined(shop, models[0], errors)
-    return Assessment(Outcome(models, references, estimate, errors, (advice,), notes), hopeless)
+    outcome = Outcome(models, references, estimate, errors, (advice,), notes, is_final=hopeless)
+    return replace(with_outputs(shop, outcome, factor), growth=sum(growth.resolved for growth in growths))
 
 
 def _grew(shop: Workshop, coarse: Fit, fine: Fit) -> bool:

@@ -1,6 +1,6 @@
 """One fit of Chebyshev units on given cells, and its residuals at points that it has not seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -69,6 +69,8 @@ class Fit:
     drawn: list[Rows]
     gauge: Gauge
     measured: Linearisation | Stability
+    quadrature_error: float
+    """The largest that is left in an integral of the equations, relative to that of its absolute value."""
 
     @property
     def network(self) -> Chebyshev:
@@ -84,16 +86,23 @@ class Fit:
 def fit(
     shop: Workshop, guesses: tuple[Chebyshev, ...], window: Window, trust: float = 1.0, accuracy: float = 0.05
 ) -> Fit:
-    is_heavy = guesses[0].block ** 2 * len(guesses[0].theta) > HEAVY
-    with threads(shop.threads if is_heavy else 1):
+    with threads(threads_for(shop, guesses[0])):
         return _fit(shop, guesses, window, trust, accuracy)
+
+
+def work_of(network: Chebyshev) -> float:
+    return float(network.block) ** 2 * len(network.theta)
+
+
+def threads_for(shop: Workshop, network: Chebyshev) -> int:
+    return shop.threads if work_of(network) > HEAVY else 1
 
 
 def _fit(shop: Workshop, guesses: tuple[Chebyshev, ...], window: Window, trust: float, accuracy: float) -> Fit:
     began, guess = shop.monitor.elapsed(), guesses[0]
     start = window.start if window.previous else None
-    drawn = shop.draw(guess.mesh, _sampler(shop, guess, "training"), start)
-    gauge = Gauge(shop, guess, _sampler(shop, guess, "gauge"))
+    drawn = shop.draw(guess.mesh, sampler_for(shop, guess, "training"), start)
+    gauge = Gauge(shop, guess, sampler_for(shop, guess, "gauge"))
     if shop.problem.is_eigenproblem:
         networks, system, spread = eigenpairs(shop, guesses, drawn, gauge)
         settled, misfit, seen = True, 0.0, np.full(len(guess.mesh), np.inf)
@@ -135,13 +144,14 @@ def _fit(shop: Workshop, guesses: tuple[Chebyshev, ...], window: Window, trust: 
         drawn,
         gauge,
         system,
+        max((batch.stencil.error for batch in system.objective.batches), default=0.0),
     )
 
 
 def inspect(shop: Workshop, networks: tuple[Chebyshev, ...], window: Window) -> tuple[Array, list[Position]]:
     """For each cell: the root mean square of the residuals at unseen points, and the line that holds most of it."""
     start = window.start if window.previous else None
-    unseen = shop.unseen(networks[0].mesh, _sampler(shop, networks[0], "check"), start)
+    unseen = shop.unseen(networks[0], sampler_for(shop, networks[0], "check"), start)
     checks = [squares_by_line(shop.objective(network, unseen, window.previous).start) for network in networks]
     lines, squares = checks[0][0], np.max([squares for _, squares in checks], 0)
     return np.sqrt(squares.sum(0)), [lines[row] for row in squares.argmax(0)]
@@ -182,12 +192,13 @@ def _scales(shop: Workshop, network: Chebyshev, gauge: Gauge, window: Window) ->
     """A size is the field's variation, unless that is small beside its level or beside what was expected."""
     mean, deviation = gauge.moments(network)
     least = 1e-2 * shop.scales.size if window.least is None else window.least
-    size = np.nan_to_num(np.max([deviation, 0.1 * np.abs(mean), least], 0), nan=1.0).clip(1e-150, 1e150)
+    size = np.where(shop.relative, np.hypot(mean, deviation), np.max([deviation, 0.1 * np.abs(mean), least], 0))
     unknown = np.maximum(np.abs(network.constants.cpu().numpy()), shop.scales.unknown)
-    return replace(network.scales, size=size, unknown=unknown)
+    offset = np.where(shop.relative, 0, network.scales.offset)
+    return Scales(offset, np.nan_to_num(size, nan=1.0).clip(1e-150, 1e150), unknown)
 
 
-def _sampler(shop: Workshop, network: Chebyshev, purpose: str) -> Sampler:
+def sampler_for(shop: Workshop, network: Chebyshev, purpose: str) -> Sampler:
     degrees, units = network.basis.degrees, len(network.basis)
     if len(degrees) > GRID_DIMENSIONS:
         count = {"training": 2 * units + 100, "check": units // 2 + 1000, "gauge": units // 2 + 500}[purpose]

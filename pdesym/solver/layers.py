@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from pdesym.compiler.quadrature import point_inputs
-from pdesym.compiler.stencils import Stencil, reader
+from pdesym.solver.linearised import coefficients
 from pdesym.training.model import Model
 from pdesym.training.objective import CompiledTerm
 
@@ -15,9 +14,8 @@ DEPTHS = (6.0, 30.0)
 
 def layer_cuts(compiled: CompiledTerm, flat: Model) -> dict[int, list[float]]:
     """Where a u'' + b u' leads along an axis, exp(-b x / a) is a layer at the end that it decays from."""
-    problem, form, cuts = compiled.problem, compiled.form, dict[int, list[float]]()
-    taps = [tap for site in form.sites for tap in site.taps]
-    indices = {index for tap in taps for index, _ in tap.parts}
+    problem, cuts = compiled.problem, dict[int, list[float]]()
+    indices = {index for site in compiled.form.sites for tap in site.taps for index, _ in tap.parts}
     for axis in range(len(problem.space)):
         if not {(axis,), (axis, axis)} <= indices or any(problem.symbols[axis] in f.periodic for f in problem.fields):
             continue
@@ -25,16 +23,9 @@ def layer_cuts(compiled: CompiledTerm, flat: Model) -> dict[int, list[float]]:
         for end, inward in zip(problem.bounds[:, axis].tolist(), (1, -1)):
             x = np.random.default_rng(0).uniform(problem.bounds[0], problem.bounds[1], (16, len(problem.symbols)))
             x[:, axis] = end + inward * THIN * span * DEPTHS[1]
-            stencil = Stencil(form, point_inputs(problem, x), flat.quadrature, flat.constants)
-            factors = np.zeros((2, form.rows, len(problem.fields), len(x)))
-            for (row, column), slope in stencil.slopes(
-                stencil.evaluate(reader(flat.derivatives), flat.constants)
-            ).items():
-                for index, factor in taps[column].parts if column < len(taps) else ():
-                    if index in ((axis,), (axis, axis)):
-                        factors[len(index) - 1, row, taps[column].field] += factor * slope.cpu().numpy()
+            tables = coefficients([compiled], flat, x)
             with np.errstate(all="ignore"):
-                thickness = inward * factors[1] / factors[0]
+                thickness = inward * tables.get((axis, axis), np.zeros(1)) / tables.get((axis,), np.zeros(1))
             thin = thickness[(thickness > 0) & (thickness < THIN * span)]
             if len(thin):
                 cuts.setdefault(axis, []).extend(end + inward * depth * float(np.median(thin)) for depth in DEPTHS)

@@ -9,9 +9,10 @@ from pdesym.errors import Diagnostic, PdesymError
 from pdesym.problem.shapes import Array
 from pdesym.solver import diagnosis
 from pdesym.solver.adaptation import refiner_for
-from pdesym.solver.drills import STEPS, require_room, trained, unseen_residual
-from pdesym.solver.estimate import SINGULAR, distance
+from pdesym.solver.drills import STEPS, fitted_to_guess, require_room, trained, unseen_residual
+from pdesym.solver.estimate import SINGULAR, distance, with_outputs
 from pdesym.solver.fitting import Window, fit
+from pdesym.solver.minima import Minima
 from pdesym.solver.outcome import Outcome
 from pdesym.solver.ruler import Ruler
 from pdesym.solver.windows import first_guess
@@ -37,7 +38,8 @@ def solve_with_perceptrons(shop: Workshop, earlier: tuple[Model, ...] = ()) -> N
         network = trained(shop, start or _first_network(shop), settings.optimiser, settings.steps)[0]
     else:
         network = start
-    shop.best.offer(Outcome((network,)))
+    if start or not earlier or not earlier[0].coverage:
+        shop.best.offer(Outcome((network,)))
     if settings.protocol:
         return
     failures, hidden = 0, _usual_widths(shop)
@@ -51,15 +53,19 @@ def solve_with_perceptrons(shop: Workshop, earlier: tuple[Model, ...] = ()) -> N
         blank = Perceptron.random(network.mesh, scales, shape, network.constants, shop.rng, network)
         corrected, spread = trained(shop, blank, "lm", 0, sizes, before / 30)
         ratio = unseen_residual(shop, corrected, sizes)[0] / before
-        gap, notes = distance(shop, network, corrected, spread)
+        gap = distance(shop, network, corrected, spread)
         estimate = max(gap / (1 - ratio), 1e-16) if ratio < 0.5 else math.inf
         advice = diagnosis.stalled(line, before)
         if estimate <= settings.tol and (doubt := _doubt(shop)):
             estimate, advice, single = math.inf, doubt, True
         errors = dict(zip((u.symbol.name for u in shop.problem.unknowns), spread.tolist())) if shop.problem.data else {}
-        shop.monitor.record(estimate=estimate if estimate < math.inf else None)
-        shop.best.offer(Outcome((network,), (corrected,), estimate, errors, (advice,), notes))
-        if single or estimate <= settings.tol:
+        outcome = Outcome((network,), (corrected,), estimate, errors, (advice,))
+        outcome = with_outputs(shop, outcome, 1 / (1 - min(ratio, 0.5))).lenient
+        outcome = Minima(shop, has_searched=True).reviewed(outcome) if shop.problem.data else outcome
+        shop.monitor.record(estimate=outcome.estimate if outcome.estimate < math.inf else None)
+        if start or not earlier or outcome.estimate < math.inf:
+            shop.best.offer(outcome)
+        if single or outcome.is_final or outcome.estimate <= settings.tol:
             return
         failures = 0 if ratio < 0.5 else failures + 1
         hidden = tuple(min(64, round(1.3 * width)) for width in hidden) if ratio > 0.1 else hidden
@@ -94,6 +100,8 @@ def _first_network(shop: Workshop) -> Perceptron:
         shop, sum(shapes[0].parameters(cell, len(problem.symbols), fields) for cell in range(len(mesh))), len(mesh)
     )
     networks = [Perceptron.random(mesh, scales, shape, like, shop.rng) for shape in shapes]
+    if problem.guesses and shop.takes_a_guess:
+        networks = [fitted_to_guess(shop, network) for network in networks]
     if shop.plan.warm_start and len(set(map(len, hidden))) == 1:
         shop.monitor.activity = "starting on the whole domain"
         narrow = replace(shapes[0], hidden=(tuple(map(min, zip(*hidden))),))

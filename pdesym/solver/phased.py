@@ -9,6 +9,7 @@ import sympy as sp
 import torch
 from torch import Tensor
 
+from pdesym.compiler.cubature import Integrand
 from pdesym.compiler.forms import Tap
 from pdesym.compiler.quadrature import Inputs, Nodes, Quadrature
 from pdesym.errors import SpecError
@@ -31,11 +32,11 @@ class _Following(Quadrature):
 
     levels: tuple[Level, ...]
 
-    def nodes(self, problem: Problem, node: Binder, inputs: Inputs) -> Nodes:
+    def nodes(self, problem: Problem, node: Binder, inputs: Inputs, integrand: Integrand | None = None) -> Nodes:
         if isinstance(node, SpaceIntegral):
             walls = tuple(Place(surface=level, guard=sp.false) for level in self.levels)
             node = SpaceIntegral(*node.args[:2], Payload(replace(node.place, without=node.place.without + walls)))
-        return super().nodes(problem, node, inputs)
+        return super().nodes(problem, node, inputs, integrand)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,10 @@ class Phased(Model):
     @property
     def constants(self) -> Tensor:
         return self.copies.constants
+
+    @property
+    def coverage(self) -> float:
+        return self.copies.coverage
 
     @property
     def quadrature(self) -> Quadrature:

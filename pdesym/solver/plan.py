@@ -1,12 +1,13 @@
 """What is to be trained: the terms, the cuts and the weighting. Stages edit the plan before anything is compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from pdesym.errors import Diagnostic, SpecError
 from pdesym.problem.interfaces import interface_terms
 from pdesym.problem.marching import March, find_march
-from pdesym.problem.record import Problem
+from pdesym.problem.record import Option, Problem
 from pdesym.problem.switches import natural_cuts
 from pdesym.problem.terms import Term, data_terms, equation_terms
 from pdesym.solver.settings import Settings
@@ -32,6 +33,8 @@ class Plan:
     """A perceptron's widths for each subdomain, in place of the settings' one list."""
     warm_start: bool = False
     """Whether each cell's perceptron starts from one that was briefly trained on the whole domain."""
+    notes: list[Diagnostic] = field(default_factory=list)
+    """For the summary."""
 
     @classmethod
     def of(cls, problem: Problem, settings: Settings) -> "Plan":
@@ -40,6 +43,32 @@ class Plan:
 
     @property
     def asks_for_perceptrons(self) -> bool:
-        s = self.settings
-        implied = bool(s.hidden or self.hidden or s.steps or s.points or s.protocol or s.optimiser != "lm")
-        return implied or s.network not in ("auto", "chebyshev")
+        return bool(self._perceptron_settings) or self.settings.network not in ("auto", "chebyshev")
+
+    @property
+    def _perceptron_settings(self) -> list[str]:
+        names = ("hidden", "optimiser", "steps", "points", "protocol")
+        return [name for name in names if self._is_set(name)] or ["hidden"] * bool(self.hidden)
+
+    def _is_set(self, name: str) -> bool:
+        return bool(getattr(self.settings, name) != getattr(Settings(), name))
+
+    def review(self, options: Iterable[Option]) -> None:
+        """Refuse settings that contradict each other, and note those that have no effect."""
+        first = self.problem.equations[0].position
+        at = {option.name.lower(): option.position for option in options}
+        if self.settings.network == "chebyshev" and (names := self._perceptron_settings):
+            message = f"network = chebyshev cannot be used with `{names[0]}`, which is a perceptron's setting"
+            fix = f"leave out `{names[0]}`, or set network = mlp"
+            raise SpecError(Diagnostic(at.get(names[0], at.get("network", first)), message, fix))
+        counts, has_adam = ("boundary_points", "initial_points", "interface_points"), self.settings.optimiser == "adam"
+        idle = [(name, "it needs optimiser = adam") for name in ("rate", "halve_every") if not has_adam]
+        idle += [(name, "it needs a perceptron: set network = mlp") for name in counts if not self.asks_for_perceptrons]
+        idle += [("modes", "the spec has no eigenvalue")] * (not self.problem.is_eigenproblem)
+        idle += [("weighting", "a stage sets the weights")] * bool(self.weighting)
+        idle += [("hidden", "the decompose stage sets the widths")] * bool(self.hidden)
+        self.notes += [
+            Diagnostic(at.get(name, first), f"`{name}` has no effect: {why}", "", "note")
+            for name, why in idle
+            if self._is_set(name)
+        ]

@@ -24,11 +24,11 @@ def first_scales(
 ) -> tuple[Scales, bool]:
     """A field's offset is the level that its conditions give it. Its size balances the largest term that drives it.
 
-    Also tells whether any residual is left at those offsets.
+    `like` holds the unknowns' guesses. Also tells whether any residual is left at those offsets.
     """
-    fields, guesses = len(problem.fields), np.array([float(unknown.guess) for unknown in problem.unknowns])
+    fields, guesses = len(problem.fields), like.cpu().numpy()
     scales = Scales(np.zeros(fields), np.ones(fields), np.where(guesses, np.abs(guesses), 1.0))
-    flat = Chebyshev.flat(mesh, scales, basis_up_to((0,) * len(problem.symbols)), like.new_tensor(guesses))
+    flat = Chebyshev.flat(mesh, scales, basis_up_to((0,) * len(problem.symbols)), like)
     objective = Objective(terms, drawn, flat, None, shared=False)
     readings = [objective.reading(objective.start, number)[1] for number in range(len(objective.batches))]
     levels = _levels(objective, readings, fields)

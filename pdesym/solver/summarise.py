@@ -10,10 +10,11 @@ from pdesym.problem.record import Problem
 from pdesym.results.summary import Summary
 from pdesym.solver import diagnosis
 from pdesym.solver.outcome import Outcome
+from pdesym.solver.outputs import output_values
 from pdesym.solver.ruler import Ruler
 from pdesym.solver.workshop import Workshop
 from pdesym.stages.corrected import Corrected, ruler_along_time
-from pdesym.training.model import Model
+from pdesym.training.model import Model, Partial
 
 
 def exact_error(problem: Problem, model: Model) -> float | None:
@@ -21,7 +22,7 @@ def exact_error(problem: Problem, model: Model) -> float | None:
     rng = np.random.default_rng(0)
     claimed = {d.name: d.expression for d in problem.exact}
     rows = [number for number, f in enumerate(problem.fields) if f.name in claimed]
-    if not rows:
+    if not rows or model.coverage < 1:
         return None
     ruler = ruler_along_time(problem, rng) if isinstance(model, Corrected) else Ruler.over(problem, model, rng)
     constants = {
@@ -40,6 +41,9 @@ def summarise(shop: Workshop, outcome: Outcome, refuted: bool) -> Summary:
     problem, model = shop.problem, outcome.models[0]
     converged = outcome.estimate <= shop.settings.tol
     advice = () if converged or shop.settings.protocol else outcome.advice or (diagnosis.no_estimate(problem),)
+    limit = None if converged or outcome.is_final else shop.monitor.limit
+    advice = tuple(diagnosis.with_remedy(note, limit) for note in advice)
+    reach = {problem.coordinates[model.axis].name: list(model.reach or ())} if isinstance(model, Partial) else {}
     return Summary(
         status="converged" if converged else "not_converged",
         estimated_error=_finite(outcome.estimate),
@@ -48,10 +52,15 @@ def summarise(shop: Workshop, outcome: Outcome, refuted: bool) -> Summary:
         network=model.describe(),
         unknowns={u.symbol.name: _finite(value) for u, value in zip(problem.unknowns, model.constants.tolist())},
         standard_errors={name: _finite(error) for name, error in outcome.standard_errors.items()},
-        eigenvalues=[float(mode.constants[0]) for mode in outcome.models] if shop.problem.is_eigenproblem else [],
-        outputs={output.name: _finite(value) for output, value in zip(problem.outputs, shop.output_values(model))},
+        eigenvalues=[float(mode.constants[0]) for mode in outcome.models]
+        if problem.is_eigenproblem and not reach
+        else [],
+        outputs={output.name: _finite(value) for output, value in zip(problem.outputs, output_values(shop, model))},
+        stability=outcome.stability,
+        reach=reach,
+        limit=limit,
         stages=dict(outcome.reports),
-        notes=[str(note) for note in (*advice, *outcome.notes)],
+        notes=list(dict.fromkeys(map(str, (*advice, *outcome.notes, *shop.plan.notes)))),
         seconds=shop.monitor.seconds(),
     )
 

@@ -1,22 +1,31 @@
 """A plan compiled for one device: what every way of solving starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+import sympy as sp
 import torch
+from sympy.core.function import AppliedUndef
+from torch import Tensor
 
 from pdesym.compiler.forms import Form
 from pdesym.compiler.quadrature import point_inputs
-from pdesym.problem import places
-from pdesym.problem.features import watch_points
+from pdesym.problem.features import fixed_features
 from pdesym.problem.interfaces import handover
+from pdesym.problem.nodes import Binder
+from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Place
 from pdesym.problem.shapes import Array
+from pdesym.problem.switches import switches
 from pdesym.problem.terms import Term
 from pdesym.solver.devices import choose_device, memory_for
 from pdesym.solver.layers import layer_cuts
+from pdesym.solver.narrow import feature_points, moving_features, pinned, with_least_weight
 from pdesym.solver.outcome import Best
 from pdesym.solver.plan import Plan
 from pdesym.solver.scaling import first_scales
@@ -30,9 +39,6 @@ from pdesym.training.networks.chebyshev import Chebyshev
 from pdesym.training.objective import BalancedObjective, CompiledTerm, Objective
 from pdesym.training.sampling import Domain, Rows, Sampler, Scatter
 from pdesym.training.weightings import Apinn, Weighting
-
-WATCH_WEIGHT = 1e-3
-"""What a point at a narrow feature's peak counts for, where a cell's own points count for 1 together."""
 
 
 class Workshop:
@@ -55,6 +61,13 @@ class Workshop:
         if plan.march:
             seams = [t for t in plan.terms if t.seam and t.seam.axis == plan.march.axis and t.seam.at is None]
             self.terms += [CompiledTerm(handover(term), self.problem) for term in seams]
+        self.equations = self.terms
+        self.start: Model | None = None
+        """What a nonlinear problem starts from, in place of flat fields or the spec's guesses."""
+        self.most_work = np.inf
+        """Refinement ends at the first fit that takes more."""
+        self.relative = np.zeros(len(self.problem.fields), bool)
+        """The fields whose error in each window is held small beside their size in that window."""
         self.guesses = self.like.new_tensor([float(unknown.guess) for unknown in self.problem.unknowns])
         self.pruned: dict[tuple[int, ...], float] = {}
         """Units that a sparse basis has dropped, each with a bound on its size, so that they are not tried in vain."""
@@ -91,7 +104,26 @@ class Workshop:
             mesh = Mesh.grid(self.problem.bounds, self.plan.cuts)
             terms += loads
             drawn = self.domain.draw([t.term for t in terms], mesh, Scatter(counts, self.rng))
-        return first_scales(self.problem, terms, self._watching(terms, drawn, mesh, WATCH_WEIGHT**3), mesh, self.like)
+        for number, compiled in enumerate(terms):
+            # A spike drives a field by its integral, not by its root mean square.
+            if rows := self._feature_points(compiled, mesh):
+                drawn[number] += replace(rows, weight=rows.weight**2)
+        return first_scales(self.problem, terms, drawn, mesh, self.guesses)
+
+    def with_guesses(self, values: Array) -> Self:
+        """The same problem, with other first guesses of the unknowns."""
+        other = copy(self)
+        other.guesses, other.start = self.like.new_tensor(values), None
+        vars(other).pop("_balance", None)
+        return other
+
+    @contextmanager
+    def starting_from(self, model: Model) -> Iterator[None]:
+        before, self.start = self.start, model
+        try:
+            yield
+        finally:
+            self.start = before
 
     @cached_property
     def is_linear(self) -> bool:
@@ -104,11 +136,28 @@ class Workshop:
 
     def first_guess(self, mesh: Mesh, basis: Basis) -> Chebyshev:
         """The fields' offsets. A nonlinear problem gets a faint ripple, as flat fields may be degenerate."""
-        guess = Chebyshev.flat(mesh, self.scales, basis, self.guesses)
+        guess = Chebyshev.flat(mesh, self.scales, basis, self.start.constants if self.start else self.guesses)
+        if self.start or (self.problem.guesses and self.takes_a_guess):
+            return guess.interpolating(lambda x: self.start_values(x.reshape(-1, x.shape[2])), mesh)
         if not self.problem.is_eigenproblem and not self.is_linear and self.is_driven:
             ripple = self.rng.normal(size=guess.coefficients.shape[1:]) * 1e-3 * 0.1 ** basis.units.sum(1)
             guess.coefficients.add_(self.like.new_tensor(ripple))
         return guess
+
+    @property
+    def takes_a_guess(self) -> bool:
+        return not (self.is_linear or self.plan.march or self.problem.is_eigenproblem)
+
+    def start_values(self, x: Array) -> Tensor:
+        """[field, point]"""
+        if self.start:
+            return self.start.values(len(self.problem.fields), x)
+        given, inputs = {g.name: g.expression for g in self.problem.guesses}, point_inputs(self.problem, x)
+        columns = [
+            evaluate(given[f.name], inputs) if f.name in given else np.full(len(x), offset)
+            for f, offset in zip(self.problem.fields, self.scales.offset)
+        ]
+        return self.like.new_tensor(np.array(columns))
 
     def draw(self, mesh: Mesh, sampler: Sampler, start: float | None = None) -> list[Rows]:
         return self.domain.draw([t.term for t in self.terms], mesh, sampler, start)
@@ -136,23 +185,41 @@ class Workshop:
         is_delicate = self.problem.is_eigenproblem or self.settings.tol < 1e-7
         return Objective if is_delicate and self.domain.cut(mesh).any() else BalancedObjective
 
-    def unseen(self, mesh: Mesh, sampler: Sampler, start: float | None = None) -> list[Rows]:
-        """Points to measure the residuals at: none for the data, and more at each narrow feature."""
-        drawn = self._watching(self.terms, self.draw(mesh, sampler, start), mesh, WATCH_WEIGHT)
-        return [rows.take(rows.cell[:0]) if t.term.readings else rows for t, rows in zip(self.terms, drawn)]
-
-    def _watching(self, terms: Sequence[CompiledTerm], drawn: list[Rows], mesh: Mesh, weight: float) -> list[Rows]:
-        for number, compiled in enumerate(terms):
-            if len(x := self._peaks.get(compiled, ())):
-                x = x[((x >= mesh.bounds[0]) & (x <= mesh.bounds[1])).all(1)]
-                drawn[number] += Rows(point_inputs(self.problem, x), np.full(len(x), weight), mesh.locate(x))
+    def unseen(self, network: Network, sampler: Sampler, start: float | None = None) -> list[Rows]:
+        """Points to measure the residuals at: none for the data, and more in each narrow feature."""
+        drawn = self.draw(network.mesh, sampler, start)
+        for number, compiled in enumerate(self.equations):
+            if compiled.term.readings:
+                drawn[number] = drawn[number].take(drawn[number].cell[:0])
+            elif rows := self._feature_points(compiled, network.mesh, network):
+                drawn[number] += with_least_weight(rows)
         return drawn
 
+    def _feature_points(self, compiled: CompiledTerm, mesh: Mesh, model: Model | None = None) -> Rows | None:
+        if compiled not in self._features:
+            return None
+        place = compiled.term.place
+        moving = [moving_features(compiled.form, place, model)] if model else []
+        return feature_points(self.problem, place, [self._features[compiled], *moving], mesh)
+
     @cached_property
-    def _peaks(self) -> dict[CompiledTerm, Array]:
-        plain = [t for t in self.terms if not (t.term.seam or t.term.readings or t.term.place.surface)]
-        found = {t: watch_points(self.problem, t.term) for t in plain}
-        return {t: x[places.covers(self.problem, t.term.place, x)] for t, x in found.items() if len(x)}
+    def _features(self) -> dict[CompiledTerm, Array]:
+        problem = self.problem
+        return {
+            t: fixed_features(t.form.expressions[: t.form.rows], problem.symbols, box)
+            for t in self.equations
+            if not (t.term.seam or t.term.readings)
+            for box in pinned(problem, t.term.place, problem.bounds[None])
+        }
+
+    @cached_property
+    def events(self) -> Form | None:
+        """For an ODE: the functions of its fields at whose zeros it changes its formula, and then their rates."""
+        found = {s for e in self.problem.equations if e.place.is_interior for s in switches(e.residual)}
+        levels = [s for s in sp.ordered(found) if s.has(AppliedUndef) and not s.has(Binder)]
+        if not levels or len(self.problem.symbols) > 1:
+            return None
+        return Form(self.problem, [*levels, *(s.diff(*self.problem.symbols) for s in levels)])
 
     @cached_property
     def field_terms(self) -> list[CompiledTerm]:
@@ -161,10 +228,5 @@ class Workshop:
         return [CompiledTerm(term, self.problem) for term in terms]
 
     @cached_property
-    def outputs(self) -> Form:
-        return Form(self.problem, [output.expression for output in self.problem.outputs])
-
-    def output_values(self, model: Model) -> Array:
-        if not self.problem.outputs:
-            return np.zeros(0)
-        return model.evaluate(self.problem, self.outputs, self.problem.bounds.mean(0)[None])[:, 0].cpu().numpy()
+    def outputs(self) -> list[Form]:
+        return [Form(self.problem, [output.expression]) for output in self.problem.outputs]

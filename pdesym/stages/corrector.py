@@ -96,7 +96,7 @@ class Corrector(Stage):
 
         problem, (predictor,) = shop.problem, outcome.models
         assert problem.time
-        if isinstance(predictor, Corrected):  # A resumed run that was good enough already.
+        if isinstance(predictor, Corrected) or predictor.coverage < 1:  # A resumed run may be corrected already.
             return outcome
         dt = self.arguments.get("dt", float(problem.time.high - problem.time.low) / DEFAULT_STEPS)
         corrected = Corrected(problem, predictor, dt, self.arguments.get("method", "rk4"))

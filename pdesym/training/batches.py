@@ -47,7 +47,7 @@ class Batch:
         self, term: int, form: Form, rows: Rows, groups: int, network: Network, previous: Model | None, lean: bool
     ) -> None:
         self.term, self.rows, self.groups, self.network, self.lean = term, rows, groups, network, lean
-        self.stencil = Stencil(form, rows.inputs, network.quadrature, network.theta)
+        self.stencil = network.bind(form, rows.inputs)
         self.weight = network.theta.new_tensor(np.sqrt(rows.weight)).expand(form.rows, -1)
         self.emphasis: Emphasis | None = None
         self.requests: dict[Key, Request] = {}

@@ -8,7 +8,7 @@ from torch import Tensor
 from pdesym.training.cholesky import NotDefiniteError
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.objective import State
-from pdesym.training.optimisers import LevenbergMarquardt
+from pdesym.training.optimisers import LevenbergMarquardt, Status
 
 SHORTEST = 0.004
 CONTRACTION = 0.7
@@ -30,7 +30,7 @@ class Continuation:
     """The parameters at s = `reached`."""
     lengths: list[float] = field(default_factory=list)
 
-    def step(self, state: State, weights: Tensor) -> tuple[State, bool]:
+    def step(self, state: State, weights: Tensor) -> tuple[State, Status]:
         if self.reached == 1 or self.stride < SHORTEST:
             return self.then.step(state, weights)
         system, objective = Linearisation(state, weights.new_ones(len(weights)), self.then.tick), state.objective
@@ -46,8 +46,8 @@ class Continuation:
         contracts = len(self.lengths) < 2 or self.lengths[-1] < CONTRACTION * self.lengths[-2]
         if not contracts or not bool(trial.losses.isfinite().all()):
             self.stride, self.lengths = (goal - self.reached) / 3, []
-            return objective.evaluate(self.anchor), False
+            return objective.evaluate(self.anchor), "moving"
         if self.lengths[-1] <= 0.1 * self.lengths[0]:
             self.reached, self.anchor = goal, trial.theta
             self.stride, self.lengths = self.stride * (3 if len(self.lengths) < 3 else 1.7), []
-        return trial, False
+        return trial, "moving"

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pdesym.problem.nodes import Tabulated
 from pdesym.training.objective import Objective, State
-from pdesym.training.optimisers import Adam
+from pdesym.training.optimisers import Adam, Status
 
 WARM_UP = 3
 
@@ -26,7 +26,7 @@ class ReplayedAdam:
     warmed: int = 0
     recorded: tuple[torch.cuda.CUDAGraph, torch.cuda.CUDAGraph, State, Tensor] | None = None
 
-    def step(self, state: State, weights: Tensor) -> tuple[State, bool]:
+    def step(self, state: State, weights: Tensor) -> tuple[State, Status]:
         with torch.cuda.device(state.theta.device):
             if self.warmed < WARM_UP:
                 return self._warm_up(state, weights)
@@ -35,9 +35,9 @@ class ReplayedAdam:
             held_weights.copy_(weights)
             move.replay()
             evaluate.replay()
-            return replace(held), False
+            return replace(held), "moving"
 
-    def _warm_up(self, state: State, weights: Tensor) -> tuple[State, bool]:
+    def _warm_up(self, state: State, weights: Tensor) -> tuple[State, Status]:
         """Lazy set-up must happen before a capture, and on a side stream."""
         self.warmed += 1
         side = torch.cuda.Stream()

@@ -17,14 +17,15 @@ def train(
     enough: Callable[[float], bool] = lambda loss: False,
     look_every: int = 1,
 ) -> tuple[State, bool]:
-    """The last state, and whether the optimiser could go no further.
+    """The last state, and whether it is a minimum.
 
     The loss is recorded and passed to `enough` only every `look_every` steps, since that waits for the device.
     """
-    state, finished = objective.start, False
+    state, status = objective.start, "moving"
     for step in range(steps):
         weights = weighting.weights(state, step)
-        state, finished = optimiser.step(state, weights)
+        state, status = optimiser.step(state, weights)
+        finished = status != "moving"
         monitor.steps += 1
         if finished or step % look_every == 0 or step == steps - 1:
             losses: dict[str, float] = {}
@@ -40,4 +41,4 @@ def train(
             if finished or total != total or enough(total):
                 break
             monitor.tick()
-    return state, finished
+    return state, status == "minimum"

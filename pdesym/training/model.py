@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from pdesym.compiler.forms import Form, Tap
-from pdesym.compiler.quadrature import Quadrature, point_inputs
-from pdesym.compiler.stencils import Stencil, reader
+from pdesym.compiler.quadrature import Inputs, Quadrature, point_inputs
+from pdesym.compiler.stencils import TOLERANCE, Fields, Stencil, reader
 from pdesym.problem.record import Problem
 from pdesym.problem.shapes import Array
 
@@ -41,6 +41,11 @@ class Model(ABC):
     @abstractmethod
     def quadrature(self) -> Quadrature:
         """The model's cells, and an order that integrates it accurately on each."""
+
+    @property
+    def coverage(self) -> float:
+        """The share of the domain that is solved."""
+        return 1.0
 
     @abstractmethod
     def describe(self) -> str: ...
@@ -71,14 +76,66 @@ class Model(ABC):
             [Tap(number) for number in range(count)], torch.as_tensor(x, device=self.constants.device)
         )
 
+    def bind(self, form: Form, inputs: Inputs, tolerance: float = TOLERANCE) -> Stencil:
+        """The form at these points, with the nodes of its integrals adapted to this model."""
+        fields = Fields(self.derivatives, self.constants, tolerance) if form.integrals else None
+        return Stencil(form, inputs, self.quadrature, self.constants, fields)
+
     def evaluate(self, problem: Problem, expressions: Sequence[sp.Expr] | Form, x: Array) -> Tensor:
         """Expressions in the fields, as [expression, point]."""
         form = expressions if isinstance(expressions, Form) else Form(problem, expressions)
         results = []
         for chunk in np.array_split(x, 1 + len(x) // (256 if form.integrals else 65_536)):
-            stencil = Stencil(form, point_inputs(problem, chunk), self.quadrature, self.constants)
+            stencil = self.bind(form, point_inputs(problem, chunk))
             results.append(torch.stack(stencil.evaluate(reader(self.derivatives), self.constants).values))
         return torch.cat(results, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Partial(Model):
+    """A solve that did not get to the end: NaN outside a range along one axis, or everywhere if there is none."""
+
+    kind = "partial"
+    solved: Model
+    bounds: Array
+    axis: int = 0
+    reach: tuple[float, float] | None = None
+
+    def derivatives(self, taps: Sequence[Tap], x: Tensor) -> Tensor:
+        low, high = self.reach or (np.inf, -np.inf)
+        slack, along = 16 * float(np.spacing(np.abs(self.bounds[:, self.axis]).max())), x[:, self.axis]
+        result = self.constants.new_full((len(taps), len(x)), torch.nan)
+        inside = (along >= low - slack) & (along <= high + slack)
+        result[:, inside] = self.solved.derivatives(taps, x[inside])
+        return result
+
+    @property
+    def coverage(self) -> float:
+        return float(np.ptp(self.reach) / np.ptp(self.bounds[:, self.axis])) if self.reach else 0.0
+
+    @property
+    def constants(self) -> Tensor:
+        return self.solved.constants * (1 if self.reach else torch.nan)
+
+    @property
+    def quadrature(self) -> Quadrature:
+        rule = self.solved.quadrature
+        rest = np.stack([self.bounds, self.bounds])
+        rest[0, 1, self.axis], rest[1, 0, self.axis] = self.reach or (self.bounds[0, self.axis],) * 2
+        rest = rest[rest[:, 0, self.axis] < rest[:, 1, self.axis]]
+        return Quadrature(np.concatenate([rule.boxes, rest]) if self.reach else rest, rule.order)
+
+    def describe(self) -> str:
+        return self.solved.describe() if self.reach else "none"
+
+    def state(self) -> State:
+        reach = list(self.reach) if self.reach else None
+        return {"kind": self.kind, "solved": self.solved.state(), "axis": self.axis, "reach": reach}
+
+    @classmethod
+    def from_state(cls, state: State, problem: Problem) -> Self:
+        reach = tuple(state["reach"]) if state["reach"] else None
+        return cls(Model.restore(state["solved"], problem), problem.bounds, state["axis"], reach)
 
 
 @dataclass(frozen=True, eq=False)

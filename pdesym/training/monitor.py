@@ -4,13 +4,14 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from pdesym.training import team
 from pdesym.training.model import Model
 
 Record = dict[str, Any]
 """One entry of the history: `seconds`, `step`, `activity`, and what was measured (`loss`, `estimate`, ...)."""
+Limit = Literal["time", "stop", "memory"]
 
 
 class Stopped(Exception):
@@ -30,6 +31,8 @@ class Monitor:
     """The network in training, as of its last step."""
     spent: float = 0.0
     """By the runs that this one continues."""
+    limit: Limit | None = None
+    """What has cut the solve short."""
 
     def continue_from(self, history: list[Record], spent: float) -> None:
         self.history, self.spent, self.steps = list(history), spent, history[-1]["step"] if history else 0
@@ -46,6 +49,7 @@ class Monitor:
 
     def tick(self) -> None:
         if any(team.gather(self.stop.is_set() or time.monotonic() - self.began > self.max_time)):
+            self.limit = "stop" if self.stop.is_set() else "time"
             raise Stopped
 
     def record(self, **values: Any) -> None:

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 import torch
 from torch import Tensor
@@ -13,10 +13,12 @@ from pdesym.training.cholesky import NotDefiniteError
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.objective import State
 
+Status = Literal["moving", "minimum", "failed"]
+
 
 class Optimiser(Protocol):
-    def step(self, state: State, weights: Tensor) -> tuple[State, bool]:
-        """The next state, and whether no further step can help."""
+    def step(self, state: State, weights: Tensor) -> tuple[State, Status]:
+        """The next state, and whether a further step can help."""
 
 
 @dataclass
@@ -34,7 +36,7 @@ class LevenbergMarquardt:
     """The damping's floor."""
     linearisation: Linearisation | None = None
 
-    def step(self, state: State, weights: Tensor) -> tuple[State, bool]:
+    def step(self, state: State, weights: Tensor) -> tuple[State, Status]:
         # A step solves its linear problem to the end, so it would abandon a term whose weight is near zero.
         self.linearisation = None
         self.linearisation = system = Linearisation(state, weights.clamp(min=1e-3 * float(weights.max())), self.tick)
@@ -46,15 +48,15 @@ class LevenbergMarquardt:
                 self.damping = 1e-7
             return self._damped(system, r)
         except NotDefiniteError:
-            return state, True
+            return state, "failed"
 
-    def _newton(self, system: Linearisation, r: Tensor) -> tuple[State, bool] | None:
+    def _newton(self, system: Linearisation, r: Tensor) -> tuple[State, Status] | None:
         state, objective = system.state, system.objective
         loss = system.dot(r, r)
         v, image = system.solve(r)
         gain = system.dot(image, image)
         if objective.is_linear:
-            return objective.evaluate(state.theta - v), True
+            return objective.evaluate(state.theta - v), "minimum"
         # Far from the solution the loss may rise along a good path, so a step also counts if the next would be shorter
         # (Deuflhard's test). Small steps then follow the solutions of problems with weaker data.
         length, is_near = min(1.0, 4 * self.length), gain < 0.01 * loss or loss < 1e-26
@@ -71,7 +73,7 @@ class LevenbergMarquardt:
             ):
                 break
             if (length := length / 2.5) < (0.1 if is_near else self.shortest):
-                return (state, True) if is_near else None
+                return (state, "minimum") if is_near else None
         self.length = length
         # While the same factorisation keeps contracting, further steps cost only a residual and two products.
         while length == 1 and gain > self.accuracy**2 * (loss := system.dot(r, r)) + 1e-30:
@@ -80,13 +82,13 @@ class LevenbergMarquardt:
             further = objective.evaluate(trial.theta - v)
             r = system.flat(further)
             if not system.dot(r, r) < loss * (1 + 1e-3):
-                return trial, loss < 1e-26
+                return trial, "minimum" if loss < 1e-26 else "moving"
             trial = further
             if gain > 0.1 * before:
-                return trial, False
-        return trial, gain <= self.accuracy**2 * loss + 1e-30
+                return trial, "moving"
+        return trial, "minimum" if gain <= self.accuracy**2 * loss + 1e-30 else "moving"
 
-    def _damped(self, system: Linearisation, r: Tensor) -> tuple[State, bool]:
+    def _damped(self, system: Linearisation, r: Tensor) -> tuple[State, Status]:
         state, objective, loss = system.state, system.objective, system.dot(r, r)
         linear = objective.network.is_linear
         for _ in range(14):
@@ -99,9 +101,9 @@ class LevenbergMarquardt:
                 self.damping = max(self.damping / (30 if linear else 5), self.least)
                 if linear and self.damping < 1e-11:
                     self.damping = 0.0
-                return trial, False
+                return trial, "moving"
             self.damping *= 10 if linear else 3
-        return state, True
+        return state, "minimum" if math.isfinite(loss) else "failed"
 
 
 @dataclass
@@ -113,8 +115,8 @@ class Adam:
     moments: tuple[Tensor, Tensor, Tensor] | None = None
     """The two running means, and the count of steps. All stay on the device."""
 
-    def step(self, state: State, weights: Tensor) -> tuple[State, bool]:
-        return state.objective.evaluate(self.moved(state, weights)), False
+    def step(self, state: State, weights: Tensor) -> tuple[State, Status]:
+        return state.objective.evaluate(self.moved(state, weights)), "moving"
 
     def moved(self, state: State, weights: Tensor) -> Tensor:
         gradient = state.objective.gradient(state, weights)
@@ -136,7 +138,7 @@ class Lbfgs:
     pairs: deque[tuple[Tensor, Tensor, float]] = field(default_factory=lambda: deque(maxlen=50))
     last: tuple[Tensor, Tensor] | None = None
 
-    def step(self, state: State, weights: Tensor) -> tuple[State, bool]:
+    def step(self, state: State, weights: Tensor) -> tuple[State, Status]:
         gradient = state.objective.gradient(state, weights)
         if self.last:
             s, y = state.theta - self.last[0], gradient - self.last[1]
@@ -160,7 +162,7 @@ class Lbfgs:
             length = math.ldexp(1, -halvings)
             trial = state.objective.evaluate(state.theta + length * direction)
             if float(weights @ trial.losses) < loss + 1e-4 * length * slope:
-                return trial, False
+                return trial, "moving"
         stuck = not self.pairs
         self.pairs.clear()
-        return state, stuck
+        return state, "minimum" if stuck else "moving"

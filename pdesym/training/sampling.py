@@ -128,7 +128,9 @@ class Domain:
         drawn = []
         for term, family, (cells, boxes) in zip(terms, families, supports):
             if term.readings:
-                drawn.append(self._readings(term, mesh))
+                inputs = self.readings(term)
+                x = np.column_stack([inputs[symbol] for symbol in self.problem.symbols])
+                drawn.append(Rows(inputs, np.ones(len(x)) / max(1, len(x)), mesh.locate(x)))
                 continue
             rows = self._fill(term, mesh, cells, boxes, sampler, family, max(1, shares[family]))
             drawn.append(self._straddle(term, mesh, rows) if term.seam else rows)
@@ -219,7 +221,7 @@ class Domain:
             both &= places.covers(problem, term.place, x)
         return rows.take(np.flatnonzero(both))
 
-    def _readings(self, term: Term, mesh: Mesh) -> Rows:
+    def readings(self, term: Term) -> Inputs:
         assert term.readings
         data, name = term.readings
         known = np.flatnonzero(np.isfinite(data.columns[name]))
@@ -230,8 +232,7 @@ class Domain:
                 for c, m in zip(self.problem.coordinates, middle)
             ]
         )
-        inputs = point_inputs(self.problem, x) | {READING: data.columns[name][known]}
-        return Rows(inputs, np.ones(len(x)) / max(1, len(x)), mesh.locate(x))
+        return point_inputs(self.problem, x) | {READING: data.columns[name][known]}
 
 
 def _pinned(problem: Problem, place: Place, values: Mapping[object, float]) -> Place:

@@ -19,7 +19,7 @@ runs = [(front, {"tol": 1e-3}), (string, {}), (gauge, {}), (front, small)]
 runs += [(front, small | {"optimiser": name, "stages": ["ddr"]}) for name in ("adam", "lbfgs")]
 found = []
 for text, settings in runs:
-    solution = pdesym.solve(pdesym.parse(text.replace(";", "\\n")), device="cpu", **settings)
+    solution = pdesym.solve(pdesym.parse(text.replace(";", "\\n")), device="cpu", group=dist.group.WORLD, **settings)
     figures = [r.get("loss") or r.get("residual") or r.get("estimate") for r in solution.history]
     found.append([*figures, *solution.summary.eigenvalues])
 print(json.dumps(found))

@@ -1,5 +1,6 @@
 """One layer of Chebyshev units in each cell. It is linear in its parameters, so a linear problem takes one step."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -74,6 +75,19 @@ class Chebyshev(Network):
 
         With `pin`, it is the function's slice at that value of that axis, continued as a constant along it.
         """
+        taps = [Tap(number) for number in range(len(self.scales.size))]
+
+        def values(x: Array) -> Tensor:
+            if parents is None:
+                return self.values(len(taps), x.reshape(-1, x.shape[2]))
+            return self.probe(Request(taps, x, parents)).read(self.split(self.theta)[0])[0]
+
+        return self.interpolating(values, mesh, pin)
+
+    def interpolating(
+        self, function: Callable[[Array], Tensor], mesh: Mesh, pin: tuple[int, float] | None = None
+    ) -> Self:
+        """`function` maps points [cell, point, axis] to values [field, cell * point]."""
         counts = [1 if pin and pin[0] == axis else int(degree) + 1 for axis, degree in enumerate(self.basis.degrees)]
         if np.prod(counts, dtype=float) > 40 * len(self.basis):
             unit = (1 - np.cos(np.pi * np.random.default_rng(0).random((3 * len(self.basis), len(counts))))) / 2
@@ -83,18 +97,11 @@ class Chebyshev(Network):
         x = mesh.boxes[:, :1] + unit * mesh.widths[:, None]
         if pin:
             x[:, :, pin[0]] = pin[1]
-        fields = len(self.scales.size)
-        if parents is None:
-            values = self.values(fields, x.reshape(-1, len(counts)))
-        else:
-            request = Request([Tap(number) for number in range(fields)], x, parents)
-            values, _ = self.probe(request).read(self.split(self.theta)[0])
-        values = (values - self.theta.new_tensor(self.scales.offset)[:, None]) / self.theta.new_tensor(
-            self.scales.size
-        )[:, None]
+        offset, size = (self.theta.new_tensor(values)[:, None] for values in (self.scales.offset, self.scales.size))
+        fields, values = len(size), ((function(x) - offset) / size).nan_to_num(0, 0, 0)
         kept = (self.basis.units < counts).all(1)
         coefficients = self.theta.new_zeros(len(mesh), fields, len(self.basis))
-        fitted = _fit(values.view(fields * len(mesh), -1), unit, counts, self.basis.units[kept])
+        fitted = _fit(values.reshape(fields * len(mesh), -1), unit, counts, self.basis.units[kept])
         coefficients[:, :, torch.as_tensor(kept)] = fitted.view(fields, len(mesh), -1).transpose(0, 1)
         return self._with(mesh, self.scales, self.basis, coefficients)
 

@@ -1,0 +1,25 @@
+"""Runs of earlier formats, as the present format would record them."""
+
+from typing import Any
+
+from pdesym.problem.record import Problem
+from pdesym.training.model import State
+
+
+def migrated_index(index: dict[str, Any]) -> dict[str, Any]:
+    return index | {"interpolation": "spline"} if index["format"] < 2 else index
+
+
+def migrated_model(state: State, version: int, problem: Problem, summary: dict[str, Any]) -> State:
+    """Format 1 filled whatever range was not solved with one constant unit. The summary is told what is left."""
+    if version > 1:
+        return state
+    if inner := {"phased": "copies", "corrected": "predictor"}.get(state["kind"]):
+        return state | {inner: migrated_model(state[inner], version, problem, summary)}
+    parts, axis = state.get("parts", [state]), state.get("axis", 0)
+    solved = [part for part in parts if part["kind"] != "chebyshev" or len(part["units"]) > 1]
+    if len(solved) == len(parts):
+        return state
+    reach = [float(solved[0]["boxes"][..., axis].min()), float(solved[-1]["boxes"][..., axis].max())] if solved else []
+    summary["reach"] = {problem.coordinates[axis].name: reach}
+    return {"kind": "partial", "solved": state | {"parts": solved} if solved else state, "axis": axis, "reach": reach}

@@ -1,0 +1,110 @@
+"""The equations linearised about a solution and frozen at a point: their coefficients, and how fast a wave grows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pdesym.compiler.forms import Index
+from pdesym.compiler.quadrature import point_inputs
+from pdesym.compiler.stencils import reader
+from pdesym.problem.shapes import Array
+from pdesym.training.model import Model
+from pdesym.training.objective import CompiledTerm
+
+Coefficients = dict[Index, Array]
+"""By derivative: what multiplies it, as [point, equation, field]."""
+
+SHIFTS = (0.83 + 0.57j, -0.41 + 1.13j)
+"""Roots are found relative to each of two arbitrary points. The infinite ones that constraints add then disagree."""
+
+
+def coefficients(terms: Sequence[CompiledTerm], model: Model, x: Array) -> Coefficients:
+    """Integrals, and values taken elsewhere, are left out."""
+    found: Coefficients = {}
+    shape, first = (len(x), sum(t.form.rows for t in terms), len(terms[0].problem.fields)), 0
+    for compiled in terms:
+        form = compiled.form
+        stencil = model.bind(form, point_inputs(compiled.problem, x), 1.0)
+        slopes = stencil.slopes(stencil.evaluate(reader(model.derivatives), model.constants))
+        # A field with fewer arguments is always read elsewhere: along the coordinates that it lacks.
+        taps = [
+            None if any(s in compiled.problem.fields[tap.field].arguments for s, _ in site.moves) else tap
+            for site in form.sites
+            for tap in site.taps
+        ]
+        for (row, column), slope in slopes.items():
+            if column < len(taps) and (tap := taps[column]):
+                for index, factor in tap.parts:
+                    table = found.setdefault(index, np.zeros(shape))
+                    table[:, first + row, tap.field] += factor * slope.nan_to_num(0, 0, 0).cpu().numpy()
+        first += form.rows
+    return found
+
+
+@dataclass(frozen=True)
+class Dispersion:
+    """The dispersion relation of a square system, for waves exp(z s / duration + i k.x), with s along `axis`."""
+
+    coefficients: Coefficients
+    axis: int
+    duration: float
+
+    @property
+    def across(self) -> list[int]:
+        return sorted({axis for index in self.coefficients for axis in index} - {self.axis})
+
+    def greatest(self, lowest: Array, highest: Array) -> Array:
+        """At each point: the greatest Re z, for wave vectors [point, axis] from `lowest` up to `highest`.
+
+        They run along each axis, and along the diagonal. A peak between two of them is climbed.
+        """
+        if not self.across:
+            return self._exponents(lowest[:, None])[:, 0]
+        lines = np.eye(lowest.shape[1])[self.across]
+        found = np.full(len(lowest), -np.inf)
+        for line in [*lines, lines.sum(0)] if len(lines) > 1 else lines:
+            low, high = np.zeros(len(lowest)), np.ones(len(lowest))
+            for count in (20, 9, 9, 9):
+                steps = np.linspace(low, high, count).T
+                z = self._exponents(line * lowest[:, None] * (highest / lowest)[:, None] ** steps[:, :, None])
+                found = np.maximum(found, z.max(1))
+                is_peak = z[:, 1:-1] > np.maximum(z[:, :-2], z[:, 2:]) + 1e-3
+                if not is_peak.any():
+                    break
+                peak, points = np.where(is_peak, z[:, 1:-1], -np.inf).argmax(1), np.arange(len(z))
+                low, high = steps[points, peak], steps[points, peak + 2]
+        return found
+
+    def _exponents(self, k: Array) -> Array:
+        """The greatest Re z for wave vectors [point, wave, axis]."""
+        top, size = max(index.count(self.axis) for index in self.coefficients), next(iter(self.coefficients.values()))
+        powers = np.zeros((top + 1, *k.shape[:2], *size.shape[1:]), complex)
+        for index, table in self.coefficients.items():
+            wave = (1j * k[:, :, [axis for axis in index if axis != self.axis]]).prod(2)
+            order = index.count(self.axis)
+            powers[order] += wave[:, :, None, None] * table[:, None] / self.duration**order
+        with np.errstate(all="ignore"):
+            if top == size.shape[1] == 1:
+                roots = (-powers[0] / powers[1])[..., 0]
+            else:
+                roots = _roots(powers, SHIFTS[0])
+                if (doubted := (roots.real > 0).any(-1)).any():
+                    gaps = np.abs(roots[doubted][:, :, None] - _roots(powers[:, doubted], SHIFTS[1])[:, None])
+                    is_sure = np.fmin.reduce(gaps, 2) < 0.01 * np.maximum(roots[doubted].real, 1)
+                    roots[doubted] = np.where(is_sure, roots[doubted], np.nan)
+        return np.asarray(np.where(np.isfinite(roots), roots.real, -np.inf).max(-1, initial=-np.inf))
+
+
+def _roots(powers: NDArray[np.complex128], shift: complex) -> NDArray[np.complex128]:
+    """The eigenvalues z of a matrix polynomial [power, ..., row, column], by its companion in 1 / (z - shift)."""
+    top, size = len(powers) - 1, powers.shape[-1]
+    taylor = [sum(comb(n, j) * shift ** (n - j) * powers[n] for n in range(j, top + 1)) for j in range(top + 1)]
+    is_regular = np.linalg.slogdet(taylor[0])[0] != 0
+    companion = np.zeros((*powers.shape[1:-2], top * size, top * size), complex) + np.eye(top * size, k=-size)
+    lead = np.where(is_regular[..., None, None], taylor[0], np.eye(size))
+    companion[..., :size, :] = -np.linalg.solve(lead, np.concatenate(taylor[1:], -1))
+    inverses = np.linalg.eigvals(np.nan_to_num(companion, posinf=0, neginf=0))
+    return np.where(is_regular[..., None], shift + 1 / inverses, np.nan)

@@ -1,0 +1,119 @@
+"""The value of each output, its error, and the size of the terms that it is made of."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdesym.compiler.forms import Form, Tap
+from pdesym.compiler.quadrature import point_inputs
+from pdesym.compiler.stencils import TOLERANCE, Reading, Stencil, reader
+from pdesym.problem import places
+from pdesym.problem.geometry.rules import off_centre
+from pdesym.problem.record import Definition, Place
+from pdesym.problem.shapes import Array
+from pdesym.solver.outcome import NO_DIGIT
+from pdesym.solver.workshop import Workshop
+from pdesym.training.model import Model
+
+NEAR = 0.1
+"""Relative to the domain: about twice the distance at which a field's size near a point is read."""
+ZERO = 1e-12
+"""Relative to its terms: an output that is zero to rounding."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """One output of one model. `other` is a model that differs from it by about its error."""
+
+    shop: Workshop
+    form: Form
+    model: Model
+    other: Model
+    tolerance: float
+
+    @classmethod
+    def of(cls, shop: Workshop, form: Form, model: Model, other: Model | None = None) -> "Output":
+        """An integral is taken to rounding only if its parts cancel."""
+        output = cls(shop, form, model, other or model, max(TOLERANCE, 1e-3 * shop.settings.tol))
+        is_enough = not output.quadrature_error > 0.1 * shop.settings.tol * abs(output.value)
+        return output if is_enough else cls(shop, form, model, other or model, TOLERANCE)
+
+    @cached_property
+    def _evaluated(self) -> tuple[Stencil, Reading]:
+        problem = self.shop.problem
+        stencil = self.model.bind(self.form, point_inputs(problem, problem.bounds.mean(0)[None]), self.tolerance)
+        return stencil, stencil.evaluate(reader(self.model.derivatives), self.model.constants)
+
+    @property
+    def value(self) -> float:
+        return float(self._evaluated[1].values[0])
+
+    @property
+    def quadrature_error(self) -> float:
+        error = self._evaluated[0].error
+        return error * self._size(*self._evaluated, False).item() if error else 0.0
+
+    @cached_property
+    def size(self) -> float:
+        """What the output would come to if nothing cancelled, and each field had the size that it has nearby."""
+        return self._size(*self._evaluated, True).item()
+
+    def _size(self, stencil: Stencil, reading: Reading, is_nearby: bool) -> Tensor:
+        sizes = [
+            self._nearby(tap, x) if is_nearby else 0.0
+            for site, x in zip(stencil.form.sites, stencil.points)
+            for tap in site.taps
+        ]
+        for integral, inner in zip(stencil.integrals, reading.integrals):
+            sizes.append(integral.total(integral.weights.abs() * self._size(integral.stencil, inner, is_nearby)))
+        sizes += [abs(float(self.model.constants[number])) for number in stencil.form.unknowns]
+        total = sum((slope * sizes[column]).abs() for (_, column), slope in stencil.slopes(reading).items())
+        return torch.fmax(reading.values[0].abs(), torch.as_tensor(total, device=stencil.like.device))
+
+    def _nearby(self, tap: Tap, x: Array) -> Tensor | float:
+        """A derivative that vanishes everywhere has the size that its field and the domain suggest."""
+        problem, like = self.shop.problem, self.model.constants
+        place, extent = Place(inside=problem.fields[tap.field].region), np.ptp(problem.bounds, axis=0)
+        usual = self.shop.scales.size[tap.field] * sum(abs(c) / extent[list(index)].prod() for index, c in tap.parts)
+        sample = torch.as_tensor(places.sample(problem, place, 256, np.random.default_rng(0)).x, device=like.device)
+        mine, other = (model.derivatives([tap], sample) for model in (self.model, self.other))
+        if mine.norm() <= (mine - other).norm() + 16 * ZERO * usual:
+            return float(usual)
+        size, step = like.new_zeros(len(x)), NEAR * extent * off_centre(len(extent))
+        for way in (1, -1):
+            near = x + way * step
+            near = np.where((near < problem.bounds[0]) | (near > problem.bounds[1]), x - way * step, near)
+            near = np.where(places.covers(problem, place, near)[:, None], near, x)
+            size = size.fmax(self.model.derivatives([tap], torch.as_tensor(near, device=like.device))[0].abs())
+        return size
+
+
+@dataclass(frozen=True)
+class OutputError:
+    definition: Definition
+    rough: float
+    fine: float
+    relative: float
+    """To the output itself."""
+    level: float = math.inf
+    """For an output that cannot be told from zero: a bound on it, relative to its terms."""
+
+
+def output_values(shop: Workshop, model: Model) -> list[float]:
+    return [Output.of(shop, form, model).value for form in shop.outputs]
+
+
+def output_errors(shop: Workshop, model: Model, reference: Model, factor: float) -> list[OutputError]:
+    """`factor` turns the distance between the two models into an error."""
+    errors = []
+    for definition, form in zip(shop.problem.outputs, shop.outputs):
+        rough, fine = Output.of(shop, form, model), Output.of(shop, form, reference, model)
+        error = factor * abs(rough.value - fine.value) + fine.quadrature_error
+        relative = error / max(abs(fine.value), 1e-300) if math.isfinite(error) else math.inf
+        level = (error + abs(fine.value)) / max(fine.size, 1e-300) if NO_DIGIT < relative < math.inf else math.inf
+        errors.append(OutputError(definition, rough.value, fine.value, relative, level))
+    return errors
