@@ -1,5 +1,6 @@
 """Runs stored in format 1 must open, and mean the same, in every later version. Never regenerate them."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,22 @@ from pdesym import load, load_run, solve
 
 RUNS = Path(__file__).parent / "format1"
 UNIT = np.linspace(0, 1, 21)
+RELEASED = json.loads((RUNS / "values.json").read_text())
+"""By run: points, and what 0.1.0 gave there for each expression and mode."""
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_run_gives_what_it_gave_also_once_saved_again(name, tmp_path):
+    stored, at = json.loads((RUNS / name / "run.json").read_text())["summary"], RELEASED[name]["at"]
+    opened = load_run(RUNS / name)
+    opened.save(tmp_path / "again", pictures=False)
+    for solution in (opened, load_run(tmp_path / "again")):
+        assert {key: getattr(solution.summary, key) for key in stored} == stored
+        for expression, modes in RELEASED[name]["values"].items():
+            found = [solution.evaluate(expression, at, mode=mode, outside="nan") for mode in range(len(modes))]
+            assert_allclose(
+                found, np.array(modes, float), rtol=1e-6 if solution.settings.protocol else 1e-9, atol=1e-11
+            )
 
 
 def test_windows():

@@ -175,7 +175,6 @@ def test_damage_is_named(run, part, harm):
     ("entries", "message"),
     [
         ({"format": 99, "parts": None}, "format 99, from a later pdesym"),
-        ({"interpolation": "linear"}, "damaged"),
         ({"summary": []}, "damaged"),
         ({"parts": {"spec.pde": "../elsewhere.pde"}}, "damaged"),
     ],

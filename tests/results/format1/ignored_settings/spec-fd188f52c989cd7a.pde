@@ -1,0 +1,4 @@
+space x in [0, 1]
+field u
+u'' = -2
+u = 0 on boundary
