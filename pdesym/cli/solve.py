@@ -103,7 +103,7 @@ def _continuing(job: "Job", earlier: "Solution") -> "Job":
     from pdesym.problem.record import Option
 
     stored = earlier.problem
-    problem = parse_source(replace(job.problem.source, interpolation=stored.source.interpolation))
+    problem = parse_source(replace(job.problem.source, legacy_files=stored.source.legacy_files))
     earlier.require_same(problem)
     edited = {option.name for option in set(problem.options) ^ set(stored.options)}
     edited |= {call.name for call in set(problem.stages) ^ set(stored.stages)}

@@ -84,7 +84,7 @@ def _primitive(scope: Scope, name: str, arguments: tuple[Node, ...]) -> Shape:
         return Polygon(tuple(map(point, arguments if len(arguments) > 1 else _items(arguments[0]))))
     if name == "mesh" and len(arguments) == 1:
         path, content = scope.read(arguments[0])
-        return Mesh(content, path)
+        return Mesh(content, path, scope.legacy_files)
     if name == "box" and arguments and len(pairs) == len(arguments):
         given: dict[sp.Symbol, Range] = {}
         for key, value in pairs:

@@ -26,7 +26,7 @@ def observations(scope: Scope, node: Node) -> Observations:
     path, content = scope.read(node)
     problem, fields = domain.geometry(scope), domain.fields(scope)
     names = [c.name for c in problem.coordinates]
-    columns = read_csv(content, scope.shown(path), [*names, *fields])
+    columns = read_csv(content, scope.shown(path), [*names, *fields], legacy=scope.legacy_files)
     readings = {name: columns[name] for name in fields if name in columns and not np.isnan(columns[name]).all()}
     if not readings:
         raise Mistake(f"{path} holds no reading of a field", f"name a column after one of: {', '.join(fields)}")
@@ -76,7 +76,7 @@ def tabulated(scope: Scope, nodes: Sequence[Node]) -> sp.Expr:
 
     def read() -> Table:
         path, content = scope.read(nodes[0])
-        return replace(read_table(content, scope.shown(path), *names), name=path, interpolation=scope.interpolation)
+        return replace(read_table(content, scope.shown(path), *names, legacy=scope.legacy_files), name=path)
 
     table = scope.once(nodes[0], "table", nodes[0], read)
     argument = tensors.scalar(scope.local[parameter])

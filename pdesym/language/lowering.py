@@ -23,7 +23,7 @@ T = TypeVar("T")
 def lower(source: Source, folder: Path | None, offered: Mapping[str, bytes] | None) -> tuple[Problem, Scope]:
     errors = Errors()
     scope = Evaluator(parse_statements(source.text, source.name, errors), folder, offered)
-    scope.interpolation = source.interpolation
+    scope.legacy_files = source.legacy_files
     _declare(scope, source, errors)
     _manufacture(scope, errors)
     periodicity = _equations(scope, errors)

@@ -16,7 +16,7 @@ from pdesym.language.diagnostics import Errors, Mistake, located, suggestion
 from pdesym.language.frame import SYSTEMS, Frame
 from pdesym.language.syntax import Node
 from pdesym.language.tensors import Value
-from pdesym.problem.record import Equation, Source
+from pdesym.problem.record import Equation
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ class Scope(ABC):
         self.function: Declaration | None = None
         self.integrating: frozenset[sp.Symbol] = frozenset()
         self.files: dict[str, bytes] = {}
-        self.interpolation = Source.interpolation
+        self.legacy_files = False
         self.used: set[str] = set()
         self.notes: list[Diagnostic] = []
         self.sources: dict[str, sp.Expr] = {}

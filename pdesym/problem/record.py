@@ -14,7 +14,6 @@ import sympy as sp
 
 from pdesym.errors import Diagnostic, Position
 from pdesym.problem.shapes import Array, Shape
-from pdesym.problem.tables import Interpolation
 
 Value = bool | int | float | str | tuple["Value", ...]
 """What an `option` or a stage's argument can be. A bare word is a string."""
@@ -146,8 +145,9 @@ class Source:
     """Values that replace those of `let` lines, as text."""
     files: Mapping[str, bytes] = field(default_factory=dict)
     """The contents of each file that the spec names, by the path as it is written there."""
-    interpolation: Interpolation = "monotone"
-    """The curve through the rows of each table. A stored run keeps the one that it was solved with."""
+    legacy_files: bool = False
+    """Read the files as a run of format 1 did, so that it stays the problem that was solved: tables are plain splines,
+    and neither stray quotation marks nor overlapping bodies are looked for."""
 
 
 @dataclass(frozen=True)

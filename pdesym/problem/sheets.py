@@ -51,8 +51,9 @@ def _plain(name: str) -> str:
 
 
 class Sheet:
-    def __init__(self, content: bytes, name: str) -> None:
-        self.name, self.text = name, ""
+    def __init__(self, content: bytes, name: str, legacy: bool = False) -> None:
+        """`legacy` is as in `Source.legacy_files`."""
+        self.name, self.text, self._legacy = name, "", legacy
         if len(content) > MAX_BYTES:
             raise self.error(1, f"this file is over the limit of {MAX_BYTES // 10**6} MB", "use fewer rows")
         if b"\0" in content:
@@ -115,6 +116,8 @@ class Sheet:
     def read(self, header: Row, positions: dict[str, int]) -> tuple[dict[str, Array], Index]:
         """The columns at these positions, without the rows where all are empty, and the line of each row."""
         body = "".join(self.text.split("\n", header.line)[header.line :])
+        if '"' in body and not self._legacy:
+            body = self._with_dittos_escaped(header, body, list(positions.values()))
         decimal = "," if header.separator == ";" and "," in body and len(header.cells) > 1 else "."
         frame, lines = self._frame(header, body, decimal=decimal)
         chosen = frame[list(positions.values())]
@@ -130,6 +133,37 @@ class Sheet:
         if not kept.any():
             raise self.error(header.line or 1, "there are no numbers below this header")
         return {name: column[kept] for name, column in zip(positions, values.T)}, lines[kept]
+
+    def _with_dittos_escaped(self, header: Row, body: str, columns: list[int]) -> str:
+        """To CSV, a ditto mark or a stray quotation mark opens a cell that swallows all up to the next such mark."""
+        mark, text = header.separator, r'(?:[^"\n]|"")*+'
+        cell = rf'(?: *"(?:[^"]|"")*+"?)?[^{mark}\n]*+'
+        record = re.compile(rf"{cell}(?:{mark}{cell})*+")
+        suspect = re.compile(rf'(?m)(?:^|{mark}) *"(?: *{mark}|{text}$)')
+        cell_of_line = re.compile(rf'{mark}( *"(?! *{mark}){text}" *(?={mark}|$)|[^{mark}]*)')
+
+        def is_row(line: str) -> bool:
+            cells = [cell.strip(' "').replace("−", "-") for cell in cell_of_line.findall(mark + line)]
+            return len(cells) > max(columns) and any(re.fullmatch(_NUMBER, cells[number]) for number in columns)
+
+        parts, end = [], 0
+        while found := suspect.search(body, end):
+            start = body.rfind("\n", 0, found.start()) + 1
+            first, *rest = next(record.finditer(body, start))[0].split("\n")
+            cells = cell_of_line.findall(mark + first)
+            escaped = ['""""' if cell.strip() == '"' else cell for cell in cells]
+            swallowed = sum(map(is_row, rest))
+            is_whole = len(cells) == len(header.cells) and not "".join(rest).strip()
+            is_ditto = escaped != cells and (is_whole or (swallowed and is_row(first)))
+            if not is_ditto and is_row(first) + swallowed > 1:
+                cause = "a quotation mark on this line is never closed there, and would hide the rows below it"
+                fix = "close or delete it; if the cell does run over several lines, join them"
+                raise self.error(header.line + body.count("\n", 0, start) + 1, cause, fix)
+            lines = [first] if is_ditto else [first, *rest]
+            stop = start + len("\n".join(lines))
+            parts += [body[end:start], mark.join(escaped) if is_ditto else body[start:stop]]
+            end = stop
+        return "".join([*parts, body[end:]])
 
     def _frame(self, header: Row, body: str, **options: Any) -> tuple[Any, Index]:
         import pandas as pd

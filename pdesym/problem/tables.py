@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +16,6 @@ from pdesym.problem.sheets import Row, Sheet
 
 if TYPE_CHECKING:
     from pdesym.problem.interpolation import Curve
-
-Interpolation = Literal["monotone", "spline"]
 
 
 class Columns(dict[str, Array]):
@@ -37,9 +35,11 @@ class Columns(dict[str, Array]):
                 raise self.error(row, f"this row has no value of {name}", "fill it in, or delete the row")
 
 
-def read_csv(content: bytes, name: str, wanted: Sequence[str], required: Sequence[str] = ()) -> Columns:
+def read_csv(
+    content: bytes, name: str, wanted: Sequence[str], required: Sequence[str] = (), legacy: bool = False
+) -> Columns:
     """Those of the wanted columns that the file has, without empty rows. The `required` must be there, and full."""
-    columns = _named(Sheet(content, name), list(dict.fromkeys([*wanted, *required])), required)
+    columns = _named(Sheet(content, name, legacy), list(dict.fromkeys([*wanted, *required])), required)
     columns.require_full(required)
     return columns
 
@@ -57,9 +57,9 @@ def _named(sheet: Sheet, wanted: Sequence[str], required: Sequence[str]) -> Colu
     return Columns(sheet, header, positions)
 
 
-def read_table(content: bytes, name: str, input: str, output: str) -> "Table":
+def read_table(content: bytes, name: str, input: str, output: str, *, legacy: bool = False) -> "Table":
     """`output` against `input`. A file of just two columns may call them anything, or nothing."""
-    sheet, names = Sheet(content, name), [input, output]
+    sheet, names = Sheet(content, name, legacy), [input, output]
     if input == output:
         raise sheet.error(1, f"a table needs two different columns, and both are given as {input}")
     if len(sheet.positions(sheet.header(names), names)) < 2 and (header := sheet.pair()):
@@ -79,7 +79,7 @@ def read_table(content: bytes, name: str, input: str, output: str) -> "Table":
         raise columns.error(rows[number], message, "keep one of the two rows")
     if (~repeated).sum() < 2:
         raise columns.error(0, f"a table needs {output} at two or more values of {input}")
-    return Table(name, input, output, at[rows[~repeated]], values[rows[~repeated]])
+    return Table(name, input, output, at[rows[~repeated]], values[rows[~repeated]], legacy)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,7 +91,7 @@ class Table:
     output: str
     points: Array
     values: Array
-    interpolation: Interpolation = "monotone"
+    is_plain_spline: bool = False
 
     @property
     def low(self) -> float:
@@ -123,14 +123,14 @@ class Table:
     def _curve(self) -> "Curve":
         from pdesym.problem.interpolation import monotone, spline
 
-        return {"monotone": monotone, "spline": spline}[self.interpolation](self.points, self.values)
+        return (spline if self.is_plain_spline else monotone)(self.points, self.values)
 
     @cached_property
     def _digest(self) -> str:
         return hashlib.sha256(self.points.tobytes() + self.values.tobytes()).hexdigest()[:16]
 
     def __repr__(self) -> str:
-        return f"Table({self.name!r}, {self.input!r}, {self.output!r}, {self.interpolation!r}, {self._digest})"
+        return f"Table({self.name!r}, {self.input!r}, {self.output!r}, {self.is_plain_spline}, {self._digest})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Table) and repr(self) == repr(other)

@@ -7,7 +7,7 @@ from pdesym.training.model import State
 
 
 def migrated_index(index: dict[str, Any]) -> dict[str, Any]:
-    return index | {"interpolation": "spline"} if index["format"] < 2 else index
+    return index | {"legacy_files": True} if index["format"] < 2 else index
 
 
 def migrated_model(state: State, version: int, problem: Problem, summary: dict[str, Any]) -> State:

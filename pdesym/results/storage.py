@@ -4,7 +4,7 @@ import re
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import orjson
 import safetensors.torch
@@ -14,7 +14,6 @@ from pdesym import __version__
 from pdesym.errors import PdesymError
 from pdesym.language import parse_source
 from pdesym.problem.record import Option, Source, StageCall
-from pdesym.problem.tables import Interpolation
 from pdesym.results import folder
 from pdesym.results.migrations import migrated_index, migrated_model
 from pdesym.results.solution import Solution
@@ -51,7 +50,7 @@ def write(solution: Solution, path: Path) -> None:
     entries = {
         "version": __version__,
         "spec": {"name": source.name.encode(errors="replace").decode(), "set": dict(source.constants), "files": files},
-        "interpolation": source.interpolation,
+        "legacy_files": source.legacy_files,
         "summary": asdict(solution.summary),
         "settings": asdict(solution.settings),
         "stages": [{"name": call.name, "arguments": dict(call.arguments)} for call in solution.stages],
@@ -90,10 +89,8 @@ def load_run(path: str | Path) -> Solution:
 def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes]) -> Solution:
     spec, tensors = index["spec"], safetensors.torch.load(parts["weights.safetensors"])
     files = {name: parts[part] for name, part in spec["files"].items()}
-    if index["interpolation"] not in get_args(Interpolation):
-        raise ValueError("interpolation")
     constants = {name: str(value) for name, value in spec["set"].items()}
-    problem = parse_source(Source(parts["spec.pde"].decode(), spec["name"], constants, files, index["interpolation"]))
+    problem = parse_source(Source(parts["spec.pde"].decode(), spec["name"], constants, files, index["legacy_files"]))
 
     def restored(node: Any) -> Any:
         if isinstance(node, list):

@@ -101,6 +101,51 @@ def test_text_and_inside_out_files_give_the_same_solid():
         assert shape.normal(np.array([[0.1, 0.1, 0.1]])).tolist() == [[1, 0, 0]]
 
 
+def blocks(*bounds, flipped=()):
+    part = trimesh.util.concatenate([trimesh.creation.box(bounds=np.array(ends, float)) for ends in bounds])
+    faces = np.array(part.faces)
+    faces[list(flipped)] = faces[list(flipped), ::-1]
+    return trimesh.Trimesh(part.vertices, faces, process=False)
+
+
+CUBE, CORE, APART = [[0, 0, 0], [9, 9, 9]], [[3, 3, 3], [6, 6, 6]], [[10, 0, 0], [12, 2, 2]]
+
+
+@pytest.mark.parametrize("flipped", [(), [0], [17], range(24)], ids=str)
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        (CUBE, [[4, 2, 1], [13, 11, 10]]),
+        (CUBE, [[8.9, 8.9, 8.9], [18, 18, 18]]),
+        (CUBE, CORE),
+        ([[-9, 0, 0], [9, 1, 1]], [[0, -9, 0], [1, 9, 1]]),
+        ([[-9, 0, 0], [9, 1, 1]], [[0, -9, 0.5], [1, 9, 1.5]]),
+    ],
+    ids=["deep", "at a corner", "nested", "crossed in one plane", "crossed"],
+)
+def test_bodies_that_overlap_are_refused(bounds, flipped):
+    for turn in (np.eye(4), TURN):
+        with pytest.raises(PdesymError, match="overlap"):
+            stl(blocks(*bounds, flipped=flipped).apply_transform(turn))
+
+
+@pytest.mark.parametrize("flipped", [range(12, 24), range(13, 24), range(12), range(0, 36, 2), range(12, 36)], ids=str)
+def test_cavities_and_separate_bodies_may_face_either_way(flipped):
+    shape = stl(blocks(CUBE, CORE, APART, flipped=flipped))
+    assert quadrature(on(shape), Place(), 2).weight.sum() == pytest.approx(9**3 - 3**3 + 2**3)
+    assert shape.normal(np.array([[3, 4, 4.5], [12, 1, 0.5], [9, 1, 2]])).tolist() == [[1, 0, 0]] * 3
+
+
+def test_text_files_as_programs_save_them():
+    one, other = (blocks(ends).export(file_type="stl_ascii").strip() + "\n" for ends in (CUBE, APART))
+    text = one + other
+    named = text.replace("solid", "solid Gehäuse", 1).encode("cp1252")
+    for content in (named, text.upper().encode(), text.replace("\n", "\r").encode(), text.encode("utf-8-sig")):
+        assert Mesh(content).extent.tolist() == [[0, 0, 0], [12, 9, 9]]
+    with pytest.raises(PdesymError, match="not a readable"):
+        Mesh(text[:-200].encode())
+
+
 def test_faces_sections_and_combinations_of_a_part():
     brick = stl(BRICK)
     cut = Difference(brick, Box(((0.05, 1), (0.1, 0.2), (0, 0.3))))

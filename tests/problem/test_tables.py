@@ -58,6 +58,14 @@ def table(text):
         "x,u\n\n0.5,-1250.75,\n   \n,\n2e0,3E-3\n",
         '"x","u"\n"0,5","-1250,75"\n"2","0,003"\n',
         'note;U ;x\n"wet, cold\nand dark";-1250.75;0.5\nok;.003;+2\n',
+        'x,u,note\n0.5,-1250.75,"\n2,0.003,"\n',
+        'x,u,note\n0.5,-1250.75,ok\n2,0.003, " ',
+        'x,u,note,by\n0.5,-1250.75,"\n\n2,0.003,ok,"Lee, A"\n',
+        'x;by;note;u\n0,5;";";-1250,75\n2;";";0,003\n',
+        'by,x,u,note\n",0.5,-1250.75,"\n",2,0.003,ok\n',
+        'x,u,note\n"0,5","-1250,75","\n"2","0,003","\n',
+        'x,note,u\n0.5,",",-1250.75\n2,5" pipe,0.003\n',
+        'x,u,note\n0.5,-1250.75,"\nwet\n"\n2,0.003,"dry,\n3 days, ""hot"", calm"\n',
     ],
 )
 def test_files_as_people_save_them(text):
@@ -71,6 +79,11 @@ def test_missing_cells_and_the_lines_of_rows():
     )
     assert columns.lines.tolist() == [3, 6, 7, 8]
     assert str(columns.error(2, "outside")).startswith("probes.csv:7:1: error: outside\n    3,7,n/a")
+
+
+def test_ditto_marks_hide_no_row():
+    columns = read('x,u,note\n0.5,1,"\n0.6,2,a\n0.7,3,"\n0.8,4,"b\nc"\n0.9,5,"')
+    assert (columns["u"].tolist(), columns.lines.tolist()) == ([1, 2, 3, 4, 5], [2, 3, 4, 5, 7])
 
 
 def test_names_that_differ_only_by_case():
@@ -114,6 +127,9 @@ def test_every_digit_survives(separator, mark):
         ("x;u\n0,5;7\n0,6;1.234\n", 3, "with commas and numbers with points"),
         ("x;u\n1;1.234,5\n", 2, "thousands separators"),
         ('x,u\n1,2\n3,"4\n5,6\n', 3, "never closed"),
+        ('x,u,note\n1,2,"about\n3,4,ok\n5,6,pipe 2"\n', 2, "hide the rows"),
+        ('note,x,u\nok,0,1\n"about,1,2\npipe 2",5,6\n', 3, "hide the rows"),
+        ('x,u\n1,2\n3,"\n5,"\n', 3, "not a number"),
         (CLEAN.encode("utf-16"), 1, "UTF-8"),
     ],
 )

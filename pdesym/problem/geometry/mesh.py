@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -17,17 +18,25 @@ from pdesym.problem.geometry.walls import Walls
 MAX_TRIANGLES = 500_000
 MAX_BYTES = 150_000_000
 _BATCH = 32_768
+_MAJORITY = 0.5
+"""A body faces one way if the triangles that do outnumber the others by over this share. Else they turn at random."""
 
 
 @dataclass(frozen=True, repr=False)
 class Mesh(Primitive):
-    """`content` is a binary or text STL file. `name` is only for messages."""
+    """`content` is a binary or text STL file. `name` is only for messages.
+
+    `legacy` is as in `Source.legacy_files`.
+    """
 
     content: bytes
     name: str = field(default="mesh", compare=False)
+    legacy: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         _ = self._normals
+        if not self.legacy and self._overlaps():
+            raise PdesymError(f"{self.name} holds bodies that overlap or touch; unite them, and export again")
 
     def __repr__(self) -> str:
         return f"Mesh({self.name!r}, {self._digest})"
@@ -37,8 +46,8 @@ class Mesh(Primitive):
         return hashlib.sha256(self.content).hexdigest()[:16]
 
     @cached_property
-    def _loaded(self) -> tuple[Array, bool]:
-        """The triangles, and whether neighbours all turn the same way."""
+    def _loaded(self) -> tuple[Array, Index]:
+        """The triangles, and the numbers of their corners."""
         try:
             import trimesh
         except ImportError:
@@ -46,10 +55,16 @@ class Mesh(Primitive):
         too_large = f"{self.name} is over the limit of {MAX_TRIANGLES:,} triangles and {MAX_BYTES // 10**6} MB"
         if len(self.content) > MAX_BYTES:
             raise PdesymError(f"{too_large}; export it more coarsely")
+        content, damaged = self.content, f"{self.name} is not a readable STL file; export it again"
+        is_text = len(content) != 84 + 50 * int.from_bytes(content[80:84], "little")
+        if is_text:  # A solid's name may be in any encoding.
+            content = b"\n".join(content.decode("ascii", "ignore").encode().lower().splitlines())
         try:
-            corners = np.array(trimesh.load_mesh(io.BytesIO(self.content), "stl", process=False).triangles)
+            corners = np.array(trimesh.load_mesh(io.BytesIO(content), "stl", process=False).triangles)
         except Exception as error:  # trimesh has no error type of its own for a damaged file
-            raise PdesymError(f"{self.name} is not a readable STL file; export it again") from error
+            raise PdesymError(damaged) from error
+        if is_text and not self.legacy and len(re.findall(rb"\n[ \t]*vertex", content)) > 3 * len(corners):
+            raise PdesymError(damaged)  # trimesh skips a solid that is cut short.
         if len(corners) > MAX_TRIANGLES:
             raise PdesymError(f"{too_large}; export it more coarsely")
         if not len(corners) or not (np.abs(corners) < 1e38).all() or not np.ptp(corners, axis=(0, 1)).all():
@@ -66,21 +81,34 @@ class Mesh(Primitive):
             raise PdesymError(
                 f"{self.name} is not closed: some edges do not join exactly two triangles; repair it, and export again"
             )
-        return np.array(mesh.triangles), bool(mesh.is_winding_consistent)
+        return np.array(mesh.triangles), np.array(mesh.faces)
 
     @cached_property
     def _normals(self) -> Array:
         """Outward, whichever way the file's triangles turn; zero for a triangle with no area."""
-        corners, consistent = self._loaded
+        corners = self._loaded[0]
         vectors = triangles.area_vectors(corners)
-        areas = np.linalg.norm(vectors, axis=1)
-        normals: Array = vectors / np.maximum(areas, 1e-300)[:, None]
-        step = 64 * self.slack()
-        inward = self._query(corners.mean(axis=1) + step * normals, None)[0] < 0
-        clear = areas > 64 * step * np.linalg.norm(np.ptp(corners, axis=1), axis=1)
-        if consistent and inward[clear].any() and not inward[clear].all():
-            raise PdesymError(f"{self.name} holds bodies that overlap; unite them, and export again")
+        normals: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=1), 1e-300)[:, None]
+        inward = self._query(corners.mean(axis=1) + 64 * self.slack() * normals, None)[0] < 0
         return np.where(inward[:, None], -normals, normals)
+
+    def _overlaps(self) -> bool:
+        """Whether some space lies in two bodies, or twice in one. Counting crossings would take it for outside."""
+        (corners, faces), step = self._loaded, 64 * self.slack()
+        body, turn = triangles.bodies(faces)
+        if not turn.all() or triangles.bodies_cross(corners, body, step):
+            return True
+        vectors = triangles.area_vectors(corners) * turn[:, None]
+        clear = np.linalg.norm(vectors, axis=1) > 64 * step * np.linalg.norm(np.ptp(corners, axis=1), axis=1)
+        outward = np.sign((vectors * self._normals).sum(axis=1)) * clear
+        side, count = np.bincount(body, outward), np.bincount(body, np.abs(outward))
+        if (np.abs(side) != count).any():
+            return True
+        # A body within another is a cavity, unless the file turns it the same way as the solids.
+        volume = np.bincount(body, (vectors * (corners[:, 0] - self.extent[0])).sum(axis=1))
+        drawn = np.sign(side) * np.bincount(body, turn) / np.bincount(body)
+        cavities, solids = drawn[side * volume < 0], drawn[side * volume > 0]
+        return bool((cavities * np.sign(solids.sum()) < -_MAJORITY).any() and abs(solids.mean()) > _MAJORITY)
 
     @cached_property
     def bounds(self) -> Bounds:

@@ -4,6 +4,9 @@ import numpy as np
 
 from pdesym.problem.geometry.rules import Array, Index, ranges
 
+_PAIRS = 65_536
+"""Pairs of boxes in one pass, which bounds the memory."""
+
 
 def area_vectors(triangles: Array) -> Array:
     return np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) / 2
@@ -122,3 +125,60 @@ def section(triangles: Array, depth: Array) -> Array:
     found = crossing | (depth == 0)
     segments: Array = ends[found & (found.sum(axis=1) == 2)[:, None]].reshape(-1, 2, 3)
     return segments
+
+
+def bodies(faces: Index) -> tuple[Index, Index]:
+    """For each triangle of a closed surface, its connected body, and 1 or -1 so that a body's all turn one way.
+
+    That is 0 on a body with only one side. The graph has two nodes for a triangle, one for each way that it can turn.
+    """
+    from scipy.sparse import coo_matrix
+    from scipy.sparse.csgraph import connected_components
+
+    start, end, count = faces.ravel(), np.roll(faces, 1, axis=1).ravel(), len(faces)
+    one, other = np.lexsort([np.minimum(start, end), np.maximum(start, end)]).reshape(-1, 2).T
+    disagree = start[one] == start[other]
+    links = np.hstack([[one // 3 + count * way, other // 3 + count * (disagree ^ way)] for way in (0, 1)])
+    graph = coo_matrix((np.ones(links.shape[1]), links), shape=(2 * count, 2 * count))
+    kept, turned = connected_components(graph, directed=False)[1].reshape(2, -1)
+    return np.unique(np.minimum(kept, turned), return_inverse=True)[1], np.sign(turned - kept)
+
+
+def bodies_cross(triangles: Array, body: Index, depth: float) -> bool:
+    """Whether an edge passes through a triangle of another body, by more than `depth`.
+
+    Pairs come from descending a binary tree of bounding boxes against itself. A box also spans its bodies' numbers.
+    """
+    from scipy.spatial import cKDTree
+
+    if not body.any():
+        return False
+    order = cKDTree(triangles.mean(axis=1), leafsize=1).indices
+    order = order[np.argsort(body[order], kind="stable")]
+    order = np.pad(order, (0, 2 ** (len(order) - 1).bit_length() - len(order)), "edge")
+    levels = [[np.column_stack([pick(triangles, axis=1), body])[order] for pick in (np.min, np.max)]]
+    while len(levels[-1][0]) > 1:
+        levels.append([pick(ends[::2], ends[1::2]) for pick, ends in zip((np.minimum, np.maximum), levels[-1])])
+    pending = [(len(levels) - 1, np.zeros((1, 2), np.intp))]
+    while pending:
+        level, pairs = pending.pop()
+        (low, high), (a, b) = levels[level], pairs.T
+        pairs = pairs[((low[a] <= high[b]) & (low[b] <= high[a]))[:, :3].all(axis=1) & (low[a, 3] < high[b, 3])]
+        if level:
+            children = (2 * pairs[:, None] + [[0, 0], [0, 1], [1, 0], [1, 1]]).reshape(-1, 2)
+            pending += [(level - 1, children[start : start + _PAIRS]) for start in range(0, len(children), _PAIRS)]
+        elif _pierce(triangles[order[pairs.ravel()]], triangles[order[pairs[:, ::-1].ravel()]], depth):
+            return True
+    return False
+
+
+def _pierce(first: Array, second: Array, depth: float) -> bool:
+    """Whether an edge of any of the first triangles crosses the plane of its second, within `depth` of that one."""
+    vectors = area_vectors(second)
+    normals = vectors / np.maximum(np.linalg.norm(vectors, axis=1), 1e-300)[:, None]
+    height = np.einsum("nki,ni->nk", first - second[:, :1], normals)
+    following = np.roll(height, -1, axis=1)
+    pair, corner = np.nonzero((np.minimum(height, following) < -depth) & (np.maximum(height, following) > depth))
+    share = height[pair, corner] / (height - following)[pair, corner]
+    points = first[pair, corner] + share[:, None] * (first[pair, (corner + 1) % 3] - first[pair, corner])
+    return bool((distances(second[pair], normals[pair], points) <= depth).any())
