@@ -91,10 +91,12 @@ class _Unsettled(Exception):
     """A switching function whose sign is not chosen yet."""
 
 
-def branches(expression: sp.Expr, chart: Chart, points: tuple[Point, ...]) -> list[Branch]:
-    """Every branch that is not proved empty, with points in it however small it is."""
+def branches(
+    expression: sp.Expr, chart: Chart, points: tuple[Point, ...], within: Mapping[sp.Expr, int] | None = None
+) -> list[Branch]:
+    """Every branch that is not proved empty, with points in it however small it is. `within` gives signs that are set."""
     found: list[Branch] = []
-    pending: list[tuple[dict[sp.Expr, int], tuple[Point, ...]]] = [({}, points)]
+    pending: list[tuple[dict[sp.Expr, int], tuple[Point, ...]]] = [(dict(within or {}), points)]
     while pending:
         signs, points = pending.pop()
         if len(found) + len(pending) > MOST_BRANCHES:

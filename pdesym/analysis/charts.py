@@ -1,6 +1,6 @@
 """A place as exact maps from boxes, so that its points can be named to any precision."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, lru_cache
@@ -9,9 +9,10 @@ from itertools import islice
 import numpy as np
 import sympy as sp
 
-from pdesym.analysis.integrals import Approximator, localised, put, put_ends
+from pdesym.analysis.integrals import Approximator
 from pdesym.analysis.intervals import DIGITS, middle
 from pdesym.analysis.probes import nodes, scattered
+from pdesym.analysis.substitution import localised, put, put_ends
 from pdesym.problem import places
 from pdesym.problem.geometry.rules import Mask
 from pdesym.problem.nodes import At, normal
@@ -85,6 +86,10 @@ class Chart:
     def witness(self, point: Point) -> dict[str, float]:
         at = self.at(point)
         return {symbol.name: middle(at(value)) for symbol, value in zip(self.problem.symbols, self._coordinates)}
+
+    def samples(self, points: Iterable[Point]) -> list[dict[sp.Symbol, float]]:
+        """The variables' values at the points."""
+        return [{x: middle(self.at(point)(x)) for x in self.variables} for point in points]
 
     def _image(self, shares: Array) -> Array:
         values = dict(zip(self.variables, (np.array(self.lows, dtype=float) + shares * self.widths).T))

@@ -1,22 +1,28 @@
 """A claim that an expression vanishes, and its judgement: refute first, then prove."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import sympy as sp
 
+from pdesym.analysis import closed_forms
 from pdesym.analysis.branches import SWITCHES, Branch, branches, inequalities
 from pdesym.analysis.charts import Chart, Point, moved
-from pdesym.analysis.integrals import GAP, NO_VALUE, integrated, put
+from pdesym.analysis.integrals import ACCURACY as INTEGRAL_ACCURACY
 from pdesym.analysis.intervals import DIGITS, CannotTellError, Interval, NotRealError, is_finite, middle, sign_of
 from pdesym.analysis.proof import Budget, forms, is_zero, tidy
 from pdesym.analysis.report import Finding
-from pdesym.analysis.search import ACCURACY, hazards, landmarks, sign_at, zero_near
-from pdesym.problem.nodes import Binder
+from pdesym.analysis.search import ACCURACY, sign_at, zero_near
+from pdesym.analysis.singularities import hazards, is_many_valued, landmarks
+from pdesym.analysis.substitution import GAP, NO_VALUE, put
+from pdesym.problem.nodes import Binder, LineIntegral
 from pdesym.problem.shapes import Array
+from pdesym.problem.switches import switches
 
 GAPS = (Fraction(1, 10**35), Fraction(1, 10**40))
 LIMIT_DIGITS = 500
@@ -43,6 +49,10 @@ class Claim:
         """Whether its value is only approached: on a surface, or where substitution gives none."""
         return self.surface is not None or bool(self.expression.has(GAP))
 
+    @property
+    def samples(self) -> list[dict[sp.Symbol, float]]:
+        return [{**sample, **self.constants} for sample in self.chart.samples(self.points)]
+
     @staticmethod
     def on(branch: Branch, chart: Chart) -> "Claim":
         return Claim(chart.restrict(branch.expression), chart, branch.points, branch.signs)
@@ -51,9 +61,9 @@ class Claim:
 def _measure(claim: Claim, point: Point, digits: int = DIGITS) -> tuple[Interval, bool, float]:
     """The value, whether it is certainly not zero, and the inaccuracy of the integrals and tables in it."""
     if not claim.is_limit:
-        at = claim.chart.evaluator(point, digits=digits)
+        at = claim.chart.at(point) if digits == DIGITS else claim.chart.evaluator(point, digits=digits)
         value = at(claim.expression)
-        return value, bool(sign_of(value)), at.inaccuracy
+        return value, bool(sign_of(value)), at.inaccuracy(claim.expression)
     far, near = (_at_gap(claim, point, gap) for gap in GAPS)
     fails = sign_of(far[0]) and sign_of(near[0]) and abs(near[0]).a > 0.9 * abs(far[0]).b
     return near[0], bool(fails), near[1]
@@ -67,12 +77,12 @@ def _at_gap(claim: Claim, point: Point, gap: Fraction) -> tuple[Interval, float]
         beside = moved(point, 100 * ACCURACY * claim.across)
         other = claim.chart.evaluator(beside, digits=LIMIT_DIGITS).given({GAP: gap, **claim.constants})
         value += 10 * (other(claim.expression) - value) * at.iv.mpf([-1, 1])
-    return value, at.inaccuracy
+    return value, at.inaccuracy(claim.expression)
 
 
 def refutation(claim: Claim) -> Finding | None:
     """Looks for a point at which the claim certainly fails."""
-    for point in claim.points[: 3 if claim.expression.has(Binder) else None] if claim.expression != 0 else ():
+    for point in claim.points if claim.expression != 0 else ():
         try:
             value, fails, _ = _measure(claim, point)
         except NotRealError as error:
@@ -89,15 +99,28 @@ def refutation(claim: Claim) -> Finding | None:
 
 
 def judge(claim: Claim, budget: Budget) -> Finding:
-    if claim.expression.has(Binder):
-        closed = budget.attempt(lambda: integrated(claim.expression, claim.chart.problem))
-        if closed is not None and closed != claim.expression:
-            # A closed form may hold new branches.
-            parts = branches(closed, claim.chart, claim.points) if closed.has(*SWITCHES) else []
-            whole = replace(claim, expression=closed)
-            found = [_judge(replace(whole, expression=part.expression, points=part.points), budget) for part in parts]
-            return Finding.worst(found) if parts and not claim.signs else _judge(whole, budget)
-    return _judge(claim, budget)
+    if not claim.expression.has(Binder):
+        return _judge(claim, budget)
+    claim = widened(claim)
+    closed = closed_forms.integrated(claim.expression, claim.chart.problem, claim.samples, budget)
+    if closed == claim.expression:
+        return _judge(claim, budget)
+    # A closed form may hold new branches and folds, and must agree with quadrature at those too.
+    parts = [replace(claim, expression=closed)]
+    if closed.has(*SWITCHES) and claim.surface is None:
+        found = branches(closed, claim.chart, claim.points, claim.signs)
+        parts = [replace(claim, expression=part.expression, points=part.points, signs=part.signs) for part in found]
+    for part in parts:
+        new = tuple(point for point in (*part.points[:2], *_special_points(part)) if point not in claim.points)
+        if refutation(replace(part, expression=part.expression - claim.expression, points=new)):
+            return _judge(replace(claim, points=claim.points + new), budget)
+    finding = Finding.worst(_judge(part, budget) for part in parts)
+    return finding if finding.verdict == "refuted" else refutation(claim) or finding
+
+
+def widened(claim: Claim) -> Claim:
+    """With the points at which it is most likely to fail."""
+    return replace(claim, points=tuple(dict.fromkeys((*claim.points, *_special_points(claim)))))
 
 
 def _judge(claim: Claim, budget: Budget) -> Finding:
@@ -107,8 +130,11 @@ def _judge(claim: Claim, budget: Budget) -> Finding:
         return replace(found, residual=tidy(found.residual, budget))
     rewritten: list[sp.Expr] = []
     if _is_proved(claim, budget, rewritten):
-        return Finding("proved")
-    claim = replace(claim, points=claim.points + tuple(_more_points(claim)))
+        # A rewrite of a root, a logarithm or an inverse function, or a limit, may hold on part of the range only.
+        is_single_valued = not (claim.is_limit or is_many_valued(claim.expression))
+        return (None if is_single_valued else refutation(widened(claim))) or Finding("proved")
+    scattered = claim.chart.points(MANY) if claim.surface is None and not claim.expression.has(Binder) else ()
+    claim = widened(replace(claim, points=claim.points + tuple(_on_branch(claim, scattered))))
     # A rewrite cancels the large terms, beside which a tiny or narrow mistake is lost in rounding.
     for number, expression in enumerate(dict.fromkeys([claim.expression, *rewritten])):
         if found := refutation(replace(claim, expression=expression, points=claim.points[: 6 if number else None])):
@@ -125,7 +151,8 @@ def _is_proved(claim: Claim, budget: Budget, rewritten: list[sp.Expr]) -> bool:
     signed = {x: sp.Dummy(positive=True) for x, low in zip(chart.variables, chart.lows) if low.is_nonnegative}
     goal = budget.attempt(lambda: put(claim.expression, signed))
     if goal is not None and goal.has(GAP):
-        goal = budget.attempt(lambda: sp.limit(put(claim.expression, signed), GAP, 0, "+"))
+        samples = [{signed.get(x, x): value for x, value in sample.items()} for sample in claim.samples[:3]]
+        goal = closed_forms.limit(goal, chart.problem, samples, budget)
     if goal is None or goal == 0:
         return goal is not None
     for form in forms(goal, budget):
@@ -152,28 +179,49 @@ def _on_surface(claim: Claim) -> list[sp.Expr] | None:
     return goals if goals and not any(goal.has(*NO_VALUE) for goal in goals) else None
 
 
-def _more_points(claim: Claim) -> Iterator[Point]:
-    """Many more points of the branch, some near its corners, and some at the heart of each bump and front."""
+def _special_points(claim: Claim) -> Iterator[Point]:
+    """Points of the branch near its corners, beside each fold, and at the heart of each bump and front."""
     chart = claim.chart
-    if claim.surface is not None or not chart.variables or claim.expression.has(Binder):
+    if claim.surface is not None or not chart.variables:
         return
-    found = list(chart.points(MANY))
     # A root or an inverse function takes another sheet past a zero, which may be very near a corner.
     corners = np.random.default_rng(0).choice([1e-9, 1 - 1e-9], (8, len(chart.variables)))
-    near_corners = list(
-        dict.fromkeys(tuple(map(Fraction, row)) for row in (*corners.tolist(), *(1 - corners).tolist()))
-    )
-    found += near_corners
+    found = list(dict.fromkeys(tuple(map(Fraction, row)) for row in (*corners.tolist(), *(1 - corners).tolist())))
     # A limit is taken at a fixed point, so the gap must stay far smaller than the distance to a front.
     sizes = (1e-2, 1e-5, 1e-9, -1e-12, *(() if claim.is_limit else (1e-15, 1e-30)))
-    folds = [function for function in dict.fromkeys(hazards(claim.expression)) if not function.has(GAP)]
-    for function in dict.fromkeys([*landmarks(claim.expression), *folds[:6]]):
+    expression, turns = claim.expression, set()
+    if expression.has(Binder):
+        # An integral changes its course where a feature of its integrand passes one of its ends.
+        expression = _at_ends(expression)
+        found, sizes, turns = found[:4], (1e-3, -1e-3, 1e-9), switches(expression)
+
+    def usable(functions: Iterable[sp.Expr]) -> list[sp.Expr]:
+        known = (f for f in dict.fromkeys(functions) if f.free_symbols and f.free_symbols <= set(chart.variables))
+        return [function for function in known if not function.has(Binder, *NO_VALUE)]
+
+    folds = usable([*hazards(expression), *sorted(turns, key=sp.default_sort_key)])
+    for function in dict.fromkeys([*usable(landmarks(expression))[:16], *folds[:6]]):
         for start in claim.points[:2]:
             if (zero := zero_near(function, chart, start)) is not None:
                 inward = np.array(start, dtype=float) - np.array(zero, dtype=float)
                 found += [moved(zero, inward * size) for size in sizes]
+    yield from _on_branch(claim, found)
+
+
+def _at_ends(expression: sp.Expr) -> sp.Tuple:
+    """The expression, and each function in an integrand with the variable at an end of its range."""
+    found = [expression]
+    for node in expression.atoms(LineIntegral):
+        for part, end in product(node.body.atoms(sp.Function, sp.Pow), node.limits):
+            with suppress(TypeError, ValueError):  # SymPy refuses to compare something that has no value.
+                found.append(put(part, {node.bound[0]: end}))
+    return sp.Tuple(*found)
+
+
+def _on_branch(claim: Claim, points: Iterable[Point]) -> Iterator[Point]:
+    chart = claim.chart
     bounds = inequalities(claim.signs, chart)
-    for point in found:
+    for point in points:
         if all(sign_at(function, chart, point) == sign for function, sign in bounds) and chart.surrounds(point):
             yield point
 
@@ -182,14 +230,17 @@ def _sampled(claim: Claim) -> Finding:
     """Nothing refutes the claim. It is `numerical` only if the values were sharp enough to have done so."""
     if not claim.points:
         return Finding("numerical", reason="a branch has no point that a search can find, but may not be empty")
-    for point in claim.points[: 1 if claim.expression.has(Binder) else 3]:
+    # An integral may diverge at only some of the points.
+    for number, point in enumerate(claim.points[: None if claim.expression.has(Binder) else 3]):
         try:
             value, _, inaccuracy = _measure(claim, point)
             is_exact = not inaccuracy and not claim.is_limit
             is_sharp = not is_exact or value.delta * 1e20 <= value.ctx.mpf(_measure(claim, point, 60)[0].delta)
+            if claim.is_limit and claim.surface is None and not number:
+                is_sharp = closed_forms.vanishes(claim.expression, claim.chart.problem, claim.samples[0])
         except (CannotTellError, NotRealError) as error:
             return Finding("undecided", claim.expression, reason=str(error))
-        if inaccuracy > 1e-8:
+        if inaccuracy > INTEGRAL_ACCURACY and number < 3:
             reason = f"it holds only to the accuracy of a table or an integral, {inaccuracy:.0e}"
             return Finding("undecided", claim.expression, reason=reason)
         if not (is_finite(value) and is_sharp):

@@ -13,14 +13,12 @@ from pdesym.analysis.probes import columns, point_text, scattered
 from pdesym.analysis.structure import Form
 from pdesym.errors import Diagnostic
 from pdesym.language import expression_text
+from pdesym.language.functions import PARTIAL
 from pdesym.problem import places
 from pdesym.problem.nodes import Binder
 from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Place, Problem
 from pdesym.problem.shapes import Array
-
-PARTIAL = (sp.log, sp.asin, sp.acos, sp.acosh, sp.atanh, sp.asec, sp.acsc, sp.asech, sp.acoth)
-"""The functions that, like roots, are not real everywhere."""
 
 
 def _around(problem: Problem, place: Place, point: Array) -> Evaluator:

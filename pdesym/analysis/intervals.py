@@ -19,7 +19,7 @@ DIGITS = 130
 _HUGE = 10**300
 
 # Monotone functions, with the ends of their domains.
-_MONOTONE = {
+MONOTONE = {
     **dict.fromkeys((sp.sinh, sp.tanh, sp.atan, sp.asinh, sp.erf, sp.erfc), ("-inf", "inf")),
     **dict.fromkeys((sp.asin, sp.acos, sp.atanh), ("-1", "1")),
     sp.acosh: ("1", "inf"),
@@ -134,8 +134,8 @@ class Evaluator:
             return iv.log(self._clip(node, x, "0", "inf"))
         if function is sp.cosh:
             return iv.sqrt(1 + self._function(node, sp.sinh, x) ** 2)
-        if function in _MONOTONE:
-            x = self._clip(node, x, *_MONOTONE[function])
+        if function in MONOTONE:
+            x = self._clip(node, x, *MONOTONE[function])
             if abs(x).b > _HUGE:
                 x = iv.mpf([-iv.inf if x.a < -_HUGE else min(x.a, _HUGE), iv.inf if x.b > _HUGE else max(x.b, -_HUGE)])
             ends = sorted(getattr(self.mp, function.__name__)(self.mp.mpf(end)) for end in (x.a, x.b))

@@ -15,10 +15,10 @@ import sympy as sp
 from pdesym.analysis.branches import SWITCHES, Branch, Oracle, chosen, differentiate, inequalities, on_branch
 from pdesym.analysis.charts import Chart, Point, moved
 from pdesym.analysis.claims import Claim
-from pdesym.analysis.integrals import GAP, put
 from pdesym.analysis.intervals import CannotTellError
 from pdesym.analysis.search import sign_at, slope, zero_near
-from pdesym.problem.nodes import Binder
+from pdesym.analysis.substitution import GAP, localised, put
+from pdesym.problem.nodes import At, Binder
 from pdesym.problem.shapes import Array
 
 Deltas = list[sp.Expr]
@@ -53,7 +53,8 @@ class _Join:
         shift = {x: x + side * GAP * _direction(x) for x in self.surface.free_symbols & set(self.chart.variables)}
         if (node, side) not in self.smooth:
             self.smooth[node, side] = on_branch(node, self.oracle(side))
-        return put(differentiate(self.smooth[node, side], variables), shift)
+        value = differentiate(self.smooth[node, side], variables)
+        return put(localised(value, self.chart.problem) if value.has(At) else value, shift)
 
     def between(self, node: sp.Expr) -> sp.Expr:
         if node.has(*SWITCHES) and not isinstance(node, (sp.Derivative, Binder, *SWITCHES)):

@@ -3,35 +3,43 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.printing.latex import translate
 
+from pdesym.analysis.branches import branches
+from pdesym.analysis.charts import charts
+from pdesym.analysis.claims import Claim, widened
+from pdesym.analysis.closed_forms import Sample, integrated, limit
 from pdesym.analysis.codegen import LANGUAGES, Output, Routine, program
-from pdesym.analysis.integrals import GAP, integrated, localised, put, put_ends
+from pdesym.analysis.intervals import CannotTellError, NotRealError, middle
 from pdesym.analysis.printers import spelled_out
-from pdesym.analysis.proof import within
+from pdesym.analysis.proof import Budget
+from pdesym.analysis.splitting import split
 from pdesym.analysis.structure import Form
+from pdesym.analysis.substitution import GAP, NO_VALUE, localised, put, put_ends
 from pdesym.analysis.verification import refute
 from pdesym.errors import Diagnostic, PdesymError, Position, SpecError, UnsupportedError
 from pdesym.language import expression_latex, expression_text, to_spec
+from pdesym.language.calculus import outside_binders
 from pdesym.language.latex import Printer as LatexPrinter
 from pdesym.language.printing import Printer
 from pdesym.problem.nodes import Binder, Tabulated, expand_derivatives, normal
 from pdesym.problem.record import Equation, Place, Problem
 
 FORMATS = ("pde", "latex", *LANGUAGES)
-SECONDS = 5.0
-"""For the closed form of one integral or limit."""
+SECONDS = 15.0
+"""For the closed forms in one source or condition."""
 
 
 def manufacture(problem: Problem, to: str = "pde") -> str:
     """The text of a spec, a LaTeX display or a source file. Raises a `SpecError` if the exact solution is refuted."""
     if to not in FORMATS:
         raise PdesymError(f"there is no format {to!r}; choose one of {', '.join(FORMATS)}")
-    verification = refute(problem)
+    verification = refute(problem, literally=True)
     fix = "correct it; or use `manufacture f` for a source and `exact(...)` for data. `pdesym verify` says more"
     if broken := [check.position for check in verification.checks if check.verdict == "refuted"]:
         raise SpecError(*(Diagnostic(at, "the exact solution fails at this line", fix) for at in broken))
@@ -51,17 +59,51 @@ def _conditions(problem: Problem, unknowns: Mapping[sp.Symbol, sp.Expr]) -> list
         lhs = sp.Add(*(term for term in terms if term.has(AppliedUndef)))
         rhs = -sp.Add(*(term for term in terms if not term.has(AppliedUndef)))
         sign = 1 if equation.lhs.has(AppliedUndef) else -1
-        rhs = put(sign * rhs, unknowns)
-        rhs = put_ends(_pointwise(rhs), dict(equation.place.pins), problem)
-        if rhs.has(GAP) and (limit := within(SECONDS, lambda: sp.limit(rhs, GAP, 0))) is not None:  # noqa: B023
-            rhs = limit
+        rhs = _on_place(problem, put(sign * rhs, unknowns), equation.place)
         found.append(replace(equation, lhs=sign * lhs, rhs=rhs))
     return found
 
 
-def _pointwise(expression: sp.Expr) -> sp.Expr:
-    """The value between the jumps."""
-    return expand_derivatives(expression).replace(sp.DiracDelta, lambda *_: sp.S.Zero)
+def _on_place(problem: Problem, data: sp.Expr, place: Place) -> sp.Expr:
+    """A derivative is taken from inside the domain, and so is a value that is only approached."""
+    data = split(data, problem)
+    if not place.pins:
+        return data
+    (inside,), _ = charts(problem, Place(inside=place.inside))
+    for node in outside_binders(data, sp.Derivative):
+        with suppress(CannotTellError):
+            if len(found := branches(node, inside, inside.points(3))) == 1:
+                data = data.xreplace({node: found[0].expression})
+    loads = {delta: sp.Dummy(real=True) for delta in outside_binders(data, sp.DiracDelta)}
+    data = _pointwise(data.xreplace(loads), problem).xreplace({mark: delta for delta, mark in loads.items()})
+    value = put_ends(data, dict(place.pins), problem)
+    if value.has(GAP) and (samples := _samples(problem, value, place)):
+        closed = integrated(value, problem, samples, Budget(SECONDS))
+        found = limit(closed, problem, samples[:3], Budget(SECONDS))
+        return value if found is None else found
+    return value
+
+
+def _samples(problem: Problem, expression: sp.Expr, place: Place) -> list[Sample]:
+    """Points on every branch, at which a closed form must agree with the expression. None if they cannot be found."""
+    found: list[Sample] = []
+    normals = [normal(c.symbol) for c in problem.space if expression.has(normal(c.symbol))]
+    try:
+        for chart in charts(problem, place)[0]:
+            for branch in branches(expression, chart, chart.points(6)):
+                for at in map(chart.at, widened(Claim.on(branch, chart)).points):
+                    found.append({x: middle(at(chart.restrict(x))) for x in (*problem.symbols, *normals)})
+    except (CannotTellError, NotRealError):
+        return []
+    return found
+
+
+def _pointwise(expression: sp.Expr, problem: Problem) -> sp.Expr:
+    """The value between the jumps. A delta in an integrand counts, and stays."""
+    value = localised(expand_derivatives(expression), problem)
+    return value.xreplace(
+        {node: node if isinstance(node, Binder) else 0 for node in value.atoms(Binder, sp.DiracDelta)}
+    )
 
 
 def _latex(problem: Problem, conditions: list[Equation]) -> str:
@@ -83,7 +125,7 @@ def _routines(problem: Problem, conditions: list[Equation]) -> Iterator[Routine]
         ("exact_solution", "The exact solution.", problem.exact),
         ("source_terms", "The sources with which it solves the equations.", problem.sources),
     ):
-        outputs = [Output(d.name, d.name, _computable(problem, d.expression, d.position)) for d in definitions]
+        outputs = [Output(d.name, d.name, _computable(problem, d.expression, Place(), d.position)) for d in definitions]
         if outputs:
             yield Routine(name, about, problem.symbols, tuple(outputs))
     by_place: dict[Place, list[Equation]] = defaultdict(list)
@@ -93,7 +135,7 @@ def _routines(problem: Problem, conditions: list[Equation]) -> Iterator[Routine]
     printer.space = tuple(c.symbol for c in problem.space)
     for place, equations in by_place.items():
         outputs = [
-            Output(_label(e), printer.doprint(e.lhs), _computable(problem, e.rhs, e.position)) for e in equations
+            Output(_label(e), printer.doprint(e.lhs), _computable(problem, e.rhs, place, e.position)) for e in equations
         ]
         normals = tuple(map(normal, problem.symbols[: place.surface.dimension])) if place.surface else ()
         where = " on the boundary" if place == Place(surface=problem.shape) else printer.place(place)
@@ -117,25 +159,25 @@ def _name(problem: Problem, place: Place) -> str:
     return "condition_data"
 
 
-def _computable(problem: Problem, expression: sp.Expr, position: Position) -> sp.Expr:
+def _computable(problem: Problem, expression: sp.Expr, place: Place, position: Position) -> sp.Expr:
     """The expression in elementary functions, or an error that says what code cannot hold."""
 
     def refuse(what: str) -> UnsupportedError:
         return UnsupportedError(Diagnostic(position, f"code cannot hold {what}", "`pde` and `latex` can show it"))
 
-    value = expression
-    if expression.has(sp.Derivative, sp.DiracDelta):
-        value = _pointwise(expression)
-        unchanged = replace(problem, equations=(Equation(expression, value),), unknowns=())
-        if refute(unchanged).verdict == "refuted":
+    value = split(expression, problem)
+    if value.has(sp.Derivative, sp.DiracDelta):
+        is_load = value.has(sp.DiracDelta)
+        value = _pointwise(value, problem)
+        unchanged = replace(problem, equations=(Equation(expression, value, place),), unknowns=())
+        if is_load or refute(unchanged).verdict == "refuted":
             raise refuse("the delta that a point load, a jump or a kink leaves in this source")
     if value.has(Binder):
-        closed = within(SECONDS, lambda: integrated(localised(value, problem), problem))
-        if closed is None or closed.has(Binder):
-            raise refuse("an integral for which no closed form was found")
-        value = closed
+        value = integrated(value, problem, _samples(problem, value, place), Budget(SECONDS), rounds=True)
+        if value.has(Binder):
+            raise refuse("an integral with no closed form that quadrature confirms")
     if value.has(Tabulated):
         raise refuse("a table")
-    if value.has(sp.zoo, sp.oo, -sp.oo, sp.nan, GAP, *(unknown.symbol for unknown in problem.unknowns)):
+    if value.has(*NO_VALUE, GAP, *(unknown.symbol for unknown in problem.unknowns)):
         raise refuse("data that have no finite, known value")
     return value

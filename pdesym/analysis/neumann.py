@@ -7,7 +7,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.analysis.branches import SWITCHES
-from pdesym.analysis.probes import at_state, columns, hides_spike, nodes, ranges_of, scattered
+from pdesym.analysis.probes import at_state, columns, nodes, scattered, unseen
 from pdesym.analysis.sides import Outline, holds
 from pdesym.analysis.structure import Form, Jet, partial
 from pdesym.errors import Diagnostic
@@ -20,11 +20,11 @@ from pdesym.problem.shapes import Array
 def free_constants(problem: Problem, laws: Sequence[Form], conditions: Sequence[Form]) -> Iterator[Diagnostic]:
     """Fields to which a constant can be added, alone or all together, with no line noticing."""
     observed = {name for data in problem.data for name in data.columns}
-    unseen = [field for field in problem.fields if field.name not in observed]
+    hidden = [field for field in problem.fields if field.name not in observed]
     forms = (*laws, *conditions)
-    free = [[field] for field in unseen if all(_is_blind(form, {field.name}) for form in forms)]
-    if not free and len(unseen) > 1 and all(_is_blind(form, {field.name for field in unseen}) for form in forms):
-        free = [unseen]
+    free = [[field] for field in hidden if all(_is_blind(form, {field.name}) for form in forms)]
+    if not free and len(hidden) > 1 and all(_is_blind(form, {field.name for field in hidden}) for form in forms):
+        free = [hidden]
     for fields in free if not problem.is_eigenproblem else ():
         field = fields[0]
         law = next((form for form in forms if field.name in form.fields), None)
@@ -97,7 +97,7 @@ def imbalance(outline: Outline, field: Field, law: Form, conditions: Sequence[Fo
             f"there is no solution: the flux conditions are not compatible with the source, which totals {source:.4g} "
             f"against a net flux of {flux:.4g}" + (" in the same sense" if totals[0] * totals[1:].sum() > 0 else "")
         )
-        is_seen = all(_is_resolved(outline, place, density) for place, density in densities)
+        is_seen = abs(nets[-1]) > sum(_unseen(outline, place, density) for place, density in densities)
         fix = "make the two balance, or give the value on some of the boundary"
         yield Diagnostic(law.equation.position, message, fix, "error" if is_seen else "warning")
 
@@ -155,7 +155,7 @@ def _totals(outline: Outline, densities: Sequence[tuple[Place, sp.Expr]], finene
     return np.array(totals), size
 
 
-def _is_resolved(outline: Outline, place: Place, density: sp.Expr) -> bool:
+def _unseen(outline: Outline, place: Place, density: sp.Expr) -> float:
     problem = outline.problem
     rule = nodes(problem, place, 1, outline.interior[0, len(problem.space) :])
-    return not hides_spike(density, columns(problem, rule.x, place), ranges_of(problem, place))
+    return unseen(problem, place, density, columns(problem, rule.x, place), rule.weight)

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import sympy as sp
 
-from pdesym.analysis.intervals import CannotTellError, Evaluator, NotRealError
+from pdesym.analysis.balls import Ball, Balls, ball
+from pdesym.analysis.intervals import CannotTellError, Evaluator
 from pdesym.problem import places
 from pdesym.problem.nodes import normal
 from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Place, Problem
 from pdesym.problem.shapes import Array
-from pdesym.problem.switches import switches
 
 Values = Mapping[sp.Symbol, Array]
 
@@ -26,12 +26,15 @@ def scattered(problem: Problem, place: Place, count: int) -> Array:
 
 def nodes(problem: Problem, place: Place, fineness: float, later: Array) -> places.Points:
     """A quadrature rule over space, at the `later` values of time and the params. `fineness` is at most 1."""
+    box = problem.bounds.copy()
+    box[:, len(problem.space) :] = later
+    return places.quadrature(problem, place, max(int(_order(problem, place) * fineness), 1), box)
+
+
+def _order(problem: Problem, place: Place) -> float:
     count = len(problem.space)
     dimension = count - sum(x in problem.symbols[:count] for x, _ in place.pins) - (place.surface is not None)
-    order = min(MOST_NODES, 30_000 ** (1 / max(dimension, 1))) * fineness
-    box = problem.bounds.copy()
-    box[:, count:] = later
-    return places.quadrature(problem, place, max(int(order), 1), box)
+    return float(min(MOST_NODES, 30_000 ** (1 / max(dimension, 1))))
 
 
 def point_text(problem: Problem, point: Array) -> str:
@@ -58,20 +61,19 @@ def at_state(expression: sp.Expr, values: Values, level: float = 1.0) -> Array:
     return result
 
 
-def hides_spike(expression: sp.Expr, values: Values, ranges: Mapping[sp.Symbol, tuple[float, float]]) -> bool:
-    """Whether, over these ranges, the expression may have a peak or a branch that its values at the nodes miss."""
-    at = Evaluator(15)
-    at.known |= {symbol: at.iv.mpf([np.min(column), np.max(column)]) for symbol, column in values.items()}
-    at.known |= {symbol: at.iv.mpf(sorted(ends)) for symbol, ends in ranges.items()}
+def unseen(problem: Problem, place: Place, expression: sp.Expr, values: Values, weights: Array) -> float:
+    """How much of an integral the finest rule may miss, at a switch, a peak or a pole between its nodes."""
+    # Gauss nodes lie up to pi/2 times as far apart as equally spaced ones.
+    spacings = np.ptp(problem.bounds, axis=0) * np.pi / 2 / _order(problem, place)
+    moving = {c.symbol: spacing for c, spacing in zip(problem.space, spacings) if c.symbol not in dict(place.pins)}
+
+    def over(reach: float, on_discs: bool) -> Ball:
+        cells = {symbol: ball(column, reach * moving.get(symbol, 0)) for symbol, column in values.items()}
+        return Balls(cells, Evaluator(20), on_discs)(expression)
+
     try:
-        peaks = [(at(peak).b, evaluate(peak, values).max()) for peak in expression.atoms(sp.exp, sp.sech)]
-        steps = [(at(step), np.sign(evaluate(step, values))) for step in switches(expression)]
-    except (CannotTellError, NotRealError):
-        return True
-    is_high = any(bound > 1e3 * seen for bound, seen in peaks)
-    return is_high or any(bound.a < 0 < bound.b and not np.ptp(signs) for bound, signs in steps)
-
-
-def ranges_of(problem: Problem, place: Place) -> dict[sp.Symbol, tuple[float, float]]:
-    """Of the space coordinates that vary in a place."""
-    return {c.symbol: (float(c.low), float(c.high)) for c in problem.space if c.symbol not in dict(place.pins)}
+        on_discs, on_cells = over(1, True), over(1 / 2, False)
+    except CannotTellError:
+        return np.inf
+    is_resolved = on_discs.radius <= 10 * np.abs(on_discs.centre).max()
+    return float(np.sum(np.abs(weights) * np.where(is_resolved, 0, on_cells.radius)))

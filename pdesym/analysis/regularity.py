@@ -9,10 +9,13 @@ import sympy as sp
 
 from pdesym.analysis.branches import Branch, branches, inequalities
 from pdesym.analysis.charts import Chart, Point, moved
+from pdesym.analysis.closed_forms import vanishes
 from pdesym.analysis.intervals import NotRealError, is_finite, middle, sign_of
 from pdesym.analysis.proof import Budget
 from pdesym.analysis.report import Finding
-from pdesym.analysis.search import hazards, landmarks, survivors, zero_near
+from pdesym.analysis.search import survivors, zero_near
+from pdesym.analysis.singularities import hazards, landmarks
+from pdesym.analysis.substitution import GAP, put
 from pdesym.problem.nodes import Binder, Tabulated
 
 POLE = "the exact solution has a pole"
@@ -37,9 +40,11 @@ def examine(solution: sp.Expr, chart: Chart, points: tuple[Point, ...], budget: 
             if fault := _fault(branch.expression, chart, [point]):
                 return Regularity(fault, solution)
         for function in dict.fromkeys(hazards(branch.expression)):
-            doubtful = (
-                [] if _is_tame_edge(function, branch.expression, chart, budget) else _doubtful(function, branch, chart)
-            )
+            if not function.free_symbols <= set(chart.variables):
+                is_certain = False  # It lies in an integrand.
+                continue
+            is_tame = _is_tame_edge(function, branch, chart, budget)
+            doubtful = [] if is_tame else _doubtful(function, branch, chart)
             is_certain &= not doubtful
             starts = [*doubtful[:: len(doubtful) // 6 + 1], *branch.points[:3]] if doubtful else []
             for zero in _zeros(function, branch.expression, chart, starts):
@@ -51,9 +56,9 @@ def examine(solution: sp.Expr, chart: Chart, points: tuple[Point, ...], budget: 
     return Regularity(finding, peopled[0].expression if len(peopled) == 1 else solution, tuple(zeros))
 
 
-def _is_tame_edge(function: sp.Expr, expression: sp.Expr, chart: Chart, budget: Budget) -> bool:
+def _is_tame_edge(function: sp.Expr, branch: Branch, chart: Chart, budget: Budget) -> bool:
     """Whether the function vanishes only on a face of the chart, as sqrt(t) does, and the expression stays bounded."""
-    x = next(iter(function.free_symbols))
+    x, expression = next(iter(function.free_symbols)), branch.expression
     if function.free_symbols != {x} or x not in chart.variables or not function.diff(x).is_number:
         return False
     axis = chart.variables.index(x)
@@ -68,7 +73,10 @@ def _is_tame_edge(function: sp.Expr, expression: sp.Expr, chart: Chart, budget: 
                 if expression.free_symbols == {x}
                 else None
             )
-            return limit is not None and bool(limit.is_comparable and limit.is_finite)
+            if limit is None or not (limit.is_comparable and limit.is_finite):
+                return False
+            near = end + (chart.highs[axis] - chart.lows[axis]) * GAP * (1 if side == "+" else -1)
+            return vanishes(put(expression, {x: near}) - limit, chart.problem, {})
     return False
 
 
@@ -90,7 +98,8 @@ def _doubtful(function: sp.Expr, branch: Branch, chart: Chart) -> list[Point]:
 def _zeros(function: sp.Expr, expression: sp.Expr, chart: Chart, starts: list[Point]) -> list[Point]:
     """Zeros in the closed domain, with those at the heart of a bump, such as the heat kernel's at t = 0."""
     found = [zero for start in starts if (zero := zero_near(function, chart, start)) is not None]
-    for other in landmarks(expression)[:4] if found and len(chart.variables) > 1 else ():
+    bumps = [other for other in landmarks(expression) if other.free_symbols <= set(chart.variables)]
+    for other in bumps[:4] if found and len(chart.variables) > 1 else ():
         if (heart := zero_near(other, chart, found[0])) and (zero := zero_near(function, chart, heart)):
             found.append(zero)
     distinct = {tuple(round(float(share), 12) for share in zero): zero for zero in found}

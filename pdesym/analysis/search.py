@@ -1,7 +1,7 @@
 """Where a function vanishes in a chart: Newton's method finds such points, and bisection rules them out."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from itertools import combinations
@@ -10,9 +10,7 @@ import numpy as np
 import sympy as sp
 
 from pdesym.analysis.charts import Chart, Point, moved
-from pdesym.analysis.integrals import GAP
 from pdesym.analysis.intervals import CannotTellError, Evaluator, NotRealError, is_finite, middle, sign_of
-from pdesym.problem.numeric import REWRITES
 from pdesym.problem.shapes import Array
 
 ACCURACY = 1e-55
@@ -157,36 +155,3 @@ def _narrowed(chart: Chart, inequalities: Inequalities) -> tuple[tuple[Point, Po
         return tuple(Fraction(share.p, share.q) for share in rounded)
 
     return (unit(lows, -1), unit(highs, 1)), others
-
-
-def factors(function: sp.Expr) -> set[sp.Expr]:
-    """Simpler functions, one of which vanishes wherever this one does."""
-    if function.is_Mul:
-        return set().union(*map(factors, function.args))
-    if function.is_Pow:
-        return set() if function.exp.is_negative else factors(function.base)
-    return set() if isinstance(function, sp.exp | sp.cosh | sp.sech) or not function.free_symbols else {function}
-
-
-def landmarks(expression: sp.Expr) -> list[sp.Expr]:
-    """Functions whose zeros are where the expression may have a narrow bump or a steep front."""
-    inner = [node.args[0] for node in expression.atoms(sp.exp, sp.tanh, sp.cosh, sp.sech, sp.erf, sp.erfc, sp.atan)]
-    inner += [power.base for power in expression.atoms(sp.Pow) if power.exp.is_even and power.base.is_Add]
-    # The centre of a Gaussian that is written out term by term.
-    inner += [part.diff(x) for part in inner if part.is_Add for x in part.free_symbols if len(part.free_symbols) < 3]
-    found = set().union(*map(factors, inner))
-    return sorted((part for part in found if not part.has(GAP)), key=sp.default_sort_key)[:16]
-
-
-def hazards(expression: sp.Expr) -> Iterator[sp.Expr]:
-    """Functions away from whose zeros the expression is smooth."""
-    for node in sorted(expression.atoms(sp.Pow, sp.Function), key=sp.count_ops):
-        inner = node.args[0]
-        if node.func in REWRITES and not isinstance(node, sp.sech | sp.Heaviside):
-            yield from hazards(REWRITES[node.func](*node.args))
-        elif (node.is_Pow and not (node.exp.is_Integer and node.exp >= 0)) or isinstance(node, sp.log | sp.atan2):
-            yield from factors(inner)
-        elif isinstance(node, sp.tan):
-            yield sp.cos(inner)
-        elif isinstance(node, sp.asin | sp.acos | sp.atanh | sp.acosh):
-            yield from factors(1 - inner) | factors(1 + inner)

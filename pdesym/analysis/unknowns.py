@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import sympy as sp
+from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from pdesym.analysis.claims import Claim, refutation
-from pdesym.analysis.integrals import GAP, integrated, put
+from pdesym.analysis.closed_forms import integrated, limit
 from pdesym.analysis.intervals import CannotTellError, Evaluator, NotRealError, middle, sign_of
 from pdesym.analysis.proof import Budget
+from pdesym.analysis.substitution import GAP, put
 from pdesym.problem.nodes import Binder
 from pdesym.problem.record import Problem
 from pdesym.problem.shapes import Array
@@ -32,8 +34,10 @@ def infer(
         expression = claim.expression
         if not expression.has(*symbols):
             continue
-        if expression.has(Binder, GAP):
-            expression = budget.attempt(lambda: sp.limit(integrated(claim.expression, problem), GAP, 0)) or expression  # noqa: B023
+        samples = [sample | {symbol: float(value) for symbol, value in generic.items()} for sample in claim.samples]
+        expression = integrated(expression, problem, samples, budget)
+        if expression.has(GAP) and (value := limit(expression, problem, samples[:3], budget)) is not None:
+            expression = value
         if expression.has(Binder, GAP):
             raise CannotTellError("an unknown stands in an integral or a limit that has no closed form")
         chart = claim.chart
@@ -67,7 +71,20 @@ def infer(
     real.sort(
         key=lambda found: (_misfits(claims, rest | found), sum(abs(float(found[s] - guesses[s])) for s in moving))
     )
+    if _misfits(claims, rest | real[0]) and not _are_all_roots(rows, moving, solutions):
+        raise CannotTellError(f"no value that fits was found for {', '.join(map(str, moving))}")
     return rest | {symbol: _recognised(value) for symbol, value in real[0].items()}
+
+
+def _are_all_roots(rows: list[sp.Expr], symbols: list[sp.Symbol], solutions: list[dict[sp.Symbol, sp.Expr]]) -> bool:
+    """SymPy gives only some roots of a transcendental equation, and may write a real one with complex parts."""
+    values = [value.n() for found in solutions for value in found.values()]
+    is_plain = all(v.is_Number or (v.is_number and abs(sp.im(v)) > 1e-9 * abs(v)) for v in values)
+    if len(symbols) > 1:
+        return is_plain and all(row.is_polynomial(*symbols) and sp.total_degree(row, *symbols) <= 2 for row in rows)
+    (row,), (x,) = rows, symbols
+    is_inverted = row.count(x) == 1 and not any(wave.has(x) for wave in row.atoms(TrigonometricFunction))
+    return is_plain and (is_inverted or (row.is_polynomial(x) and sp.degree(row, x) <= 4))
 
 
 def _misfits(claims: Sequence[Claim], values: dict[sp.Symbol, sp.Expr]) -> int:

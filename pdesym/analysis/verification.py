@@ -1,6 +1,7 @@
 """Checks a claimed exact solution against every line of its problem."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,14 +11,17 @@ from sympy.core.function import AppliedUndef
 from pdesym.analysis.branches import SWITCHES, branches, normalised
 from pdesym.analysis.charts import Chart, Point, charts
 from pdesym.analysis.claims import Claim, judge, refutation
-from pdesym.analysis.integrals import GAP, localised, put, put_ends
+from pdesym.analysis.definedness import conditions, unsimplified
 from pdesym.analysis.intervals import CannotTellError, NotRealError, sign_of
 from pdesym.analysis.joins import are_all_found, crossings, join_claims
 from pdesym.analysis.proof import Budget, is_zero
+from pdesym.analysis.quadrature import DivergentError
 from pdesym.analysis.regularity import POLE, Regularity, examine
 from pdesym.analysis.report import Check, Finding, Verification
 from pdesym.analysis.search import sign_at, survivors
+from pdesym.analysis.splitting import split
 from pdesym.analysis.structure import Form, order_along
+from pdesym.analysis.substitution import GAP, put, put_ends
 from pdesym.analysis.unknowns import infer
 from pdesym.errors import Diagnostic, Position, SpecError
 from pdesym.problem.nodes import At, Binder
@@ -28,12 +32,15 @@ FEW = 6
 
 def verify(problem: Problem, seconds: float = 5.0) -> Verification:
     """A verdict on each equation and condition. The attempts at proof take about `seconds` in all, at most."""
-    return _Verifier(problem, Budget(seconds), proves=True).report()
+    return _Verifier(problem, Budget(seconds), proves=True, literally=True).report()
 
 
-def refute(problem: Problem) -> Verification:
-    """The quick numerical half of `verify`: it tries no proof, so a line that it does not refute is `undecided`."""
-    return _Verifier(problem, Budget(1.0), proves=False).report()
+def refute(problem: Problem, literally: bool = False) -> Verification:
+    """The quick numerical half of `verify`: it tries no proof, so a line that it does not refute is `undecided`.
+
+    With `literally` it reads the spec again, as `verify` does, to find the roots and logarithms that cancel.
+    """
+    return _Verifier(problem, Budget(1.0), proves=False, literally=literally).report()
 
 
 def require_exact(problem: Problem) -> None:
@@ -44,8 +51,8 @@ def require_exact(problem: Problem) -> None:
 
 
 class _Verifier:
-    def __init__(self, problem: Problem, budget: Budget, proves: bool) -> None:
-        self.problem, self.budget, self.proves = problem, budget, proves
+    def __init__(self, problem: Problem, budget: Budget, proves: bool, literally: bool) -> None:
+        self.problem, self.budget, self.proves, self.literally = problem, budget, proves, literally
         self.proofs = budget if proves else Budget(0)
         self.few = FEW if proves else FEW // 2
         self.exact = {definition.name: definition for definition in problem.exact}
@@ -75,6 +82,8 @@ class _Verifier:
             findings[self.problem.exact[0].position] = [Finding("refuted", reason="zero is not an eigenfunction")]
         for equation in self.problem.equations:
             findings.setdefault(equation.position, []).append(self._finding(equation))
+        for position, found in self._undefined() if self.literally else ():
+            findings.setdefault(position, []).append(found)
         for meaning, equation in self._seams():
             found = self._finding(equation)
             if found.verdict != "proved":
@@ -115,7 +124,8 @@ class _Verifier:
     def _examine(self, field: Field) -> Finding:
         (chart,), _ = charts(self.problem, Place(inside=field.region))
         try:
-            found: Regularity = examine(self.solution[field.function], chart, chart.points(self.few), self.proofs)
+            solution = split(self.solution[field.function], self.problem)
+            found: Regularity = examine(solution, chart, chart.points(self.few), self.proofs)
         except (CannotTellError, NotRealError) as error:
             return Finding("undecided", reason=str(error))
         self.solution[field.function] = found.expression
@@ -123,6 +133,35 @@ class _Verifier:
         if found.finding.reason == POLE and self._has_point_source:
             return replace(found.finding, verdict="undecided", reason=f"{POLE}, which a point source may account for")
         return found.finding
+
+    def _undefined(self) -> Iterator[tuple[Position, Finding]]:
+        """Parts of a line that have no value at the solution, although they cancel from its residual."""
+        literal = unsimplified(self.problem)
+        lines = [(e.position, sp.Tuple(e.lhs, e.rhs), e.place) for e in literal.equations]
+        regions = {field.name: field.region for field in self.fields}
+        lines += [(d.position, d.expression, Place(inside=regions[d.name])) for d in literal.exact if d.name in regions]
+        positions = {item.position for item in (*self.problem.equations, *self.problem.exact)}
+        for position, expression, place in (line for line in lines if line[0] in positions):
+            for part, excess in conditions(expression):
+                with suppress(CannotTellError, NotRealError):
+                    if found := self._exceeded(Equation(excess, sp.S.Zero, place), part):
+                        yield position, found
+
+    def _exceeded(self, condition: Equation, part: sp.Expr) -> Finding | None:
+        residual, place = _guarded(self._residual(condition), condition.place)
+        if residual.has(AppliedUndef, *(unknown.symbol for unknown in self.problem.unknowns)):
+            return None
+        for chart in charts(self.problem, place)[0] if residual != 0 else ():
+            for claim in (Claim.on(branch, chart) for branch in branches(residual, chart, chart.points(self.few))):
+                if not isinstance(part, Binder):
+                    if found := refutation(claim):
+                        return Finding("refuted", witness=found.witness, reason="{} has no real value", culprit=part)
+                elif claim.points and not claim.is_limit:
+                    try:
+                        chart.at(claim.points[0])(claim.expression)
+                    except DivergentError as error:
+                        return Finding("undecided", claim.expression, reason=str(error))
+        return None
 
     def _seams(self) -> Iterator[tuple[str, Equation]]:
         """A periodic field and its derivatives below the order of its equations agree at the two ends."""
@@ -152,7 +191,7 @@ class _Verifier:
             return node if value.has(GAP) else value
 
         residual = _real(pinned(equation.residual) if pins else equation.residual)
-        return localised(put(residual, self.values).xreplace(self.solution), self.problem)
+        return split(put(residual, self.values).xreplace(self.solution), self.problem)
 
     def _finding(self, equation: Equation) -> Finding:
         found = []
@@ -183,9 +222,7 @@ class _Verifier:
         missing += [u.symbol.name for u in self.problem.unknowns if residual.has(u.symbol)]
         if missing:
             raise CannotTellError(f"there is no exact value for {', '.join(missing)}")
-        if place.guard is not sp.true and not place.guard.has(sp.Eq):
-            # As a branch, a guard gets points however small it is.
-            residual, place = sp.Piecewise((residual, place.guard), (0, True)), replace(place, guard=sp.true)
+        residual, place = _guarded(residual, place)
         found, is_whole = charts(self.problem, place)
         for chart in found:
             parts = branches(residual, chart, chart.points(self.few))
@@ -201,6 +238,13 @@ class _Verifier:
                 yield from _stray_deltas(residual, chart, joins)
             else:
                 yield from _stray_deltas(residual, chart, [])
+
+
+def _guarded(residual: sp.Expr, place: Place) -> tuple[sp.Expr, Place]:
+    """As a branch, a guard gets points however small it is."""
+    if place.guard is sp.true or place.guard.has(sp.Eq):
+        return residual, place
+    return sp.Piecewise((residual, place.guard), (0, True)), replace(place, guard=sp.true)
 
 
 def _stray_deltas(residual: sp.Expr, chart: Chart, joins: list[tuple[sp.Expr, Point]]) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ Every derivative, restriction and integral has a real body: a complex one is spl
 """
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from functools import lru_cache
 
 import sympy as sp
@@ -14,6 +15,38 @@ from pdesym.language.diagnostics import Mistake
 from pdesym.problem.nodes import At, Binder, LineIntegral, SpaceIntegral, normal
 
 JUMPS = (sp.Piecewise, sp.Abs, sp.Heaviside, sp.sign, sp.Min, sp.Max)
+KEEPS_OPERANDS = ContextVar("KEEPS_OPERANDS", default=False)
+"""While this is set, the argument of a function that is not real everywhere is read as an `Operand`."""
+
+
+class Operand(sp.Function):  # type: ignore[misc]
+    """`Operand(a, f(z))` is a, as the argument of f. It is left where SymPy cancels f, as in sqrt(a)^2."""
+
+    nargs = 2
+    is_real = True
+    VARIABLE = sp.Dummy("z", real=True)
+
+    @property
+    def free_symbols(self) -> set[sp.Symbol]:
+        return set(self.args[0].free_symbols)
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        return self.args[0].diff(symbol) * Slope(self)
+
+
+class Slope(sp.Function):  # type: ignore[misc]
+    """One, as a factor that keeps an `Operand` in its derivative."""
+
+    is_real = True
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        return sp.S.Zero
+
+
+def operand(value: sp.Expr, function: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+    if not KEEPS_OPERANDS.get() or value.is_number or value.has(sp.I) or isinstance(value, Operand):
+        return value
+    return Operand(value, function(Operand.VARIABLE))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -137,6 +170,8 @@ def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
             scale, rest = base.as_independent(*base.free_symbols, as_Add=False)
             rounded = sp.Rational(str(abs(scale).evalf(50) ** exponent.evalf(50)))
             return rounded * (sp.sign(scale) * rest) ** exponent
+    if exponent.is_number and not exponent.is_integer and not exponent.has(sp.I) and not base.is_nonnegative:
+        base = operand(base, sp.sqrt)
     return limits.bounded_constant(base**exponent)
 
 

@@ -17,6 +17,8 @@ from pdesym.problem.nodes import Payload, SpaceIntegral
 from pdesym.problem.record import Place
 
 CIRCULAR = [stem + end for stem in ("sin", "cos", "tan", "cot", "sec", "csc") for end in ("", "h")]
+PARTIAL = (sp.log, sp.asin, sp.acos, sp.acosh, sp.atanh, sp.asec, sp.acsc, sp.asech, sp.acoth)
+"""The functions that, like roots, are not real everywhere."""
 
 
 def _real(function: Callable[..., sp.Expr]) -> Callable[..., sp.Expr]:
@@ -100,7 +102,8 @@ def apply(scope: Scope, name: str, nodes: Sequence[Node]) -> Value:
         return tensors.each(BY_COMPONENT[name], value)
     if name == "abs" and len(tensors.shape(value)) == 1:
         return sp.sqrt(sp.Add(*(part**2 for entry in value for part in calculus.parts(entry))))
-    return limits.bounded_constant(SCALAR[name](tensors.scalar(value)))
+    function, argument = SCALAR[name], tensors.scalar(value)
+    return limits.bounded_constant(function(calculus.operand(argument, function) if function in PARTIAL else argument))
 
 
 def operator(scope: Scope, name: str, value: Value) -> Value:
