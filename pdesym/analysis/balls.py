@@ -9,6 +9,7 @@ import sympy as sp
 from sympy.core.relational import Relational
 
 from pdesym.analysis.intervals import MONOTONE, CannotTellError, Evaluator, NotRealError, middle
+from pdesym.analysis.substitution import STEPS, as_cases
 from pdesym.problem.numeric import REWRITES, evaluate
 from pdesym.problem.shapes import Array
 
@@ -74,7 +75,7 @@ class Balls:
             return self(sp.exp(node.exp * sp.log(node.base), evaluate=False))
         if isinstance(node, sp.Piecewise):
             return self._piecewise(node)
-        if isinstance(node, sp.Abs | sp.sign | sp.Heaviside | sp.Min | sp.Max):
+        if isinstance(node, STEPS):
             return self(as_cases(node))
         if isinstance(node, sp.atan2):
             y, x = node.args
@@ -134,16 +135,6 @@ class Balls:
         if isinstance(condition, sp.And | sp.Or):
             return reduce(np.minimum if isinstance(condition, sp.And) else np.maximum, map(self._truth, condition.args))
         return self._truth(condition.to_nnf(False)) if condition.args else np.array(1.0 if condition else -1.0)
-
-
-def as_cases(node: sp.Expr) -> sp.Expr:
-    """`abs`, `sign`, `heaviside`, `min` or `max` as an `if`. It may differ at the switch itself."""
-    first, *others = node.args
-    if isinstance(node, sp.Min | sp.Max):
-        rest = node.func(*others)
-        return sp.Piecewise((first, first > rest if isinstance(node, sp.Max) else first < rest), (rest, True))
-    below, above = {sp.Abs: (-first, first), sp.sign: (-1, 1), sp.Heaviside: (0, 1)}[node.func]
-    return sp.Piecewise((above, first > 0), (below, True))
 
 
 def _sum(a: Ball, b: Ball) -> Ball:

@@ -11,9 +11,10 @@ from sympy.core.relational import Relational
 from pdesym.analysis.charts import Chart, Point, moved
 from pdesym.analysis.intervals import CannotTellError
 from pdesym.analysis.search import sign_at, slope, survivors, zero_near
+from pdesym.analysis.substitution import STEPS
 from pdesym.problem.nodes import Binder, expand_derivatives
 
-SWITCHES = (sp.Piecewise, sp.Abs, sp.sign, sp.Heaviside, sp.Min, sp.Max, sp.DiracDelta)
+SWITCHES = (sp.Piecewise, sp.DiracDelta, *STEPS)
 MOST_BRANCHES = 300
 _DISTANCES = (1, 2, 4, 7, 11, 16, 24, 36, 51)
 """From a switch, as powers of ten, at which a thin branch is looked for."""
@@ -94,7 +95,7 @@ class _Unsettled(Exception):
 def branches(
     expression: sp.Expr, chart: Chart, points: tuple[Point, ...], within: Mapping[sp.Expr, int] | None = None
 ) -> list[Branch]:
-    """Every branch that is not proved empty, with points in it however small it is. `within` gives signs that are set."""
+    """Every branch that is not proved empty, with points in it however small it is. `within` fixes some signs."""
     found: list[Branch] = []
     pending: list[tuple[dict[sp.Expr, int], tuple[Point, ...]]] = [(dict(within or {}), points)]
     while pending:

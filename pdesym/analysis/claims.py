@@ -15,7 +15,7 @@ from pdesym.analysis.branches import SWITCHES, Branch, branches, inequalities
 from pdesym.analysis.charts import Chart, Point, moved
 from pdesym.analysis.integrals import ACCURACY as INTEGRAL_ACCURACY
 from pdesym.analysis.intervals import DIGITS, CannotTellError, Interval, NotRealError, is_finite, middle, sign_of
-from pdesym.analysis.proof import Budget, forms, is_zero, tidy
+from pdesym.analysis.proof import Budget, forms, is_zero, tidy, within
 from pdesym.analysis.report import Finding
 from pdesym.analysis.search import ACCURACY, sign_at, zero_near
 from pdesym.analysis.singularities import hazards, is_many_valued, landmarks
@@ -66,6 +66,12 @@ def _measure(claim: Claim, point: Point, digits: int = DIGITS) -> tuple[Interval
         return value, bool(sign_of(value)), at.inaccuracy(claim.expression)
     far, near = (_at_gap(claim, point, gap) for gap in GAPS)
     fails = sign_of(far[0]) and sign_of(near[0]) and abs(near[0]).a > 0.9 * abs(far[0]).b
+    # Values that neither settle nor soar may yet fall to zero, as x^0.001 does. SymPy's limit must then agree.
+    is_slow = fails and abs(near[0] - far[0]).a > 1e-12 * abs(near[0]).b and abs(near[0]).a < 100 * abs(far[0]).b
+    if is_slow and claim.surface is None:
+        here = put(claim.expression, {x: sp.Rational(at) for x, at in claim.chart.samples([point])[0].items()})
+        limit = within(1, lambda: sp.limit(here, GAP, 0, "+"))
+        fails = limit is not None and limit != 0 and not limit.has(sp.Limit)
     return near[0], bool(fails), near[1]
 
 

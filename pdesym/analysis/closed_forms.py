@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from itertools import cycle
+from itertools import cycle, pairwise
 
 import sympy as sp
 from sympy.core.relational import Relational
@@ -11,7 +11,7 @@ from pdesym.analysis.integrals import ACCURACY, Approximator
 from pdesym.analysis.intervals import DIGITS, CannotTellError, NotRealError, is_finite, middle, sign_of
 from pdesym.analysis.proof import Budget
 from pdesym.analysis.quadrature import DivergentError
-from pdesym.analysis.substitution import GAP, NO_VALUE
+from pdesym.analysis.substitution import GAP, NO_VALUE, STEPS
 from pdesym.problem.nodes import Binder, LineIntegral, Tabulated
 from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Problem
@@ -67,7 +67,7 @@ def integrated(
 
 
 def _by_sympy(node: LineIntegral) -> sp.Expr | None:
-    if node.body.has(Binder, Tabulated, sp.Piecewise, sp.Abs, sp.sign, sp.Heaviside, sp.Min, sp.Max, sp.DiracDelta):
+    if node.body.has(Binder, Tabulated, sp.Piecewise, sp.DiracDelta, *STEPS):
         return None
     result = sp.integrate(node.body, (node.bound[0], *node.limits))
     # SymPy also asks whether a real parameter is finite.
@@ -76,7 +76,7 @@ def _by_sympy(node: LineIntegral) -> sp.Expr | None:
 
 
 def _within(node: LineIntegral, problem: Problem, samples: Sequence[Sample]) -> list[Sample]:
-    found = []
+    found: list[Sample] = []
     try:
         for _, sample, share in zip(range(max(len(samples), len(_SHARES))), cycle(samples), cycle(_SHARES)):
             low, high = map(middle, map(Approximator(problem, 30).given(sample), node.limits))
@@ -130,4 +130,4 @@ def vanishes(expression: sp.Expr, problem: Problem, sample: Sample) -> bool:
     """Whether the values fall steadily as the gap closes, or cannot be told from zero."""
     gaps = (Fraction(1, 10**power) for power in (15, 20, 26, 33, 42))
     sizes = [abs(Approximator(problem, 500).given({**sample, GAP: gap})(expression)) for gap in gaps]
-    return all(is_finite(near) and near.a <= 0.9 * far.b for far, near in zip(sizes, sizes[1:]))
+    return all(is_finite(near) and near.a <= 0.9 * far.b for far, near in pairwise(sizes))

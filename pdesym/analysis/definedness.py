@@ -47,7 +47,7 @@ def _own_and_inner(
     node: sp.Basic, seen: dict[sp.Basic, list[tuple[sp.Expr, sp.Expr]]]
 ) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     if isinstance(node, sp.Piecewise):
-        earlier = []
+        earlier: list[tuple[int, sp.Basic]] = []
         for value, test in node.args:
             for part, excess in _conditions(value, seen):
                 yield part, sp.Piecewise(*earlier, (excess, _plain(test)), (0, True))

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 import sympy as sp
@@ -20,7 +19,7 @@ from pdesym.analysis.printers import spelled_out
 from pdesym.analysis.proof import Budget
 from pdesym.analysis.splitting import split
 from pdesym.analysis.structure import Form
-from pdesym.analysis.substitution import GAP, NO_VALUE, localised, put, put_ends
+from pdesym.analysis.substitution import GAP, NO_VALUE, from_inside, localised, put, put_ends
 from pdesym.analysis.verification import refute
 from pdesym.errors import Diagnostic, PdesymError, Position, SpecError, UnsupportedError
 from pdesym.language import expression_latex, expression_text, to_spec
@@ -69,11 +68,8 @@ def _on_place(problem: Problem, data: sp.Expr, place: Place) -> sp.Expr:
     data = split(data, problem)
     if not place.pins:
         return data
-    (inside,), _ = charts(problem, Place(inside=place.inside))
-    for node in outside_binders(data, sp.Derivative):
-        with suppress(CannotTellError):
-            if len(found := branches(node, inside, inside.points(3))) == 1:
-                data = data.xreplace({node: found[0].expression})
+    slopes = outside_binders(data, sp.Derivative)
+    data = data.xreplace({node: from_inside(node, dict(place.pins), problem) for node in slopes})
     loads = {delta: sp.Dummy(real=True) for delta in outside_binders(data, sp.DiracDelta)}
     data = _pointwise(data.xreplace(loads), problem).xreplace({mark: delta for delta, mark in loads.items()})
     value = put_ends(data, dict(place.pins), problem)

@@ -5,7 +5,7 @@ No kink or peak can pass between the nodes. Only the neighbourhood of a singular
 """
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -64,7 +64,11 @@ def _rule(dimension: int) -> tuple[Array, Array, float]:
     nodes, weights = np.polynomial.legendre.leggauss(count)
     rho = DISC + np.sqrt(DISC**2 - 1)
     factor = dimension * 32 / 15 * rho ** (2 - 2 * count) / (rho**2 - 1)  # Trefethen, SIAM Review 50 (2008), 4.5
-    return np.array([*product(nodes, repeat=dimension)]), reduce(np.kron, [weights / 2] * dimension), factor
+    return (
+        np.array([*product(nodes, repeat=dimension)]),
+        np.prod([*product(weights / 2, repeat=dimension)], axis=1),
+        factor,
+    )
 
 
 def _panels(body: sp.Expr, axes: Sequence[sp.Symbol], constants: Evaluator) -> tuple[Array, Array, Array]:
@@ -116,7 +120,7 @@ def _with_singular_points(
 ) -> Array:
     """Each run of unbounded panels, with the neighbours that rounding spoils, is summed again in high precision."""
     outer = {symbol: constants(symbol).mid for symbol in body.free_symbols - {axis}}
-    is_unbounded = ~np.isfinite(sums).all(axis=1)
+    is_unbounded = ~np.isfinite(sums.sum(axis=1))
     size = sums[~is_unbounded, 2].sum()
     is_spoilt = is_unbounded | (sums[:, 1] > 1e-13 * size)
     edges = np.flatnonzero(np.diff(is_spoilt, prepend=False, append=False))

@@ -10,8 +10,7 @@ from itertools import product
 import sympy as sp
 from sympy.core.relational import Relational
 
-from pdesym.analysis.balls import as_cases
-from pdesym.analysis.substitution import NO_VALUE, localised, put
+from pdesym.analysis.substitution import NO_VALUE, STEPS, as_cases, localised, put
 from pdesym.problem.nodes import Binder, LineIntegral, SpaceIntegral, expand_derivatives
 from pdesym.problem.record import Place, Problem
 from pdesym.problem.shapes import Ball
@@ -36,7 +35,8 @@ def split(expression: sp.Expr, problem: Problem) -> sp.Expr:
         if isinstance(node, LineIntegral):
             s = _inner(node.bound[0])
             body = localised(expand_derivatives(visit(put(node.body, {node.bound[0]: s}))), problem)
-            return _sifted(body, s, *map(visit, node.limits), problem)
+            low, high = map(visit, node.limits)
+            return _sifted(body, s, low, high, problem)
         rebuilt = node.func(*map(visit, node.args))
         if isinstance(node, sp.Derivative):
             return _each(_in_integrals(rebuilt, sp.Piecewise, _as_steps), LineIntegral, _with_fixed_ends)
@@ -123,7 +123,9 @@ def _sifted(body: sp.Expr, s: sp.Symbol, low: sp.Expr, high: sp.Expr, problem: P
             below, above = (_exceeds(end, root, problem) for end in (low, high))
             term = sp.Piecewise((value, above & ~below), (-value, below & ~above), (0, True))
         return term + _sifted(linear.xreplace({stand_in: sp.S.Zero}), s, low, high, problem)
-    cases = _each(body, (sp.Abs, sp.sign, sp.Heaviside, sp.Min, sp.Max), as_cases)
+    # A factor that does not depend on s can then leave the integral.
+    body = _each(body, sp.Abs, lambda node: sp.Mul(*map(sp.Abs, node.args[0].as_independent(s, as_Add=False))))
+    cases = _each(body, STEPS, as_cases)
     is_cut = 0 < len(_straight(cases, s)) <= MOST_CUTS
     return _cut(cases, s, low, high, problem) if is_cut else _integral(body, s, low, high)
 

@@ -1,8 +1,10 @@
 """Substitution that respects bound variables, and takes a limit where a value is only approached."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import sympy as sp
+from sympy.core.relational import Relational
 
 from pdesym.problem.nodes import At, Binder, LineIntegral, expand_derivatives, normal
 from pdesym.problem.record import Problem
@@ -10,6 +12,9 @@ from pdesym.problem.record import Problem
 GAP = sp.Symbol("[gap]", positive=True)
 """An expression that holds this stands for its limit as the gap closes."""
 NO_VALUE = (sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds)
+STEPS = (sp.Abs, sp.sign, sp.Heaviside, sp.Min, sp.Max)
+_NUDGE = sp.Rational(1, 10**40)
+"""A share of a range that is narrower than any branch which the search can find."""
 
 
 def put(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
@@ -27,7 +32,7 @@ def put(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
 
 
 def put_ends(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr], problem: Problem) -> sp.Expr:
-    """Substitute for coordinates. Where that may miss the limit, as in sin(x)/x at 0, approach from inside the range."""
+    """Substitute for coordinates. Where that may miss the limit, as in sin(x)/x at 0, approach from inside."""
     inward = {
         c.symbol: values[c.symbol] + (c.high - c.low) * GAP * (-1 if values[c.symbol] == c.high else 1)
         for c in problem.coordinates
@@ -54,10 +59,45 @@ def _may_jump(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> bool:
     return any(cut.has(*values) and put(cut, values) == 0 for cut in cuts)
 
 
+def as_cases(node: sp.Expr) -> sp.Expr:
+    """`abs`, `sign`, `heaviside`, `min` or `max` as an `if`. It may differ at the switch itself."""
+    first, *others = node.args
+    if isinstance(node, sp.Min | sp.Max):
+        rest = node.func(*others)
+        return sp.Piecewise((first, first > rest if isinstance(node, sp.Max) else first < rest), (rest, True))
+    below, above = {sp.Abs: (-first, first), sp.sign: (-1, 1), sp.Heaviside: (0, 1)}[node.func]
+    return sp.Piecewise((above, first > 0), (below, True))
+
+
+def from_inside(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr], problem: Problem) -> sp.Expr:
+    """Settle each switch that lies just at these ends of the ranges, since only one of its sides exists."""
+    nudged = {
+        c.symbol: end + (c.high + c.low - 2 * end) * _NUDGE
+        for c in problem.coordinates
+        if (end := values.get(c.symbol)) in (c.low, c.high)
+    }
+
+    def visit(node: sp.Basic) -> sp.Basic:
+        if isinstance(node, Binder) or not node.has(sp.Piecewise, Relational, *STEPS) or not node.has(*nudged):
+            return node
+        if isinstance(node, STEPS):
+            cases = as_cases(node)
+            return node if (settled := visit(cases)) == cases else settled
+        if isinstance(node, Relational):
+            switch = expand_derivatives(visit(node.lhs - node.rhs))
+            with suppress(TypeError, ValueError):
+                if put(switch, values) == 0:
+                    return node.func(put(switch, nudged), 0)
+        return node.func(*map(visit, node.args))
+
+    return visit(expression)
+
+
 def localised(expression: sp.Expr, problem: Problem) -> sp.Expr:
     """Take the values that a field-free expression asks for elsewhere."""
 
     def value(node: At) -> sp.Expr:
-        return put_ends(expand_derivatives(node.body), dict(zip(node.bound, node.values)), problem)
+        values = dict(zip(node.bound, node.values))
+        return put_ends(expand_derivatives(from_inside(node.body, values, problem)), values, problem)
 
     return expression.replace(lambda node: isinstance(node, At), value)

@@ -21,7 +21,7 @@ from pdesym.analysis.report import Check, Finding, Verification
 from pdesym.analysis.search import sign_at, survivors
 from pdesym.analysis.splitting import split
 from pdesym.analysis.structure import Form, order_along
-from pdesym.analysis.substitution import GAP, put, put_ends
+from pdesym.analysis.substitution import GAP, from_inside, put, put_ends
 from pdesym.analysis.unknowns import infer
 from pdesym.errors import Diagnostic, Position, SpecError
 from pdesym.problem.nodes import At, Binder
@@ -140,7 +140,7 @@ class _Verifier:
         lines = [(e.position, sp.Tuple(e.lhs, e.rhs), e.place) for e in literal.equations]
         regions = {field.name: field.region for field in self.fields}
         lines += [(d.position, d.expression, Place(inside=regions[d.name])) for d in literal.exact if d.name in regions]
-        positions = {item.position for item in (*self.problem.equations, *self.problem.exact)}
+        positions = {e.position for e in self.problem.equations} | {d.position for d in self.problem.exact}
         for position, expression, place in (line for line in lines if line[0] in positions):
             for part, excess in conditions(expression):
                 with suppress(CannotTellError, NotRealError):
@@ -191,7 +191,8 @@ class _Verifier:
             return node if value.has(GAP) else value
 
         residual = _real(pinned(equation.residual) if pins else equation.residual)
-        return split(put(residual, self.values).xreplace(self.solution), self.problem)
+        residual = split(put(residual, self.values).xreplace(self.solution), self.problem)
+        return from_inside(residual, pins, self.problem)
 
     def _finding(self, equation: Equation) -> Finding:
         found = []

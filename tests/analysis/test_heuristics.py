@@ -1,4 +1,4 @@
-"""Claims on which SymPy's integrals, limits, roots and cancellations go wrong. The true values are found by hand."""
+"""Claims on which SymPy's integrals, limits, roots and cancellations go wrong."""
 
 # The tables hold one problem a line.
 # ruff: noqa: E501
@@ -65,6 +65,9 @@ PAIRS = {
     "half derivative": (ODE + "diff(integral(u(s)/sqrt(t - s), s, 0, t), t) = {}; exact u = t", "2*sqrt(t)", "sqrt(t)"),
     "angle from below": ("space x in [-2, -1], y in [-1, 0]; field u; lap(u) = 0; u(-1, 0) = {}; exact u = atan2(y, x)", "-pi", "pi"),
     "zero to the zero": ("space x in [0, 1/2]; field u; u(0) = {}; exact u = (2*x)^(1/log(x))", "e", "1"),
+    "kink at an end": (LINE + "u'(0) = {}; exact u = abs(x) + 3*abs(x - 1/2)", "-2", "-3"),
+    "kinks at both ends": (TURN + "u'(0) - u'(2*pi) = {}; exact u = abs(sin(x))", "2", "0"),
+    "slow limit, just missed": (LINE + "u(0) = {}; exact u = 1 + x^(1/10)*sin(x)/x", "1", "1 + 1e-9"),
     "root squared": (LINE + "u'' = 0; sqrt(u)^2 = {0} in domain; exact u = {0}", "x", "x - 1e-6"),
     "root times itself": (LINE + "let c = sqrt(u); c*c*u' = {0}; exact u = {0}", "x + 1", "x - 2"),
     "two imaginary roots": (LINE + "sqrt(u)*sqrt(4*u) = {0}*2; exact u = {0}", "1", "-1"),
@@ -97,6 +100,7 @@ NEVER_REFUTED = {
     "unknown under a kink": LINE + "unknown k = 1; u' = k*integral(abs(sin(s)), s, 0, 3*pi); u(1) = 6*k; u'(0) = 6; exact u = 6*x",
     "three real roots": LINE + "unknown k = 1; u' = k^3 - 3*k; u(0) = k; exact u = x + 2*cos(pi/9)",
     "slow limit": "space x in [0, 1/2]; field u; u(0) = 0; exact u = 1/sqrt(-log(x))",
+    "flat power with a logarithm": LINE + "u(0) = 0; u(1) = 0; exact u = x^(1/50)*log(x)^3",
     "flat power": LINE + "u(0) = 0; exact u = x^(1/1000)*sin(x)/x",
     "derivative of a logarithmic potential": "space x in [1/4, 3/4]; field u; u' = log(x/(1 - x)); exact u = integral(log((x - s)^2), s, 0, 1)/2",
 }
@@ -188,7 +192,11 @@ INTEGRANDS = [
     ("exp(-s)*max(0, sin({k}*s + {c}))", lambda s, k, c: mpmath.exp(-s) * max(0, mpmath.sin(k * s + c)), waves),
     ("1/(1 + {c} + cos({k}*s))", lambda s, k, c: 1 / (1 + c + mpmath.cos(k * s)), lambda k, c: waves(k, 0)),
     ("atan(tan({k}*s + {c}))", lambda s, k, c: mpmath.atan(mpmath.tan(k * s + c)), waves),
-    ("cos({k}*s)/sqrt(abs(s - {c}))", lambda s, k, c: mpmath.cos(k * s) / mpmath.sqrt(abs(s - c) or 1), lambda k, c: [c]),
+    (
+        "cos({k}*s)/sqrt(abs(s - {c}))",
+        lambda s, k, c: mpmath.cos(k * s) / mpmath.sqrt(abs(s - c) or 1),
+        lambda k, c: [c],
+    ),
     ("1e-3 + exp(-10^{k}*abs(s - {c}))", lambda s, k, c: 1e-3 + mpmath.exp(-(10**k) * abs(s - c)), lambda k, c: [c]),
     ("1/(1 + 100^{k}*(s - {c})^2)", lambda s, k, c: 1 / (1 + 100**k * (s - c) ** 2), lambda k, c: [c]),
 ]
@@ -205,4 +213,7 @@ def test_an_integral_is_told_from_a_near_miss(integrand, k, sixteenths, end):
     assert verify(spec(claim + f"{value + 1e-7 * (1 + abs(value))}"), seconds=0.3).verdict == "refuted"
     # The value is rounded, so the true claim is that the integral lies in a narrow range round it.
     near = f"abs(integral({text.format(k=k, c=c)}, s, 0, {end}) - ({value})) < {1e-9 * (1 + abs(value))}"
-    assert verify(spec(LINE + f"u = (if {near} then 1 else 0); exact u = 1"), seconds=0.3).verdict in ("proved", "numerical")
+    assert verify(spec(LINE + f"u = (if {near} then 1 else 0); exact u = 1"), seconds=0.3).verdict in (
+        "proved",
+        "numerical",
+    )

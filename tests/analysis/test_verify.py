@@ -79,6 +79,8 @@ PROVED = {
 }
 
 ACCEPTED = {
+    "narrow mass": SQUARE + "u_x = -2e6*(x - 0.3)*u; integral(u) = sqrt(pi)*(erf(300) + erf(700))/2000; exact u = exp(-1e6*(x - 0.3)^2)",
+    "narrow kernel": LINE + "u = integral(exp(-1e8*(s - 0.3)^2)*1e4, s, 0, 1); exact u = sqrt(pi)*(erf(3000) + erf(7000))/2",
     "point release": "space x in [1, 2]; time t in [0, 1]; field u; u_t = u_xx; u(x, 0) = 0; exact u = exp(-x^2/(4*t))/sqrt(t)",
     "plucked string": ROD + "let f(s) = abs(s - 1/2); u_tt = u_xx/100; exact u = f(x - t/10) + f(x + t/10)",
     "ring load": DISK + "lap(u) = 2*delta(sqrt(x^2 + y^2) - 1/2); exact u = if x^2 + y^2 < 1/4 then 0 else log(4*(x^2 + y^2))/2",
@@ -97,8 +99,6 @@ ACCEPTED = {
 }
 
 NEVER_REFUTED = {
-    "narrow mass": SQUARE + "u_x = -2e6*(x - 0.3)*u; integral(u) = sqrt(pi)*(erf(300) + erf(700))/2000; exact u = exp(-1e6*(x - 0.3)^2)",
-    "narrow kernel": LINE + "u = integral(exp(-1e8*(s - 0.3)^2)*1e4, s, 0, 1); exact u = sqrt(pi)*(erf(3000) + erf(7000))/2",
     "release at a point": TUBE + "u_t = u_xx; u(x, 0) = delta(x); exact u = exp(-x^2/(4*t))/sqrt(4*pi*t)",
     "table": ODE + 'let g(t) = table("g.csv"); u = g(t); exact u = sin(t)',
     "point source": PLANE + "lap(u) = 4*pi*delta(x)*delta(y); exact u = log(x^2 + y^2)",
