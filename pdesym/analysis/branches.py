@@ -11,8 +11,9 @@ from sympy.core.relational import Relational
 from pdesym.analysis.charts import Chart, Point, moved
 from pdesym.analysis.intervals import CannotTellError
 from pdesym.analysis.search import sign_at, slope, survivors, zero_near
-from pdesym.analysis.substitution import STEPS
-from pdesym.problem.nodes import Binder, expand_derivatives
+from pdesym.analysis.substitution import NUDGE, STEPS, put
+from pdesym.problem.nodes import Binder, expand_derivatives, normal
+from pdesym.problem.switches import switches
 
 SWITCHES = (sp.Piecewise, sp.DiracDelta, *STEPS)
 MOST_BRANCHES = 300
@@ -97,6 +98,14 @@ def branches(
 ) -> list[Branch]:
     """Every branch that is not proved empty, with points in it however small it is. `within` fixes some signs."""
     found: list[Branch] = []
+    problem, inward, on_boundary = chart.problem, {}, set()
+    if problem.shape is not None and chart.place.surface == problem.shape:
+        # A derivative is taken from inside, where a switch lies along the shape's boundary.
+        inward = {c.symbol: c.symbol - (c.high - c.low) * NUDGE * normal(c.symbol) for c in problem.space}
+        for switch in (switch for node in expression.atoms(sp.Derivative) for switch in switches(node)):
+            if not switch.has(sp.Derivative, *SWITCHES) and switch.free_symbols <= set(problem.symbols):
+                is_along = not any(sign_at(chart.restrict(switch), chart, point) for point in points)
+                on_boundary |= {switch, -switch} if is_along else set()
     pending: list[tuple[dict[sp.Expr, int], tuple[Point, ...]]] = [(dict(within or {}), points)]
     while pending:
         signs, points = pending.pop()
@@ -104,7 +113,7 @@ def branches(
             raise CannotTellError(f"there are more than {MOST_BRANCHES} branches")
 
         def sign(function: sp.Expr, signs: Mapping[sp.Expr, int] = signs) -> int:
-            restricted = chart.restrict(function)
+            restricted = chart.restrict(put(function, inward) if function in on_boundary else function)
             if not restricted.free_symbols and (constant := sign_at(restricted, chart, chart.origin)):
                 return constant
             key, factor = normalised(restricted if restricted.free_symbols else function)

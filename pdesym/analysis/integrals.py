@@ -52,7 +52,7 @@ class Approximator(Evaluator):
     def _line(self, node: LineIntegral) -> Sum:
         if self(node.limits[1] - node.limits[0]) == 0:
             return Sum(0, 0, 0)
-        body, axes = _on_cube(node)
+        body, axes = on_cube(node)
         result = over_cube(body, axes, self)
         return result._replace(error=max(result.error, self.inaccuracy(body) * result.size))
 
@@ -77,7 +77,7 @@ class Approximator(Evaluator):
 
 
 @lru_cache(maxsize=256)
-def _on_cube(integral: LineIntegral) -> tuple[sp.Expr, tuple[sp.Symbol, ...]]:
+def on_cube(integral: LineIntegral) -> tuple[sp.Expr, tuple[sp.Symbol, ...]]:
     """An integral, with those in it, as one over a unit cube. The terms of a sum share their axes."""
 
     def flattened(node: sp.Expr, used: int) -> tuple[sp.Expr, int]:

@@ -44,10 +44,12 @@ def manufacture(problem: Problem, to: str = "pde") -> str:
         raise SpecError(*(Diagnostic(at, "the exact solution fails at this line", fix) for at in broken))
     if to == "pde":
         return to_spec(problem)
-    conditions = _conditions(
-        problem, {u.symbol: verification.unknowns.get(u.symbol.name, u.symbol) for u in problem.unknowns}
-    )
-    return _latex(problem, conditions) if to == "latex" else program(list(_routines(problem, conditions)), to)
+    unknowns = {u.symbol: verification.unknowns.get(u.symbol.name, u.symbol) for u in problem.unknowns}
+    try:
+        conditions = _conditions(problem, unknowns)
+        return _latex(problem, conditions) if to == "latex" else program(list(_routines(problem, conditions)), to)
+    except CannotTellError as error:
+        raise UnsupportedError(Diagnostic(problem.exact[0].position, str(error), "`pde` can show it")) from None
 
 
 def _conditions(problem: Problem, unknowns: Mapping[sp.Symbol, sp.Expr]) -> list[Equation]:

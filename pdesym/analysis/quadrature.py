@@ -120,7 +120,7 @@ def _with_singular_points(
 ) -> Array:
     """Each run of unbounded panels, with the neighbours that rounding spoils, is summed again in high precision."""
     outer = {symbol: constants(symbol).mid for symbol in body.free_symbols - {axis}}
-    is_unbounded = ~np.isfinite(sums.sum(axis=1))
+    is_unbounded = np.asarray(~np.isfinite(sums).all(axis=1))
     size = sums[~is_unbounded, 2].sum()
     is_spoilt = is_unbounded | (sums[:, 1] > 1e-13 * size)
     edges = np.flatnonzero(np.diff(is_spoilt, prepend=False, append=False))

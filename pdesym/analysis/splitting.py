@@ -4,12 +4,19 @@ The pieces are smooth, so Leibniz's rule holds for them and SymPy never has to i
 """
 
 from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
 from functools import reduce
 from itertools import product
 
 import sympy as sp
 from sympy.core.relational import Relational
 
+from pdesym.analysis.charts import charts
+from pdesym.analysis.integrals import on_cube
+from pdesym.analysis.intervals import CannotTellError
+from pdesym.analysis.search import zero_near
+from pdesym.analysis.singularities import factors, hazards
 from pdesym.analysis.substitution import NO_VALUE, STEPS, as_cases, localised, put
 from pdesym.problem.nodes import Binder, LineIntegral, SpaceIntegral, expand_derivatives
 from pdesym.problem.record import Place, Problem
@@ -39,6 +46,8 @@ def split(expression: sp.Expr, problem: Problem) -> sp.Expr:
             return _sifted(body, s, low, high, problem)
         rebuilt = node.func(*map(visit, node.args))
         if isinstance(node, sp.Derivative):
+            if any(_moves_singularity(part, set(node.variables), problem) for part in rebuilt.atoms(LineIntegral)):
+                raise CannotTellError("an integral is differentiated where its kernel is singular")
             return _each(_in_integrals(rebuilt, sp.Piecewise, _as_steps), LineIntegral, _with_fixed_ends)
         return rebuilt
 
@@ -70,6 +79,21 @@ def _as_steps(cases: sp.Piecewise) -> sp.Expr:
         return indicator(condition.to_nnf(False)) if condition.args else sp.Integer(bool(condition))
 
     return reduce(lambda rest, case: rest + indicator(case[1]) * (case[0] - rest), reversed(cases.args), sp.S.Zero)
+
+
+def _moves_singularity(node: LineIntegral, variables: set[sp.Symbol], problem: Problem) -> bool:
+    """Whether, inside the domain, the integrand has a pole or a cut that these variables move. Leibniz's rule fails."""
+    (chart,), _ = charts(problem, Place())
+    body, shares = on_cube(node)
+    count = len(chart.variables)
+    lows, highs = chart.lows + (sp.S.Zero,) * len(shares), chart.highs + (sp.S.One,) * len(shares)
+    cube = replace(chart, variables=chart.variables + shares, lows=lows, highs=highs)
+    for function in {part for hazard in hazards(body) for part in factors(sp.factor_terms(hazard))}:
+        if function.has(*shares) and function.has(*variables) and function.free_symbols <= set(cube.variables):
+            zeros = (zero_near(function, cube, start) for start in cube.points(6))
+            if any(zero and chart.surrounds(zero[:count], Fraction(1, 10**12)) for zero in zeros):
+                return True
+    return False
 
 
 def _with_fixed_ends(node: LineIntegral) -> sp.Expr:

@@ -13,7 +13,7 @@ GAP = sp.Symbol("[gap]", positive=True)
 """An expression that holds this stands for its limit as the gap closes."""
 NO_VALUE = (sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds)
 STEPS = (sp.Abs, sp.sign, sp.Heaviside, sp.Min, sp.Max)
-_NUDGE = sp.Rational(1, 10**40)
+NUDGE = sp.Rational(1, 10**40)
 """A share of a range that is narrower than any branch which the search can find."""
 
 
@@ -72,7 +72,7 @@ def as_cases(node: sp.Expr) -> sp.Expr:
 def from_inside(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr], problem: Problem) -> sp.Expr:
     """Settle each switch that lies just at these ends of the ranges, since only one of its sides exists."""
     nudged = {
-        c.symbol: end + (c.high + c.low - 2 * end) * _NUDGE
+        c.symbol: end + (c.high + c.low - 2 * end) * NUDGE
         for c in problem.coordinates
         if (end := values.get(c.symbol)) in (c.low, c.high)
     }

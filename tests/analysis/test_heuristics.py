@@ -66,6 +66,7 @@ PAIRS = {
     "angle from below": ("space x in [-2, -1], y in [-1, 0]; field u; lap(u) = 0; u(-1, 0) = {}; exact u = atan2(y, x)", "-pi", "pi"),
     "zero to the zero": ("space x in [0, 1/2]; field u; u(0) = {}; exact u = (2*x)^(1/log(x))", "e", "1"),
     "kink at an end": (LINE + "u'(0) = {}; exact u = abs(x) + 3*abs(x - 1/2)", "-2", "-3"),
+    "kink along a rim": (DISK + "u_n = {} on boundary; exact u = abs((x^2 + y^2 - 1)*(x^2 + y^2 - 1/4))", "-3/2", "3/2"),
     "kinks at both ends": (TURN + "u'(0) - u'(2*pi) = {}; exact u = abs(sin(x))", "2", "0"),
     "slow limit, just missed": (LINE + "u(0) = {}; exact u = 1 + x^(1/10)*sin(x)/x", "1", "1 + 1e-9"),
     "root squared": (LINE + "u'' = 0; sqrt(u)^2 = {0} in domain; exact u = {0}", "x", "x - 1e-6"),
@@ -90,6 +91,9 @@ NEVER_ACCEPTED = {
     "power that diverges for some x": "space x in [-1.01, 1]; field u; u = integral(s^x, s, 0, 1); exact u = 1/(x + 1)",
     "divergent source": LINE + "manufacture f; u = f + integral(u(s)/s^2, s, 0, 1); exact u = x",
     "root of a negative number": LINE + "u = integral(sqrt(s)^2, s, -1, 1); exact u = 0",
+    "jump of a double layer": SPAN + "u' = -2/(1 + x^2); exact u = integral(x/(x^2 + s^2), s, -1, 1)",
+    "moving jump in a kernel": LINE + "u' = integral(-1/(1 + (x - s)^2), s, 0, 1); exact u = integral(atan(1/(x - s)), s, 0, 1)",
+    "Newton's potential": SQUARE + "lap(u) = 0; exact u = integral(integral(log((x - r)^2 + (y - s)^2), r, 0, 1), s, 0, 1)",
     "no limit": LINE + "u(0) = 0; exact u = sin(1/x)",
     "spike on a triangle": TRIANGLE + "u_x = 0; integral(u + 1e-8/(1e-16 + ((x - 0.3)^2 + (y - 0.2)^2)^2)/1e8) = 1/2; exact u = 1",
 }
@@ -117,6 +121,7 @@ SOURCES = {
 
 REFUSED = {
     "moving humps": "manufacture f; u = f + integral(abs(sin(s)), s, 0, 10*x); exact u = x",
+    "moving jump in a kernel": "manufacture f; diff(integral(u(s)*atan(1/(x - s)), s, 0, 1), x) = f; exact u = 1",
     "divergent": "manufacture f; u = f + integral(1/cos(s)^2, s, 0, pi); exact u = x",
     "root squared": "manufacture f; u'' + sqrt(u)^2 = f; exact u = x - 1/2",
     "no limit": "u(0) = exact(u); u'' = exact(u''); exact u = sin(1/x)",
