@@ -101,6 +101,16 @@ def by_parts(linear: Callable[[sp.Expr], sp.Expr], expression: sp.Expr) -> sp.Ex
     return linear(real) if imaginary == 0 else linear(real) + sp.I * linear(imaginary)
 
 
+def _may_move_a_pole(expression: sp.Expr, symbol: sp.Symbol) -> bool:
+    """Whether an integrand may be singular at a place that depends on the symbol, so that Leibniz's rule may fail."""
+    for node in expression.atoms(LineIntegral):
+        powers = (power.base for power in node.body.atoms(sp.Pow) if not (power.exp.is_Integer and power.exp > 0))
+        parts = (*powers, *node.body.atoms(sp.log, sp.atan2, sp.acot, sp.tan, sp.cot, sp.sec, sp.csc, sp.coth, sp.csch))
+        if any(part.has(symbol) and part.has(*node.bound) for part in parts):
+            return True
+    return False
+
+
 def derivative(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
     """One derivative. It stays unevaluated where that keeps a flux, or the delta of a jump."""
     if expression.has(sp.I):
@@ -113,7 +123,7 @@ def derivative(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
         raise Mistake("the normal exists only on the boundary, so it has no derivative in space", fix)
     if symbol not in free:
         return sp.S.Zero
-    if not expression.has(AppliedUndef, *JUMPS):
+    if not (expression.has(AppliedUndef, *JUMPS) or _may_move_a_pole(expression, symbol)):
         if limits.extent(expression)[0] > limits.NODES_TO_DIFFERENTIATE:
             limit = f"{limits.NODES_TO_DIFFERENTIATE:,}"
             raise Mistake(f"this expression grows too large to differentiate: the limit is {limit} terms and factors")

@@ -93,6 +93,7 @@ NEVER_ACCEPTED = {
     "root of a negative number": LINE + "u = integral(sqrt(s)^2, s, -1, 1); exact u = 0",
     "jump of a double layer": SPAN + "u' = -2/(1 + x^2); exact u = integral(x/(x^2 + s^2), s, -1, 1)",
     "moving jump in a kernel": LINE + "u' = integral(-1/(1 + (x - s)^2), s, 0, 1); exact u = integral(atan(1/(x - s)), s, 0, 1)",
+    "moving jump in data": LINE + "u = diff(integral(atan(1/(x - s)), s, 0, 1), x); exact u = atan(x - 1) - atan(x)",
     "Newton's potential": SQUARE + "lap(u) = 0; exact u = integral(integral(log((x - r)^2 + (y - s)^2), r, 0, 1), s, 0, 1)",
     "no limit": LINE + "u(0) = 0; exact u = sin(1/x)",
     "spike on a triangle": TRIANGLE + "u_x = 0; integral(u + 1e-8/(1e-16 + ((x - 0.3)^2 + (y - 0.2)^2)^2)/1e8) = 1/2; exact u = 1",
