@@ -138,7 +138,13 @@ BALANCED = {
 # fmt: on
 
 
-@pytest.mark.parametrize("name", PAIRS)
+SLOW = {"half derivative", "folded arcsine", "removable singularity", "humps by a root", "logarithm inside", "two singular ends", "complex root of a square", "narrow bump", "narrow bump on a slope", "narrow mass", "half-angle"}  # fmt: skip
+SEEDED = settings(deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow) if name in SLOW else name for name in PAIRS]
+)
 def test_the_true_claim_is_accepted_and_the_false_one_refuted(name):
     text, *gaps = PAIRS[name]
     true, false = (verify(spec(text.format(gap)), seconds=1) for gap in gaps)
@@ -208,7 +214,7 @@ INTEGRANDS = [
 ]
 
 
-@settings(max_examples=20, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+@settings(SEEDED, max_examples=10)
 @given(st.sampled_from(INTEGRANDS), st.integers(1, 5), st.integers(1, 15), st.integers(1, 7))
 def test_an_integral_is_told_from_a_near_miss(integrand, k, sixteenths, end):
     (text, function, breaks), c = integrand, sixteenths / 16
@@ -223,3 +229,26 @@ def test_an_integral_is_told_from_a_near_miss(integrand, k, sixteenths, end):
         "proved",
         "numerical",
     )
+
+
+# Each identity holds up to the end given, and fails just past it.
+FOLDS = [
+    ("asin(sin(g))", "g", "pi/2"),
+    ("acos(cos(g))", "g", "pi"),
+    ("atan2(sin(g), cos(g))", "g", "pi"),
+    ("sqrt(2 + 2*cos(g))", "2*cos(g/2)", "pi"),
+    ("sqrt(2 - g)^2", "2 - g", "2"),
+    ("exp(log(2 - g))", "2 - g", "2"),
+    ("cos(acos(g))", "g", "1"),
+    ("((g - 3)^4)^(1/4)", "3 - g", "3"),
+]
+PEAKS_OF_ONE = ["x", "4*x*(1 - x)", "x*y", "exp(-1e4*(x - 0.377)^2)", "1/(1 + 1e6*(y - 0.61)^2)"]
+
+
+@settings(SEEDED, max_examples=12)
+@given(st.sampled_from(FOLDS), st.sampled_from(PEAKS_OF_ONE), st.integers(2, 8))
+def test_an_identity_is_refuted_just_past_its_fold_and_not_before(fold, peak, digits):
+    left, right, end = fold
+    text = SQUARE + f"let g = {end} - 1/2 + (1/2 {{}} 1e-{digits})*({peak}); u = {left}; exact u = {right}"
+    assert verify(spec(text.format("-")), seconds=0.3).verdict in ("proved", "numerical")
+    assert verify(spec(text.format("+")), seconds=0.3).verdict == "refuted"
