@@ -74,3 +74,9 @@ u(0, t) = u(1, t) = 0
 u(x, 0) = sin(pi*x)
 """
     return interpolated(spec, lambda x, t: [np.exp(-t) * np.sin(np.pi * x)], degree=18)
+
+
+@pytest.fixture
+def solve(tmp_path):
+    """Solves a spec whose lines are parted by semicolons. Its files are in `tmp_path`."""
+    return lambda text, **settings: pdesym.solve(pdesym.parse(text.replace(";", "\n"), folder=tmp_path), **settings)

@@ -110,16 +110,20 @@ def adapt(
         del current
 
 
-def _has_decayed(shop: Workshop, current: Fit) -> bool:
+def late_sizes(current: Fit) -> Array:
+    """Each field's root mean square over the last fifth of a window."""
     window, network = current.window, current.network
-    if window.axis is None or not shop.relative.any():
+    (low, high), end = network.mesh.bounds, window.end_of(network)
+    x = np.random.default_rng(0).uniform(low, high, (64, len(low)))
+    x[:, window.axis] = end + 0.2 * (x[:, window.axis] - end)
+    return network.values(len(network.scales.size), x).square().mean(1).sqrt().cpu().numpy()
+
+
+def _has_decayed(shop: Workshop, current: Fit) -> bool:
+    if not shop.relative.any():
         return False
-    x = np.random.default_rng(0).uniform(
-        network.mesh.bounds[0], network.mesh.bounds[1], (64, len(shop.problem.symbols))
-    )
-    x[:, window.axis] = window.end_of(network) + 0.2 * (x[:, window.axis] - window.end_of(network))
-    late = network.values(len(shop.relative), x).square().mean(1).sqrt().cpu().numpy()
-    return bool((shop.relative & (late > 0) & (late < DECAY * network.scales.size)).any())
+    late = late_sizes(current)
+    return bool((shop.relative & (late > 0) & (late < DECAY * current.network.scales.size)).any())
 
 
 def _is_stalled(residuals: list[float]) -> bool:

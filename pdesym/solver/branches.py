@@ -31,6 +31,8 @@ class Branches:
     has_searched: bool = False
     is_lost: bool = False
     """Whether Newton's method has found no solution."""
+    losses: int = 0
+    """Passes that found none after the search."""
 
     @cached_property
     def _is_free(self) -> bool:
@@ -42,7 +44,10 @@ class Branches:
 
     def reviewed(self, outcome: Outcome, fit: Fit) -> Outcome:
         """An unstable solution has no estimate until the search for a stable one has failed."""
-        self.is_lost = not fit.settled and not outcome.estimate < CLOSE
+        self.is_lost = not outcome.estimate < (1 if fit.settled else CLOSE) and not outcome.is_final
+        self.losses += self.is_lost and self.has_searched
+        if self.is_lost and self.has_searched:
+            return replace(outcome, advice=(diagnosis.no_solution(self.shop.problem),), is_final=self.losses > 1)
         if not outcome.estimate < max(CLOSE, self.shop.settings.tol):
             return outcome
         tested = self.tested

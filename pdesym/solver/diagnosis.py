@@ -124,16 +124,23 @@ def unstable_solution(problem: Problem, rate: complex, has_searched: bool) -> Di
     return note(_main_line(problem), message, fix * has_searched)
 
 
+def no_solution(problem: Problem) -> Diagnostic:
+    message = "neither Newton's method nor relaxing in time reaches a steady solution, and there may be none"
+    return note(_main_line(problem), message, "try weaker data, or give a `guess`")
+
+
 def systematic(problem: Problem, position: Position, relative: float) -> Diagnostic:
     message = f"the fit misses these readings by {relative:.2g} of their spread, in a pattern that noise does not make"
     fix = "check the equations, conditions and units" + ", or try other guesses" * bool(problem.unknowns)
     return note(position, message, fix)
 
 
-def unsettled(output: Definition, rough: float, fine: float) -> Diagnostic:
+def unsettled(output: Definition, rough: float, fine: float, diverges: bool) -> Diagnostic:
     message = f"{output.name} is {rough:.6g}, and {fine:.6g} on a finer solution"
-    diverges = "it may diverge, as a flux does at a corner, or be lost in rounding: take it elsewhere, or leave it out"
-    return note(output.position, message, diverges * (not abs(rough - fine) < 0.01 * abs(fine)))
+    if diverges:
+        return note(output.position, f"{message}, and it seems to diverge", "take it away from the singular point")
+    fix = "it may diverge, as a flux does at a corner, or be lost in rounding: take it elsewhere, or leave it out"
+    return note(output.position, message, fix * (not abs(rough - fine) < 0.01 * abs(fine)))
 
 
 def vanishing(output: Definition, level: float) -> Diagnostic:

@@ -5,6 +5,7 @@ That fails where the residual does not fall, or where the finer space holds a fu
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,12 +18,13 @@ from pdesym.solver.adaptation import residual_of
 from pdesym.solver.amplification import Amplification, amplification
 from pdesym.solver.fitting import Fit, fit
 from pdesym.solver.modes import normalised
-from pdesym.solver.outcome import Outcome
+from pdesym.solver.outcome import NO_DIGIT, Outcome
 from pdesym.solver.outputs import ZERO, output_errors
 from pdesym.solver.ruler import Ruler
 from pdesym.solver.windows import models_of
 from pdesym.solver.workshop import Workshop
 from pdesym.training.model import Model
+from pdesym.training.networks.chebyshev import Chebyshev
 
 SINGULAR = 1e10
 """A stability constant past which the solution is taken not to be unique."""
@@ -55,15 +57,18 @@ def distance(shop: Workshop, model: Model, reference: Model, spread: Array | Non
     return float(np.nan_to_num(np.max(gaps), nan=math.inf, posinf=math.inf))
 
 
-def with_outputs(shop: Workshop, outcome: Outcome, factor: float) -> Assessment:
+def with_outputs(shop: Workshop, outcome: Outcome, factor: float, trail: Sequence[Chebyshev] = ()) -> Assessment:
     """Each output counts relative to itself. `factor` turns a distance from the reference into an error."""
     strict = lenient = outcome
     if not shop.problem.outputs or outcome.estimate == math.inf:
         return Assessment(strict, lenient, outcome.estimate)
     shown = normalised(shop.problem, outcome)
-    for error in output_errors(shop, shown.models[0], shown.references[0], factor):
-        advice = (diagnosis.unsettled(error.definition, error.rough, error.fine),)
+    for error in output_errors(shop, shown.models[0], shown.references[0], factor, trail):
+        advice = (diagnosis.unsettled(error.definition, error.rough, error.fine, error.diverges),)
         as_zero = error.level <= shop.settings.tol
+        if error.diverges and error.relative > NO_DIGIT and outcome.estimate <= shop.settings.tol:
+            final = replace(outcome, estimate=math.inf, advice=advice, is_final=True)
+            return Assessment(final, final, outcome.estimate)
         if error.level > ZERO and error.relative > strict.estimate:
             strict = replace(strict, estimate=error.relative, advice=advice)
         if (relative := error.level if as_zero else error.relative) > lenient.estimate:
@@ -73,7 +78,7 @@ def with_outputs(shop: Workshop, outcome: Outcome, factor: float) -> Assessment:
     return Assessment(strict, lenient, outcome.estimate)
 
 
-def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
+def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit], trail: list[Chebyshev]) -> Assessment:
     models, references = (models_of(shop, [f.networks for f in fits]) for fits in (coarse, fine))
     spread, notes = fine[0].spread, tuple[Diagnostic, ...]()
     gap = max(distance(shop, model, reference, spread) for model, reference in zip(models, references))
@@ -115,8 +120,9 @@ def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit]) -> Assessment:
             for u, s, is_free in zip(shop.problem.unknowns, spread, free)
         }
         notes += diagnosis.poorly_determined(shop, models[0], errors)
+    trail = [*trail, fine[0].network] if trail and not shop.problem.is_eigenproblem else []
     outcome = Outcome(models, references, estimate, errors, (advice,), notes, is_final=hopeless)
-    return replace(with_outputs(shop, outcome, factor), growth=sum(growth.resolved for growth in growths))
+    return replace(with_outputs(shop, outcome, factor, trail), growth=sum(growth.resolved for growth in growths))
 
 
 def _grew(shop: Workshop, coarse: Fit, fine: Fit) -> bool:

@@ -18,8 +18,6 @@ from pdesym.training.model import Model
 from pdesym.training.sampling import Rows
 
 MOST_POINTS = 4000
-LEAST_WEIGHT = 1e-3
-"""What a cell's features count for at least. A residual is scaled by its coefficients, which hides a spike in one."""
 OPEN_BOXES, LEVELS = 256, 36
 """The search in a function of the fields is repeated at each fit, so it is narrower than that in a fixed formula."""
 
@@ -81,7 +79,3 @@ def feature_points(problem: Problem, place: Place, features: Sequence[Array], me
     kept = places.covers(problem, place, x) & ((x >= mesh.boxes[cell, 0]) & (x <= mesh.boxes[cell, 1])).all(1)
     rows = Rows(point_inputs(problem, x, normals), shares[box, cell], cell)
     return rows.take(np.flatnonzero(kept)) if kept.any() else None
-
-
-def with_least_weight(rows: Rows) -> Rows:
-    return Rows(rows.inputs, np.maximum(rows.weight, LEAST_WEIGHT / np.bincount(rows.cell)[rows.cell]), rows.cell)

@@ -1,6 +1,7 @@
 """The value of each output, its error, and the size of the terms that it is made of."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,11 +19,16 @@ from pdesym.problem.shapes import Array
 from pdesym.solver.outcome import NO_DIGIT
 from pdesym.solver.workshop import Workshop
 from pdesym.training.model import Model
+from pdesym.training.networks.chebyshev import Chebyshev
 
 NEAR = 0.1
 """Relative to the domain: about twice the distance at which a field's size near a point is read."""
 ZERO = 1e-12
 """Relative to its terms: an output that is zero to rounding."""
+SPAN = 2.5
+"""Halvings of the finest cell over which an output's trend is read: enough to outweigh changes of degree."""
+HALVINGS = 30
+"""That float64 leaves room for. A trend that does not die down is carried on over this many."""
 
 
 @dataclass(frozen=True)
@@ -101,19 +107,57 @@ class OutputError:
     """To the output itself."""
     level: float = math.inf
     """For an output that cannot be told from zero: a bound on it, relative to its terms."""
+    diverges: bool = False
 
 
 def output_values(shop: Workshop, model: Model) -> list[float]:
     return [Output.of(shop, form, model).value for form in shop.outputs]
 
 
-def output_errors(shop: Workshop, model: Model, reference: Model, factor: float) -> list[OutputError]:
-    """`factor` turns the distance between the two models into an error."""
-    errors = []
+def _depth(network: Chebyshev) -> float:
+    """In halvings. A polynomial's points lie closest at a cell's corners, by one over the square of its degree."""
+    finest = (network.mesh.widths / np.ptp(network.mesh.bounds, axis=0)).min()
+    return float(np.log2(network.basis.degrees.max() ** 2 / finest))
+
+
+def _graded(trail: Sequence[Chebyshev]) -> list[Chebyshev]:
+    """The last fit and two before it, each with finest cells some halvings larger than the next has; if there are."""
+    chosen = list(trail[-1:])
+    for network in reversed(trail):
+        if len(chosen) < 3 and _depth(network) <= _depth(chosen[-1]) - SPAN:
+            chosen.append(network)
+    return chosen[::-1] if len(chosen) == 3 else []
+
+
+def _remainder(depths: Array, values: Array) -> tuple[float, bool]:
+    """What an output has yet to move as cells shrink, by Aitken's extrapolation; and whether that has no limit."""
+    earlier, later = np.diff(values) / np.diff(depths)
+    if not earlier * later > 0:
+        return 0.0, False
+    decay = np.log(earlier / later) / ((depths[2] - depths[0]) / 2)
+    slope = abs(later) * np.exp(-max(decay, 0) * (depths[2] - depths[1]) / 2)
+    return float(slope / max(decay, 1 / HALVINGS)), bool(decay < 1 / HALVINGS)
+
+
+def output_errors(
+    shop: Workshop, model: Model, reference: Model, factor: float, trail: Sequence[Chebyshev]
+) -> list[OutputError]:
+    """`factor` turns the distance between the two models into an error. `trail` holds the fits that led to them."""
+    errors, graded = [], _graded(trail)
     for definition, form in zip(shop.problem.outputs, shop.outputs):
         rough, fine = Output.of(shop, form, model), Output.of(shop, form, reference, model)
         error = factor * abs(rough.value - fine.value) + fine.quadrature_error
+        rest, diverges = 0.0, False
+        if graded:
+            values = [*(Output.of(shop, form, network).value for network in graded[:2]), fine.value]
+            rest, diverges = _remainder(np.array([*map(_depth, graded)]), np.array(values))
+            diverges &= (
+                bool((np.diff(np.abs(values)) > 0).all()) and abs(rough.value - fine.value) < abs(fine.value) / 2
+            )
+            # An output that the last refinement has hardly moved is not following that trend.
+            rest = min(rest, HALVINGS * error / max(_depth(trail[-1]) - _depth(trail[-2]), 0.25))
+        error = max(error, rest)
         relative = error / max(abs(fine.value), 1e-300) if math.isfinite(error) else math.inf
         level = (error + abs(fine.value)) / max(fine.size, 1e-300) if NO_DIGIT < relative < math.inf else math.inf
-        errors.append(OutputError(definition, rough.value, fine.value, relative, level))
+        errors.append(OutputError(definition, rough.value, fine.value, relative, level, diverges and rest >= error))
     return errors

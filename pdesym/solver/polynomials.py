@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pdesym.solver import diagnosis
-from pdesym.solver.adaptation import DECAY, ROUNDING, residual_of
+from pdesym.solver.adaptation import DECAY, ROUNDING, late_sizes, residual_of
 from pdesym.solver.branches import Branches
 from pdesym.solver.estimate import Assessment, assess
 from pdesym.solver.fitting import GRID_DIMENSIONS, HEAVY, Fit, work_of
@@ -49,13 +49,13 @@ def _first_target(shop: Workshop) -> float:
 def _passes(shop: Workshop, hints: list[Networks], review: Branches | Minima | None) -> Chebyshev | None:
     """Ends early with another solution to start from, if the review finds a better one."""
     tol, target, first = shop.settings.tol, _first_target(shop), None
-    failures, least, was_enough = 0, math.inf, False
+    failures, least, was_enough, trail = 0, math.inf, False, list[Chebyshev]()
     while failures < 3:
         done = sweep(shop, target, hints, first)
         if _broke_down(shop, done):
             return None
         coarse, fine = done.fits, refit(shop, done.fits, done.finer)
-        assessment = assess(shop, coarse, fine)
+        assessment = assess(shop, coarse, fine, trail := trail + done.trail)
         work = sum(work_of(fit.network) for fit in coarse)
         is_last = was_enough and (work > CHEAP or failures == 2 or target <= ROUNDING)
         assessed = assessment.lenient if is_last else assessment.outcome
@@ -75,7 +75,7 @@ def _passes(shop: Workshop, hints: list[Networks], review: Branches | Minima | N
         failures += not (estimate < 0.7 * least or (met and estimate == math.inf))
         least = min(least, estimate)
         # An output that is zero or diverges would ask for every digit at once.
-        shop.most_work = max(3 * work, CHEAP) if was_enough and estimate > NO_DIGIT else math.inf
+        shop.most_work = max(3 * work, CHEAP) if was_enough and estimate > min(NO_DIGIT, 10 * tol) else math.inf
         if not shop.plan.march and estimate > 30 * reached and len(coarse[0].network.mesh) > 1:
             # The error is far above the mean residual, so small cells matter more than their volume says.
             for fit in (*coarse, *fine):
@@ -96,11 +96,12 @@ def _passes(shop: Workshop, hints: list[Networks], review: Branches | Minima | N
 
 
 def _dipped(shop: Workshop, assessment: Assessment, fits: list[Fit]) -> Flags:
-    """The fields that pass close to zero in a march that can magnify them again. They need relative accuracy there."""
-    if assessment.growth < -math.log(DECAY) or assessment.error <= shop.settings.tol:
+    """The fields that come close to zero in a march, if it magnifies them again or an output needs them there."""
+    is_magnified = assessment.growth > -math.log(DECAY) and assessment.error > shop.settings.tol
+    if not shop.plan.march or not (is_magnified or assessment.outcome.estimate > max(NO_DIGIT, assessment.error)):
         return np.zeros(len(shop.relative), bool)
     sizes = np.array([np.hypot(*fit.gauge.moments(fit.network)) for fit in fits])
-    return np.asarray((sizes < DECAY * np.maximum.accumulate(sizes)).any(0))
+    return np.asarray((np.array([*map(late_sizes, fits)]) < DECAY * np.maximum.accumulate(sizes)).any(0))
 
 
 def _broke_down(shop: Workshop, done: Sweep) -> bool:

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from pdesym.compiler.forms import Form
 from pdesym.problem import places
+from pdesym.problem.record import Place
 from pdesym.problem.shapes import Array
 from pdesym.solver.adaptation import adapt, residual_of
 from pdesym.solver.devices import threads
@@ -218,7 +219,7 @@ class Relaxation(Workshop):
         Steps lengthen as the motion slows (switched evolution relaxation), and follow its growth while it speeds up.
         """
         self.previous, self.rate = start, max(growth, self.local_rate(start)) / DOUBLING
-        x = places.sample(self.problem, self.equations[0].term.place, 512, np.random.default_rng(0)).x
+        x = places.sample(self.problem, Place(), 512, np.random.default_rng(0)).x
         fields, first, before = len(self.problem.fields), self.rate, None
         for _ in range(STEPS):
             step = adapt(self, (self.previous,), Window(), ROUGH, None, lambda fit: None)

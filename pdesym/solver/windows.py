@@ -39,6 +39,8 @@ class Sweep:
     fits: list[Fit] = field(default_factory=list)
     finer: list[Networks] = field(default_factory=list)
     """Guesses for the fits that the errors are estimated against."""
+    trail: list[Chebyshev] = field(default_factory=list)
+    """Every fit on the way, of a problem that is solved whole."""
     failed: Fit | None = None
     """The window past which the solution could not be followed."""
 
@@ -83,6 +85,7 @@ def sweep(
         )
 
     def offer(latest: Fit) -> None:
+        found.trail += [latest.network] * (not march)
         count, advice = len(found.networks), (unfinished(shop, latest),)
         last = [latest.networks] * (not march or (latest.settled and residual_of(shop, latest) < ROUGHEST))
         shop.best.sketch(
@@ -163,7 +166,7 @@ def _following(shop: Workshop, done: Fit, target: float) -> tuple[Mesh, float]:
 def _continued(
     shop: Workshop, network: Chebyshev, window: Window, mesh: Mesh, stretch: float, stop: float
 ) -> Chebyshev:
-    """The state at the end of a window, held constant over the next, which ends where Newton's method expects a switch."""
+    """The state at the end of a window, held constant over the next. That ends where a switch is expected."""
     start = window.end_of(network)
     assert window.axis is not None
     length, left = stretch * abs(start - window.start), abs(stop - start)
@@ -180,9 +183,7 @@ def refit(shop: Workshop, fits: list[Fit], guesses: list[Networks]) -> list[Fit]
     """The same windows from finer guesses, each starting from the finer one before it, so that errors are carried."""
     finer: list[Fit] = []
     for coarse, guess in zip(fits, guesses):
-        window = coarse.window
-        if window.previous:
-            window = replace(window, previous=_perturbed(shop, finer[-1].network))
+        window = replace(coarse.window, previous=finer[-1].network) if coarse.window.previous else coarse.window
         # A rough fit on the way may have strayed to another solution of a nonlinear problem. A fresh start shows that.
         afresh = shop.may_stray and len(guess[0].theta) < SECOND_START
         starts = [(shop.first_guess(guess[0].mesh, guess[0].basis),)] * afresh + [guess]
@@ -190,13 +191,13 @@ def refit(shop: Workshop, fits: list[Fit], guesses: list[Networks]) -> list[Fit]
             found = fit(shop, start, window, coarse.trust / 3 if shop.problem.data else 1.0, accuracy=0.02)
             if found.settled and residual_of(shop, found) < max(1e-3, residual_of(shop, coarse)):
                 break
-        finer.append(found)
+        finer.append(replace(found, networks=tuple(_perturbed(shop, network) for network in found.networks)))
+        del found
         finer[-1].stability()
     return finer
 
 
 def _perturbed(shop: Workshop, network: Chebyshev) -> Chebyshev:
-    """By a few roundings, so that two solves which round to the same unstable state do not agree on staying there."""
-    scales = network.scales
-    factor = 1 + 4 * np.finfo(float).eps * shop.rng.choice([-1, 1], len(scales.size))
-    return replace(network, scales=replace(scales, offset=factor * scales.offset, size=factor * scales.size))
+    """By a few roundings, so that two solves do not agree just because they round alike."""
+    scales, step = network.scales, 4 * np.finfo(float).eps * shop.rng.choice([-1, 1], len(network.scales.size))
+    return replace(network, scales=replace(scales, offset=(1 + step) * scales.offset, size=(1 - step) * scales.size))

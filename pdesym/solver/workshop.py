@@ -15,6 +15,7 @@ from torch import Tensor
 
 from pdesym.compiler.forms import Form
 from pdesym.compiler.quadrature import point_inputs
+from pdesym.problem import places
 from pdesym.problem.features import fixed_features
 from pdesym.problem.interfaces import handover
 from pdesym.problem.nodes import Binder
@@ -25,7 +26,7 @@ from pdesym.problem.switches import switches
 from pdesym.problem.terms import Term
 from pdesym.solver.devices import choose_device, memory_for
 from pdesym.solver.layers import layer_cuts
-from pdesym.solver.narrow import feature_points, moving_features, pinned, with_least_weight
+from pdesym.solver.narrow import feature_points, moving_features, pinned
 from pdesym.solver.outcome import Best
 from pdesym.solver.plan import Plan
 from pdesym.solver.scaling import first_scales
@@ -108,7 +109,12 @@ class Workshop:
             # A spike drives a field by its integral, not by its root mean square.
             if rows := self._feature_points(compiled, mesh):
                 drawn[number] += replace(rows, weight=rows.weight**2)
-        return first_scales(self.problem, terms, drawn, mesh, self.guesses)
+        scales, is_driven = first_scales(self.problem, terms, drawn, mesh, self.guesses)
+        if self.problem.guesses and self.takes_a_guess:
+            x = places.sample(self.problem, Place(), 256, self.rng).x
+            change = np.nan_to_num(self._guessed(x, scales) - scales.offset[:, None], posinf=0, neginf=0)
+            scales = replace(scales, size=np.maximum(scales.size, np.sqrt((change**2).mean(1))))
+        return scales, is_driven
 
     def with_guesses(self, values: Array) -> Self:
         """The same problem, with other first guesses of the unknowns."""
@@ -152,12 +158,12 @@ class Workshop:
         """[field, point]"""
         if self.start:
             return self.start.values(len(self.problem.fields), x)
+        return self.like.new_tensor(self._guessed(x, self.scales))
+
+    def _guessed(self, x: Array, scales: Scales) -> Array:
         given, inputs = {g.name: g.expression for g in self.problem.guesses}, point_inputs(self.problem, x)
-        columns = [
-            evaluate(given[f.name], inputs) if f.name in given else np.full(len(x), offset)
-            for f, offset in zip(self.problem.fields, self.scales.offset)
-        ]
-        return self.like.new_tensor(np.array(columns))
+        fields = zip(self.problem.fields, scales.offset)
+        return np.array([evaluate(given.get(f.name, sp.Float(offset)), inputs) for f, offset in fields])
 
     def draw(self, mesh: Mesh, sampler: Sampler, start: float | None = None) -> list[Rows]:
         return self.domain.draw([t.term for t in self.terms], mesh, sampler, start)
@@ -192,7 +198,7 @@ class Workshop:
             if compiled.term.readings:
                 drawn[number] = drawn[number].take(drawn[number].cell[:0])
             elif rows := self._feature_points(compiled, network.mesh, network):
-                drawn[number] += with_least_weight(rows)
+                drawn[number] = drawn[number].marked(False) + rows.marked(True)
         return drawn
 
     def _feature_points(self, compiled: CompiledTerm, mesh: Mesh, model: Model | None = None) -> Rows | None:

@@ -20,7 +20,7 @@ from pdesym.training.batches import Batch, Key, Passes, is_frozen
 from pdesym.training.model import Model
 from pdesym.training.moments import Emphasis
 from pdesym.training.networks.base import Network, group_rows
-from pdesym.training.sampling import FAMILIES, Rows
+from pdesym.training.sampling import FAMILIES, NARROW, Rows
 
 LONGEST_GROUP = 1024
 BATCH_ENTRIES = 2_000_000
@@ -80,6 +80,7 @@ class Objective:
         self.lean = self._is_lean()
         self.batches: list[Batch] = []
         self._dealt = 0
+        self._medians: dict[tuple[int, int], Tensor] = {}
         for number, (compiled, rows) in enumerate(zip(terms, drawn)):
             if len(rows.cell) and compiled.form.variables:
                 self._add(number, compiled.form, rows, previous if compiled.term.role == "handover" else None)
@@ -133,9 +134,7 @@ class Objective:
                 scale = (
                     batch.sensitivities(self.reading(start, number)[1], sizes).sum(1).unflatten(1, (batch.groups, -1))
                 )
-                scale = scale.nan_to_num(0, 0, 0).maximum(
-                    0.3 * scale.nanmedian(2, keepdim=True).values.nan_to_num(0, 0, 0)
-                )
+                scale = self._levelled(batch, scale)
                 factor = torch.where(scale > 0, 1 / scale, 1).flatten(1)
             elif FAMILIES.get(term.role) in ("boundary", "initial"):
                 factor = factor / batch.rows.share**0.5
@@ -143,6 +142,16 @@ class Objective:
             batch.weight = batch.weight * factor
             residuals.append(start.residuals[number] * factor)
         return State(self, start.theta, residuals, start.readings, start.passes)
+
+    def _levelled(self, batch: Batch, scale: Tensor) -> Tensor:
+        """No row's scale is far below its cell's. In a narrow feature none is above it: that would hide a spike."""
+        if NARROW not in batch.rows.inputs:
+            return scale.nan_to_num(0, 0, 0).maximum(0.3 * scale.nanmedian(2, keepdim=True).values.nan_to_num(0, 0, 0))
+        is_narrow, cells = scale.new_tensor(batch.rows.inputs[NARROW]).view(scale.shape[1:]).bool(), batch.rows.cell
+        medians = scale.masked_fill(is_narrow, torch.nan).nanmedian(2, keepdim=True).values
+        for group, cell in enumerate(cells.reshape(batch.groups, -1)[:, 0].tolist()):
+            medians[:, group] = self._medians.setdefault((batch.term, cell), medians[:, group])
+        return torch.where(is_narrow & (medians > 0), medians, scale.nan_to_num(0, 0, 0).fmax(0.3 * medians))
 
     def total(self, tensor: Tensor) -> Tensor:
         """A sum over this process's rows, completed over those of the whole team."""

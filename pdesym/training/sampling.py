@@ -25,6 +25,8 @@ FAMILIES = {
     "velocity": "initial",
 }
 """Roles that share a count of points. All others are "interface"."""
+NARROW = sp.Symbol("[narrow]")
+"""Marks the points that were put in a narrow feature."""
 
 
 class Sampler(Protocol):
@@ -77,6 +79,9 @@ class Rows:
 
     def take(self, rows: Ints) -> "Rows":
         return Rows({s: v[rows] for s, v in self.inputs.items()}, self.weight[rows], self.cell[rows], self.share)
+
+    def marked(self, is_narrow: bool) -> "Rows":
+        return replace(self, inputs=self.inputs | {NARROW: np.full(len(self.cell), is_narrow)})
 
     def __add__(self, other: "Rows") -> "Rows":
         inputs = {s: np.append(v, other.inputs[s]) for s, v in self.inputs.items()}

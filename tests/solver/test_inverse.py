@@ -72,3 +72,24 @@ def test_an_unknown_can_be_set_by_an_extra_condition():
         pdesym.parse("time t in [0, 1]\nfield u\nunknown k = 1\nu' = k*u\nu(0) = 1\nu(1) = 9")
     ).summary
     assert summary.unknowns["k"] == pytest.approx(np.log(9), rel=1e-6)
+
+
+def write_readings(path, x, u):
+    path.write_text("x,u\n" + "\n".join(f"{a!r},{b!r}" for a, b in zip(x.tolist(), u.tolist())))
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_a_local_minimum_is_left(solve, tmp_path, noise):
+    x = np.linspace(0.01, 1, 60)
+    write_readings(tmp_path / "d.csv", x, np.sin(17 * x) + noise * np.random.default_rng(0).normal(size=len(x)))
+    summary = solve('space x in [0, 1]; field u; unknown k = 2; u\' = k*cos(k*x); u(0) = 0; data "d.csv"').summary
+    assert summary.status == "converged"
+    assert summary.unknowns["k"] == pytest.approx(17, rel=1e-3)
+
+
+def test_a_model_that_cannot_meet_the_readings_is_not_converged(solve, tmp_path):
+    x = np.linspace(0, 1, 50)
+    write_readings(tmp_path / "d.csv", x, np.sin(np.pi * x) * (1 + x))
+    summary = solve("space x in [0, 1]; field u; unknown q = 1; -u'' = q; u = 0 on boundary; data \"d.csv\"").summary
+    assert summary.status == "not_converged"
+    assert "a pattern that noise does not make" in summary.notes[0]

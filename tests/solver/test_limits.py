@@ -1,5 +1,6 @@
 """What cannot be solved is never called converged, and says why."""
 
+import math
 import re
 import threading
 
@@ -57,7 +58,8 @@ def test_a_stop_gives_what_there_is():
     stop.set()
     solution = pdesym.solve(parse("time t in [0, 1]; field u; u' = -u; u(0) = 2"), stop=stop)
     assert (solution.summary.status, solution.summary.estimated_error) == ("not_converged", None)
-    assert solution(t=0.5)["u"] == 2
+    assert math.isnan(solution(t=0.5)["u"])
+    assert (solution.summary.limit, solution.summary.extent) == ("stop", "nothing is solved")
 
 
 @pytest.mark.parametrize(
@@ -75,3 +77,14 @@ def test_a_size_that_cannot_fit_is_refused_before_it_is_allocated(options):
 def test_bad_settings_are_named(options, message):
     with pytest.raises(pdesym.SpecError, match=message):
         pdesym.solve(parse("time t in [0, 1]; field u; u' = -u; u(0) = 2"), **options)
+
+
+@pytest.mark.parametrize("setting", [{"points": 100}, {"steps": 5}, {"optimiser": "adam"}])
+def test_settings_that_contradict_each_other_are_refused(solve, setting):
+    with pytest.raises(pdesym.SpecError, match=f"chebyshev cannot be used with `{next(iter(setting))}`"):
+        solve(RESONANCE.format("u"), network="chebyshev", **setting)
+
+
+@pytest.mark.parametrize("setting", [{"rate": 0.1}, {"boundary_points": 9}, {"modes": 2}])
+def test_a_setting_with_no_effect_is_noted(solve, setting):
+    assert f"`{next(iter(setting))}` has no effect" in solve(RESONANCE.format("2*u + 1"), **setting).summary.notes[0]
