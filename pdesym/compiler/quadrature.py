@@ -17,6 +17,8 @@ from pdesym.problem.switches import switches
 
 MOST_BOXES, MOST_CUT_BOXES = 20_000, 400
 """That bisection may add to an integral. A rule that follows a shape takes milliseconds for each box."""
+LEAST_ORDER = 8
+"""Bisection with a lower one would take thousands of boxes to reach rounding."""
 
 
 def point_inputs(problem: Problem, x: Array, normals: Array | None = None) -> Inputs:
@@ -61,7 +63,8 @@ class Quadrature:
         owner, boxes = region.boxes(self.boxes)
         if integrand:
             most = MOST_BOXES if region.is_plain else MOST_CUT_BOXES
-            pieces, error = Cubature(integrand, node.bound, region.rule, self.order, most).adapted(owner, boxes)
+            order = max(self.order, LEAST_ORDER) if integrand.tested and boxes.shape[2] <= 3 else self.order
+            pieces, error = Cubature(integrand, node.bound, region.rule, order, most).adapted(owner, boxes)
         else:
             pieces, error = [(owner, region.rule(owner, boxes, self.order))], 0.0
         return Nodes(

@@ -81,3 +81,10 @@ def test_a_table_stays_the_spline_that_the_run_was_solved_with(cli):
         assert_allclose(solution(t=t)["u"], spline.antiderivative()(t), atol=1e-2)
     solve(load("table.pde"), tol=1e-3).save("new", pictures=False)
     assert_allclose(load_run("new").evaluate("g(t)", t=t), np.interp(t, [1.1, 1.2, 1.25], [0, 0.896, 1]), atol=1e-12)
+
+
+def test_what_a_run_never_solved_is_nan(tmp_path):
+    load_run(RUNS / "blow_up").save(tmp_path / "again", pictures=False)
+    for solution in map(load_run, [RUNS / "blow_up", tmp_path / "again"]):
+        assert solution.summary.reach["t"] == pytest.approx([0, 1], abs=1e-3)
+        assert_allclose(solution(t=[0.5, 1.5])["u"], [2, np.nan], rtol=1e-2)

@@ -6,7 +6,7 @@ import pdesym
 from pdesym.stages.ddr_weights import DomainGradients
 from pdesym.training import objective as objectives
 from pdesym.training.bundles import BundledObjective
-from pdesym.training.cholesky import elimination
+from pdesym.training.cholesky import NotDefiniteError, elimination
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.mesh import Mesh
 from pdesym.training.optimisers import Adam
@@ -113,3 +113,15 @@ def test_sixteen_subdomains_take_a_seventh_of_a_dense_factorisation():
     touching = np.argwhere(np.abs(mesh.boxes[:, None, 0] - mesh.boxes[None, :, 0]).sum(2) == 1).tolist()
     later = np.array([len(blocks) for blocks in elimination(touching, 16).values()])
     assert (1 / 3 + later + later**2).sum() < 0.15 * 16**3 / 3
+
+
+def test_a_factorisation_that_fails_is_no_minimum(solve, monkeypatch):
+    def fail(*arguments):
+        raise NotDefiniteError
+
+    statuses, step = [], LevenbergMarquardt.step
+    monkeypatch.setattr(Linearisation, "solve", fail)
+    monkeypatch.setattr(LevenbergMarquardt, "step", lambda *a: statuses.append((found := step(*a))[1]) or found)
+    summary = solve("time t in [0, 1]; field u; u' = -u; u(0) = 2", max_time=1).summary
+    assert set(statuses) == {"failed"}
+    assert summary.status == "not_converged"

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import torch.distributed as dist
 
 CHILD = """
 import json, os, sys, torch.distributed as dist, pdesym
@@ -45,3 +46,9 @@ def test_two_processes_take_the_steps_of_one(tmp_path):
             process.kill()
     for shared, single in zip(first + second, 2 * alone, strict=True):
         assert shared == pytest.approx(single, rel=1e-3, abs=1e-11)
+
+
+def test_a_group_that_the_user_started_is_left_alone(solve, monkeypatch):
+    monkeypatch.setattr(dist, "is_initialized", lambda: True)
+    monkeypatch.setattr(dist, "get_world_size", lambda group=None: 2)
+    assert solve("space x in [0, 1]; field u; u'' = 2; u = 0 on boundary")(x=0.5)["u"] == pytest.approx(-0.25)
