@@ -4,6 +4,8 @@ import trimesh
 import pdesym
 from pdesym.resources import shipped
 
+from ..accuracy.shipped_specs import true_error
+
 HEAVY = {"allen_cahn", "cavity", "euler_manufactured", "four_holes", "heat3d", "l_shape", "round_inclusion", "wave3d"}
 SPECS = [
     pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem in HEAVY))
@@ -13,10 +15,10 @@ SPECS = [
 
 @pytest.mark.parametrize("path", SPECS)
 def test_every_shipped_spec_solves(path):
-    summary = pdesym.solve(pdesym.load(path), tol=1e-3).summary
-    assert summary.status == "converged"
-    assert not summary.exact_refuted
-    assert (summary.exact_error or 0) < 3e-3
+    solution = pdesym.solve(pdesym.load(path), tol=1e-3)
+    assert solution.summary.status == "converged"
+    assert not solution.summary.exact_refuted
+    assert true_error(path.stem, solution) < 3e-3
 
 
 def test_heat_in_an_stl_part(tmp_path):

@@ -7,6 +7,8 @@ import torch
 import pdesym
 from pdesym.resources import shipped
 
+from ..accuracy.shipped_specs import true_error
+
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card")]
 
 
@@ -21,6 +23,6 @@ def test_training_agrees_with_the_cpu(optimiser, stages):
 
 @pytest.mark.parametrize("name", ["burgers", "drum", "heat3d", "heated_core", "inverse_diffusivity", "volterra"])
 def test_the_default_solver_converges_on_a_card(name):
-    summary = pdesym.solve(pdesym.load(shipped("specs") / f"{name}.pde"), tol=1e-4, device="cuda").summary
-    assert summary.status == "converged"
-    assert (summary.exact_error or 0) < 3e-4
+    solution = pdesym.solve(pdesym.load(shipped("specs") / f"{name}.pde"), tol=1e-4, device="cuda")
+    assert solution.summary.status == "converged"
+    assert true_error(name, solution) < 3e-4

@@ -1,0 +1,53 @@
+"""The true error of a solution of a shipped spec. Those without `exact` lines have independent values here."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import curve_fit
+from scipy.special import jn_zeros
+
+from pdesym.resources import shipped
+
+HERE = Path(__file__).parent
+
+
+def sampled(path):
+    def values(solution):
+        table = np.genfromtxt(HERE / f"{path}.ref.csv", delimiter=",", names=True)
+        found = solution({c.name: table[c.name] for c in solution.problem.coordinates})
+        return [(found[name], table[name]) for name in table.dtype.names if name in found]
+
+    return values
+
+
+def inverse_diffusivity(solution):
+    x, t, u = np.loadtxt(shipped("specs") / "inverse_diffusivity.csv", delimiter=",", skiprows=1).T
+    best = curve_fit(lambda _, d: np.exp(-d * np.pi**2 * t) * np.sin(np.pi * x), x, u, [0.1])[0]
+    return [(solution.summary.unknowns["D"], best[0])]
+
+
+def measured_inlet(solution):
+    """The table is of t^2 exp(-t)."""
+    t = np.linspace(0, 5, 50)
+    return [(solution(t=t)["c"], t**3 * np.exp(-t) / 3)]
+
+
+PAIRS = {
+    "allen_cahn": sampled("known/allen_cahn"),
+    "burgers": sampled("known/burgers"),
+    "burgers_inviscid": sampled("known/burgers_inviscid"),
+    "cavity": sampled("shipped/cavity"),  # The velocity, good to 1e-5.
+    "drum": lambda solution: [(solution.summary.eigenvalues[0], jn_zeros(0, 1)[0] ** 2)],
+    "four_holes": sampled("shipped/four_holes"),  # A multipole series.
+    "inverse_diffusivity": inverse_diffusivity,
+    # By conformal mapping, the corner of a long bent strip resists as 1 - 2 ln(2)/pi squares. Good to 1e-4 here.
+    "l_shape": lambda solution: [(solution.summary.outputs["flow"], 1 / (3 - 2 * np.log(2) / np.pi))],
+    "measured_inlet": measured_inlet,
+    "round_inclusion": sampled("fresh/round_inclusion"),
+}
+
+
+def true_error(name, solution):
+    if solution.problem.exact:
+        return solution.summary.exact_error
+    return np.max([np.linalg.norm(found - true) / np.linalg.norm(true) for found, true in PAIRS[name](solution)])
