@@ -5,8 +5,11 @@ A problem's first line is `# expect` and a JSON object:
   seconds            the time limit
   fields             the columns of NAME.ref.csv to compare; the others are coordinates
   unknowns, outputs  true values, by name
+  eigenvalues        the lowest, in order
   floor              the accuracy of the reference, 1e-11 if left out; smaller errors count as this
   hopeless           true if there is no classical solution, or many
+
+With --families, such problems are first drawn at random, and written to a folder for each family.
 """
 
 import argparse
@@ -94,6 +97,8 @@ class Case:
             for kind in ("unknowns", "outputs")
             for name, value in self.expect.get(kind, {}).items()
         ]
+        if true := self.expect.get("eigenvalues"):
+            pairs += zip([*solution.summary.eigenvalues, *[None] * len(true)], true)
         if "fields" in self.expect:
             points, fields = self.reference()
             found = solution(points)
@@ -126,6 +131,13 @@ def calibrated_share(runs):
     return f"{count / len(runs):.0%} ({count} of {len(runs)})" if runs else "-"
 
 
+def spread(runs):
+    """Of the true error over the estimate, in converged runs. Both are raised to the floor."""
+    known = [run for run in runs if run.status == "converged" and None not in (run.error, run.estimate)]
+    ratios = [max(run.error, run.floor) / max(run.estimate, run.floor) for run in known]
+    return ", ".join(f"{ratio:.2g}" for ratio in np.quantile(ratios, [0, 0.5, 1])) if ratios else "-"
+
+
 def table(runs, hopeless):
     """A row for each folder. `hopeless` runs have no true error, and so take no part in a share."""
     groups = {}
@@ -141,21 +153,25 @@ def table(runs, hopeless):
             "estimate within 3x",
             "the same, above the floor",
             "converged, error > 10 tol",
+            "error / estimate: least, median, most",
         ],
-        ["---"] * 6,
+        ["---"] * 7,
     ]
     for name, group in groups.items():
         scored = [run for run in group if run in runs]
         above = [run for run in scored if run.error is not None and run.error > run.floor]
         converged, wrong = sum(run.status == "converged" for run in group), sum(run.wrongly_converged for run in group)
-        rows.append([name, len(group), converged, calibrated_share(scored), calibrated_share(above), wrong])
+        rows.append([name, len(group), converged, *map(calibrated_share, (scored, above)), wrong, spread(scored)])
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
 
 
 def main(arguments=None):
     """Returns 1 if a run crashed or was wrongly reported as converged."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("paths", nargs="+", type=Path, help="specs, or folders of them")
+    parser.add_argument("paths", nargs="*", type=Path, help="specs, or folders of them")
+    parser.add_argument("--families", nargs=2, type=int, metavar=("FIRST", "STOP"), help="draw this range of seeds")
+    parser.add_argument("--only", nargs="+", metavar="FAMILY", help="default: every family")
+    parser.add_argument("--drawn", type=Path, default="drawn", help="where they are written; default: %(default)s")
     tolerances = parser.add_mutually_exclusive_group()
     tolerances.add_argument("--tol", nargs="+", type=float, default=[1e-3, 1e-5], help="default: 1e-3 1e-5")
     tolerances.add_argument("--own", action="store_true", help="use each problem's own target")
@@ -163,6 +179,15 @@ def main(arguments=None):
     parser.add_argument("--seconds", type=float, help="replace each problem's time limit")
     parser.add_argument("--log", type=Path, default="calibration.jsonl", help="appended to; default: %(default)s")
     options = parser.parse_args(arguments)
+    if options.families:
+        from families import FAMILIES, write
+
+        if unknown := set(options.only or ()) - set(FAMILIES):
+            parser.error(f"no family is named {' or '.join(unknown)}; there are {', '.join(FAMILIES)}")
+        seeds = range(*options.families)
+        options.paths += [write(name, seed, options.drawn) for name in options.only or FAMILIES for seed in seeds]
+    if not options.paths:
+        parser.error("give some specs, or a range of seeds with --families")
     for path in options.paths:
         if not path.exists() or not find_cases(path):
             parser.error(f"no spec at {path}")

@@ -76,7 +76,7 @@ def test_table_counts_runs_against_the_floor():
         run("refused", None, None),
     ]
     assert table(runs, [run("converged", None, 1e-6, "c/d")]).splitlines()[2:] == [
-        "| a | 5 | 3 | 40% (2 of 5) | 33% (1 of 3) | 1 |",
-        "| c | 1 | 1 | - | - | 1 |",
-        "| all | 6 | 4 | 40% (2 of 5) | 33% (1 of 3) | 2 |",
+        "| a | 5 | 3 | 40% (2 of 5) | 33% (1 of 3) | 1 | 1, 2, 2e+02 |",
+        "| c | 1 | 1 | - | - | 1 | - |",
+        "| all | 6 | 4 | 40% (2 of 5) | 33% (1 of 3) | 2 | 1, 2, 2e+02 |",
     ]
