@@ -61,9 +61,9 @@ class Draw:
     def points(self, count):
         return self.rng.random((count, len(UNIT)))
 
-    def bump(self, z):
+    def bump(self, z, may_jump=True):
         """A peak of unit width and area: its text at `z`, and its first and second antiderivatives from far left."""
-        return self.pick(
+        shapes = (
             (
                 f"exp(-({z})^2)/sqrt(pi)",
                 lambda s: (1 + erf(s)) / 2,
@@ -86,6 +86,7 @@ class Draw:
                 lambda s: np.maximum(s, 0) + np.clip(1 - np.abs(s), 0, 1) ** 3 / 6,
             ),
         )
+        return self.pick(*(shape for shape in shapes if may_jump or "if" not in shape[0]))
 
 
 def integral(function, low, high, peak, width):

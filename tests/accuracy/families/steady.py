@@ -56,7 +56,7 @@ def narrow_source(draw):
 def conductivity_band(draw):
     """Kirchhoff's transform, the integral of k(u), is linear in x."""
     at, width, strength = draw.uniform("c", 0.2, 0.8), draw.log("w", 1e-3, 0.1), draw.log("q", 0.01, 0.3)
-    text, first, _ = draw.bump("(u - c)/w")
+    text, first, _ = draw.bump("(u - c)/w", may_jump=False)
 
     def transform(u):
         return u + strength * (first((u - at) / width) - first(-at / width))
@@ -152,12 +152,13 @@ def guessed_branch(draw):
 
 @family
 def two_regions(draw):
-    """A field for each of two rods, which meet through a contact conductance or perfectly."""
+    """A field for each of two rods or slabs, which meet through a contact conductance or perfectly."""
     at, k, source = draw.uniform("c", 0.2, 0.8), draw.log("k", 1e-3, 1e3), draw.scale("q")
     contact, jump = draw.kind(("a = b", 0), ("-a_x = h*(a - b)", at / draw.log("h", 0.1, 100)))
-    spec = f"""shape left = box(x = [0, c]); shape right = box(x = [c, 1]); space x in [0, 1]; field a in left;
-        field b in right; -a_xx = q; k*b_xx = 0; a_x(0) = 0; b(1) = 0; {contact} on left & right;
-        a_x = k*b_x on left & right; output peak = a(0)"""
+    across = draw.kind("", "", *[", y in [0, 1]; periodic y"] * 2)
+    spec = f"""shape left = box(x = [0, c]); shape right = box(x = [c, 1]); space x in [0, 1]{across}; field a in left;
+        field b in right; -lap(a) = q; k*lap(b) = 0; a_x = 0 on x = 0; b = 0 on x = 1; {contact} on left & right;
+        a_x = k*b_x on left & right; output peak = a(0{", 0.5" * bool(across)})"""
     return Drawn(spec, outputs={"peak": source * (at**2 / 2 + jump + at * (1 - at) / k)})
 
 
