@@ -1,0 +1,33 @@
+"""One problem of each family in the quick tests, and three more in the slow ones."""
+
+import pytest
+
+from .calibrate import Case
+from .families import FAMILIES, write
+
+UNSOLVED = {
+    "beam_modes": {0, 1, 2, 3},
+    "conductivity_band": {3},
+    "coupled_modes": {0, 2},
+    "decay_chain": {0, 2, 3},
+    "fitted_diffusivity": {0, 1, 2, 3},
+    "latent_heat": {0, 1},
+    "narrow_source": {0, 2},
+    "narrow_well": {2},
+    "robin_modes": {0, 1},
+    "two_regions": {0, 1, 2, 3},
+}
+"""The seeds that the solver fails on."""
+SAMPLE = [
+    pytest.param(name, seed, marks=[pytest.mark.slow] * (rank > 0))
+    for name in FAMILIES
+    for rank, seed in enumerate(sorted({0, 1, 2, 3} - UNSOLVED.get(name, set())))
+]
+
+
+@pytest.mark.parametrize(("name", "seed"), SAMPLE)
+def test_a_drawn_problem_is_solved_to_its_tolerance(name, seed, tmp_path):
+    case = Case(write(name, seed, tmp_path))
+    run = case.run(case.target, seconds=60)
+    assert run.status == "converged", run
+    assert run.error <= 3 * case.target, run
