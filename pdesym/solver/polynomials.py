@@ -98,7 +98,7 @@ def _passes(shop: Workshop, hints: list[Networks], review: Branches | Minima | N
 def _dipped(shop: Workshop, assessment: Assessment, fits: list[Fit]) -> Flags:
     """The fields that come close to zero in a march, if it magnifies them again or an output needs them there."""
     is_magnified = assessment.growth > -math.log(DECAY) and assessment.error > shop.settings.tol
-    if not shop.plan.march or not (is_magnified or assessment.outcome.estimate > max(NO_DIGIT, assessment.error)):
+    if not shop.plan.march or not (is_magnified or assessment.outcome.estimate * DECAY > assessment.error):
         return np.zeros(len(shop.relative), bool)
     sizes = np.array([np.hypot(*fit.gauge.moments(fit.network)) for fit in fits])
     return np.asarray((np.array([*map(late_sizes, fits)]) < DECAY * np.maximum.accumulate(sizes)).any(0))

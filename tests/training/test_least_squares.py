@@ -9,7 +9,7 @@ from pdesym.training.bundles import BundledObjective
 from pdesym.training.cholesky import NotDefiniteError, elimination
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.mesh import Mesh
-from pdesym.training.optimisers import Adam
+from pdesym.training.optimisers import Adam, LevenbergMarquardt
 
 
 def linearised(objective):
