@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from pdesym.compiler.forms import Form
-from pdesym.problem.features import VARIATION, halved, steep_parts
+from pdesym.problem.features import VARIATION, halved, is_step, steep_parts
 from pdesym.problem.geometry.rules import Array, Index, Mask
 from pdesym.problem.intervals import Interval, enclose
 from pdesym.problem.numeric import evaluate
@@ -133,6 +133,8 @@ class Cubature:
                 )
                 with np.errstate(invalid="ignore"):
                     unseen = np.nan_to_num(np.maximum(seen[0] - low, high - seen[1]), nan=0, posinf=0, neginf=0)
+                    # Two rules may agree on a step and both misplace it.
+                    unseen = high - low if is_step(part) else unseen
                     # What no node sees is no wider than the gaps between them.
                     hidden = np.where(unseen > VARIATION * (greatest - least), unseen, 0) * volumes / self.order**2
                 row = errors[tested.index(part)]

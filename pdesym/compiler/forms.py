@@ -11,6 +11,7 @@ from pdesym.compiler.programs import Program
 from pdesym.errors import PdesymError
 from pdesym.problem.nodes import At, Binder, LineIntegral, expand_derivatives
 from pdesym.problem.record import Problem
+from pdesym.problem.shapes import Shape
 
 Index = tuple[int, ...]
 """A derivative, as its sorted axes: (0, 0, 1) is twice along the first coordinate and once along the second."""
@@ -34,6 +35,8 @@ class Tap:
 class Site:
     moves: Moves
     taps: tuple[Tap, ...]
+    region: Shape | None = None
+    """Of its fields."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,11 @@ class Form:
         lowered = [self._lower(expand_derivatives(sp.S(e)), {}) for e in (*residuals, *watched)]
         self.expressions = self._collapse(lowered)
         used = set().union(*(e.free_symbols for e in self.expressions))
-        by_site: dict[Moves, dict[Tap, sp.Dummy]] = {}
+        by_site: dict[tuple[Moves, Shape | None], dict[Tap, sp.Dummy]] = {}
         for (moves, tap), symbol in sorted(self._taps.items(), key=lambda item: (str(item[0][0]), item[0][1])):
             if symbol in used:
-                by_site.setdefault(moves, {})[tap] = symbol
-        self.sites = [Site(moves, tuple(taps)) for moves, taps in by_site.items()]
+                by_site.setdefault((moves, problem.fields[tap.field].region), {})[tap] = symbol
+        self.sites = [Site(moves, tuple(taps), region) for (moves, region), taps in by_site.items()]
         self.integrals = [Integral(moves, node, Form(problem, [node.body])) for moves, node in self._integrals]
         self.unknowns = [number for number, unknown in enumerate(problem.unknowns) if unknown.symbol in used]
         self.variables = [

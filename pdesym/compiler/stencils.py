@@ -42,7 +42,9 @@ def moved(inputs: Inputs, moves: Moves) -> Inputs:
 def site_points(form: Form, inputs: Inputs) -> list[Array]:
     """For each site, where it reads the fields."""
     shifted = [moved(inputs, site.moves) for site in form.sites]
-    return [np.column_stack([values[x] for x in form.problem.symbols]) for values in shifted]
+    points = [np.column_stack([values[x] for x in form.problem.symbols]) for values in shifted]
+    # The cell across a region's edge may not hold the field.
+    return [site.region.just_inside(x) if site.region else x for site, x in zip(form.sites, points)]
 
 
 @dataclass(frozen=True)

@@ -86,13 +86,7 @@ def _confined(problem: Problem, x: Array, shapes: list[Shape]) -> tuple[Ints, Ar
         kept = kept[shape.contains(x[kept], places.TYPED)]
     x = x[kept]
     for shape in shapes:
-        edge = np.arange(len(x))
-        for _ in range(shape.dimension):
-            depth = shape.level(x[edge]) + 2 * shape.slack()
-            edge, depth = edge[depth > shape.slack()], depth[depth > shape.slack()]
-            if not len(edge):
-                break
-            x[edge, : shape.dimension] -= depth[:, None] * shape.normal(x[edge])
+        x = shape.just_inside(x, places.TYPED)
     return kept, x
 
 

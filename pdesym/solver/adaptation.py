@@ -89,7 +89,8 @@ def adapt(
         # The first estimate needs a fit or two of its own, and it is worth more than a finer solution without one.
         if not shop.best.is_assessed and 10 * current.seconds > shop.monitor.left() and residual < ROUGH:
             return current
-        if _is_stalled(residuals) and not (urgent.any() and len(residuals) < 4 * PATIENCE):
+        is_stiff = window.axis is not None and len(shop.problem.symbols) == 1 and residual > ROUGH
+        if _is_stalled(residuals) and not is_stiff and not (urgent.any() and len(residuals) < 4 * PATIENCE):
             return current
         if window.axis is not None and (not current.settled or excess > 1e3) and residual > 100 * ROUNDING:
             guesses, shrink = (start.on_basis(network.basis).on_mesh(network.mesh),), 0.3
@@ -142,7 +143,7 @@ def _with_less_trust(shop: Workshop, current: Fit, target: float, excess: float)
         return None
     lighter = fit(shop, current.networks, current.window, max(least, current.trust / 10))
     is_resolved = excess > 30 or residual_of(shop, current) < target
-    return lighter if is_resolved or lighter.misfit < 1.2 * current.misfit else None
+    return lighter if is_resolved or lighter.misfit < 3 * current.misfit else None
 
 
 def shortened(shop: Workshop, network: Chebyshev, window: Window, factor: float) -> Networks:

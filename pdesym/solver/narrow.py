@@ -57,6 +57,13 @@ def moving_features(form: Form, place: Place, model: Model) -> Array:
     return np.concatenate([thin_boxes(part, cells, axes, ranges, levels, OPEN_BOXES) for part in parts])
 
 
+def magnified(rows: Rows, mesh: Mesh, order: int) -> Rows:
+    """Weights by which a feature's residual counts as the load that it is on the whole domain, however small its cell."""
+    shares = (mesh.widths / np.ptp(mesh.bounds, axis=0))[rows.cell]
+    load = rows.weight**2 * np.bincount(rows.cell)[rows.cell] * shares.prod(1) / shares.min(1) ** (2 * order)
+    return Rows(rows.inputs, np.maximum(rows.weight, load), rows.cell)
+
+
 def feature_points(problem: Problem, place: Place, features: Sequence[Array], mesh: Mesh) -> Rows | None:
     """A point in each piece of a thin box that is thin for its cell too, weighted by its share of the cell."""
     rng, boxes = np.random.default_rng(0), np.concatenate(features)

@@ -26,7 +26,7 @@ from pdesym.problem.switches import switches
 from pdesym.problem.terms import Term
 from pdesym.solver.devices import choose_device, memory_for
 from pdesym.solver.layers import layer_cuts
-from pdesym.solver.narrow import feature_points, moving_features, pinned
+from pdesym.solver.narrow import feature_points, magnified, moving_features, pinned
 from pdesym.solver.outcome import Best
 from pdesym.solver.plan import Plan
 from pdesym.solver.scaling import first_scales
@@ -198,7 +198,8 @@ class Workshop:
             if compiled.term.readings:
                 drawn[number] = drawn[number].take(drawn[number].cell[:0])
             elif rows := self._feature_points(compiled, network.mesh, network):
-                drawn[number] = drawn[number].marked(False) + rows.marked(True)
+                order = max((tap.order for site in compiled.form.sites for tap in site.taps), default=0)
+                drawn[number] = drawn[number].marked(False) + magnified(rows, network.mesh, order).marked(True)
         return drawn
 
     def _feature_points(self, compiled: CompiledTerm, mesh: Mesh, model: Model | None = None) -> Rows | None:

@@ -62,7 +62,7 @@ class Batch:
                     )
                     continue
                 x = x.reshape(count, -1, x.shape[1])
-                own = stencil is self.stencil and not site.moves
+                own = stencil is self.stencil and not (site.moves or site.region)
                 cells = rows.cell.reshape(count, -1)[:, 0] if own else network.mesh.locate(x[:, 0])
                 self.requests[stencil, number] = Request(site.taps, x, cells)
 

@@ -112,7 +112,7 @@ class Objective:
         others = [
             self.network.mesh.locate(x)
             for site, x in enumerate(site_points(form, rows.inputs))
-            if form.sites[site].moves and not is_frozen(form, site, previous)
+            if (form.sites[site].moves or form.sites[site].region) and not is_frozen(form, site, previous)
         ]
         longest, most = (128, 128) if form.integrals else self._batch_sizes(form.rows)
         for table, real in group_rows(np.column_stack([rows.cell, *others]), longest, most):

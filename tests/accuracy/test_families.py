@@ -9,13 +9,10 @@ UNSOLVED = {
     "beam_modes": {0, 1, 2, 3},
     "conductivity_band": {3},
     "coupled_modes": {0, 2},
-    "decay_chain": {0, 2, 3},
-    "fitted_diffusivity": {0, 1, 2, 3},
+    "fitted_diffusivity": {0},
     "latent_heat": {0, 1},
-    "narrow_source": {0, 2},
     "narrow_well": {2},
     "robin_modes": {0, 1},
-    "two_regions": {0, 1, 2, 3},
 }
 """The seeds that the solver fails on."""
 SAMPLE = [

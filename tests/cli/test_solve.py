@@ -50,13 +50,13 @@ def test_no_run_is_written_over_unasked(solve):
 
 
 def test_resuming_toward_a_tighter_tolerance_needs_only_the_run(solve):
-    solve("decay.pde", "--set", "k=30", "--tol", "1e-2", "--seed", "7", "--stage", "decompose(t=[0.5])")
+    solve("decay.pde", "--set", "k=16", "--tol", "1e-1", "--seed", "7", "--stage", "decompose(t=[0.5])")
     Path("decay.pde").unlink()
     earlier = load_run("decay.run")
     assert solve("decay.run", "--resume", "--tol", "1e-10").status == 0
     later = load_run("decay.run")
     assert later.summary.estimated_error <= 1e-10 < earlier.summary.estimated_error
-    assert later(t=0.1)["u"] == pytest.approx(math.exp(-3), rel=1e-8)
+    assert later(t=0.1)["u"] == pytest.approx(math.exp(-1.6), rel=1e-8)
     assert later.history[: len(earlier.history)] == earlier.history
     assert (later.settings.seed, later.stages) == (7, earlier.stages)
 

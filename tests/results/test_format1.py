@@ -87,4 +87,4 @@ def test_what_a_run_never_solved_is_nan(tmp_path):
     load_run(RUNS / "blow_up").save(tmp_path / "again", pictures=False)
     for solution in map(load_run, [RUNS / "blow_up", tmp_path / "again"]):
         assert solution.summary.reach["t"] == pytest.approx([0, np.pi / 2], abs=1e-3)
-        assert_allclose(solution(t=[0.5, 1.7])["u"], [np.tan(0.5), np.nan], rtol=1e-2)
+        assert_allclose(solution(t=[0.5, 1.7])["y"], [np.tan(0.5), np.nan], rtol=1e-2)

@@ -135,3 +135,12 @@ def test_resuming_can_ask_for_more_modes():
     string = parse("space x in [0, pi]; field u; eigenvalue E; -u'' = E*u; u = 0 on boundary")
     summary = pdesym.solve(string, modes=3, resume=pdesym.solve(string)).summary
     assert summary.eigenvalues == pytest.approx([1, 4, 9], rel=1e-4)
+
+
+def test_fields_of_two_regions_that_meet_on_a_face_of_the_cells(solve):
+    """a = x and b = 2x - 1. Each is read from its own side, in the conditions and in the outputs."""
+    text = """shape left = box(x = [0, 1]); shape right = box(x = [1, 2]); space x in [0, 2], y in [0, 1]
+    field a in left; field b in right; lap(a) = 0; lap(b) = 0; a = 0 on x = 0; b = 3 on x = 2
+    a = b on left & right; 2*a_x = b_x on left & right; a_y = 0 on y = 0 or y = 1; b_y = 0 on y = 0 or y = 1
+    output middle = a(0.5, 0.5); output end = a(1, 0.3); output slope = b_x(1, 0.3)"""
+    assert solve(text).summary.outputs == pytest.approx({"middle": 0.5, "end": 1, "slope": 2})

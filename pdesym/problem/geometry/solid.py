@@ -128,6 +128,17 @@ class Shape(ABC):
                 normals[mine] = sign * leaf.gradient(points[mine])
         return normals
 
+    def just_inside(self, points: Array, tolerance: float = TOLERANCE) -> Array:
+        """The same points, with those on the boundary moved a few roundings inward."""
+        points, edge, margin = np.array(points, dtype=float), np.arange(len(points)), self.slack(0)
+        for _ in range(self.dimension):
+            depth = self.level(points[edge, : self.dimension]) + 2 * margin
+            is_on = (depth > margin) & (depth < 2 * self.slack(tolerance))
+            if not len(edge := edge[is_on]):
+                break
+            points[edge, : self.dimension] -= depth[is_on, None] * self.normal(points[edge])
+        return points
+
     def _owners(self, points: Array) -> Array:
         """The leaf whose boundary is the shape's at each point."""
         if len(self.leaves) == 1:
