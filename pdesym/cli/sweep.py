@@ -132,6 +132,7 @@ def _figures(summary: "Summary") -> dict[tuple[str, str], Any]:
     figures |= {("spread", f"{name}_standard_error"): value for name, value in summary.standard_errors.items()}
     if len(summary.eigenvalues) > 1:
         figures |= {("mode", f"eigenvalue_{mode}"): value for mode, value in enumerate(summary.eigenvalues)}
+        figures |= {("mode", f"eigenvalue_{mode}_im"): value for mode, value in enumerate(summary.eigenvalues_im)}
     return figures | {("output", name): value for name, value in summary.outputs.items()}
 
 

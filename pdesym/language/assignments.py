@@ -9,7 +9,7 @@ from pdesym.language.diagnostics import suggestion
 from pdesym.language.scope import Scope, parameters_of, symbol
 from pdesym.language.syntax import Node
 
-SOUGHT = ("field", "part", "unknown", "eigenvalue")
+SOUGHT = ("field", "part", "unknown", "eigenvalue", "imaginary")
 
 
 def by_target(scope: Scope, keyword: str, noun: str) -> dict[str, Node]:

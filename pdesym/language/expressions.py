@@ -102,7 +102,9 @@ class Evaluator(Scope):
 
     def meaning(self, declaration: Declaration) -> Value:
         kind, name, body = declaration.kind, declaration.name, declaration.body
-        if kind in (*COORDINATES, "unknown", "eigenvalue"):
+        if kind == "eigenvalue" and self.named("imaginary"):
+            return symbol(name) + sp.I * symbol(f"{name}_im")
+        if kind in (*COORDINATES, "unknown", "eigenvalue", "imaginary"):
             return symbol(name)
         if kind in ("field", "part"):
             return Field(name, domain.arguments(self, declaration)).function
@@ -132,10 +134,16 @@ class Evaluator(Scope):
         return self.once(("call", name, key), name, declaration.node, evaluate)
 
 
-def components(name: str, value: Value, index: str) -> dict[str, sp.Expr]:
-    """The real scalar components of a value by name. `index` is the format of one index."""
+def components(scope: Scope, name: str, value: Value, index: str) -> dict[str, sp.Expr]:
+    """The real scalar components of a value by name. `index` is the format of one index.
+
+    What is complex only through the eigenvalue is named as that is: its real part has the bare name.
+    """
     if tensors.shape(value):
-        rows = (components(name + index.format(i), row, index) for i, row in enumerate(value))
+        rows = (components(scope, name + index.format(i), row, index) for i, row in enumerate(value))
         return {key: part for row in rows for key, part in row.items()}
     real, imaginary = calculus.parts(value)
-    return {name: real} if imaginary == 0 else {f"{name}_re": real, f"{name}_im": imaginary}
+    if imaginary == 0:
+        return {name: real}
+    is_bare = not value.xreplace({symbol(d.name): sp.S.Zero for d in scope.named("imaginary")}).has(sp.I)
+    return {name if is_bare else f"{name}_re": real, f"{name}_im": imaginary}

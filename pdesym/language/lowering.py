@@ -49,7 +49,7 @@ def lower(source: Source, folder: Path | None, offered: Mapping[str, bytes] | No
             for field in domain.fields(scope).values()
         ),
         equations=tuple(periodicity.equations),
-        unknowns=each(declared("unknown", "eigenvalue"), lambda node: [_unknown(scope, node)]),
+        unknowns=each(declared("unknown", "eigenvalue"), lambda node: _unknowns(scope, node)),
         data=each(listed("data"), lambda node: [files.observations(scope, node)]),
         exact=each(scope.lines("exact")[:1], lambda _: _exact(scope, errors)),
         guesses=each(scope.lines("guess")[:1], lambda _: guesses.lower(scope, errors)),
@@ -146,9 +146,11 @@ def _check_declaration(scope: Scope, declaration: Declaration) -> tuple[()]:
     return ()
 
 
-def _unknown(scope: Scope, node: Node) -> Unknown:
-    guess = scope.declared[node.text].body
-    return Unknown(symbol(node.text), scope.constant(guess) if guess else sp.S.Zero, guess is None, node.position)
+def _unknowns(scope: Scope, node: Node) -> list[Unknown]:
+    if guess := scope.declared[node.text].body:
+        return [Unknown(symbol(node.text), scope.constant(guess), False, node.position)]
+    parts = scope.named("eigenvalue", "imaginary")
+    return [Unknown(symbol(part.name), sp.S.Zero, True, node.position) for part in parts]
 
 
 def _exact(scope: Scope, errors: Errors) -> list[Definition]:
@@ -160,7 +162,7 @@ def _exact(scope: Scope, errors: Errors) -> list[Definition]:
 
 
 def _definitions(scope: Scope, node: Node) -> list[Definition]:
-    parts = components(node.text, scope.meaning(scope.declared[node.text]), "_{}")
+    parts = components(scope, node.text, scope.meaning(scope.declared[node.text]), "_{}")
     return [Definition(name, part, node.position) for name, part in parts.items()]
 
 
@@ -184,7 +186,7 @@ def _unused(scope: Scope) -> list[Diagnostic]:
 def expression(scope: Scope, text: str) -> dict[str, sp.Expr]:
     node = parse_fragment(text, "--expr", "argument")
     with located(node.position):
-        parts = components(node.text, scope.value(node), "[{}]")
+        parts = components(scope, node.text, scope.value(node), "[{}]")
         parts = {name: own_normals(scope, part) for name, part in parts.items()}
         for part in parts.values():
             equations.check_derivatives(part)

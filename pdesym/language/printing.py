@@ -243,8 +243,9 @@ def to_spec(problem: Problem) -> str:
     printer = Printer(problem)
     text = printer.doprint
     head = [*_coordinates(problem, printer), *_fields(problem, printer)]
+    real = next((u for u in problem.unknowns if u.eigenvalue), None)
     head += [
-        f"eigenvalue {u.symbol}" if u.eigenvalue else f"unknown {u.symbol} = {text(u.guess)}" for u in problem.unknowns
+        f"eigenvalue {u.symbol}" if u is real else f"unknown {u.symbol} = {text(u.guess)}" for u in problem.unknowns
     ]
     head += [f'data "{observations.path}"' for observations in problem.data]
     body = [*_periodic(problem, printer), *map(printer.equation, problem.equations)]

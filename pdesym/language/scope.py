@@ -33,6 +33,7 @@ KINDS = {
     "let": "a let",
     "unknown": "an unknown",
     "eigenvalue": "an eigenvalue",
+    "imaginary": "the imaginary part of an eigenvalue",
     "manufacture": "a manufactured source",
     "output": "an output",
 }
@@ -103,6 +104,9 @@ class Scope(ABC):
             with errors.caught(statement.position):
                 for declaration in _declarations(statement):
                     self._add(declaration)
+        for real in self.named("eigenvalue") if self.named("complex") else ():
+            with errors.caught(real.node.position):
+                self._add(Declaration("imaginary", f"{real.name}_im", real.node))
 
     def _add(self, new: Declaration) -> None:
         if old := self.declared.get(new.name):

@@ -53,7 +53,10 @@ class Field:
 
 @dataclass(frozen=True)
 class Unknown:
-    """A constant to infer, or an eigenvalue (whose guess is 0)."""
+    """A constant to infer, or an eigenvalue (whose guess is 0).
+
+    With complex fields an eigenvalue is two of these: its real part under its own name, then its imaginary part.
+    """
 
     symbol: sp.Symbol
     guess: sp.Expr

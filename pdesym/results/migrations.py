@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from torch.nn.functional import pad
+
 from pdesym.problem.record import Problem
 from pdesym.training.model import State
 
@@ -14,6 +16,9 @@ def migrated_model(state: State, version: int, problem: Problem, summary: dict[s
     """Format 1 filled whatever range was not solved with one constant unit. The summary is told what is left."""
     if version > 1:
         return state
+    if problem.is_eigenproblem and len(state["unknown"]) < len(problem.unknowns):
+        # The eigenvalue of complex fields had no imaginary part.
+        state = state | {name: pad(state[name], (0, 1), value=last) for name, last in (("theta", 0), ("unknown", 1))}
     if inner := {"phased": "copies", "corrected": "predictor"}.get(state["kind"]):
         return state | {inner: migrated_model(state[inner], version, problem, summary)}
     parts, axis = state.get("parts", [state]), state.get("axis", 0)

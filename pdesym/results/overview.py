@@ -1,5 +1,7 @@
 """A summary in words, for a terminal or a notebook."""
 
+from itertools import zip_longest
+
 from pdesym.results.summary import Summary
 
 
@@ -9,6 +11,14 @@ def error_text(error: float | None) -> str:
 
 def _number(value: float | None) -> str:
     return "no finite value" if value is None else f"{value:.10g}"
+
+
+def eigenvalue_texts(summary: Summary, digits: int) -> list[str]:
+    """An imaginary part is left out if it is below the last digit of the real one."""
+    return [
+        f"{re:.{digits}g}" + (f"{im:+.{digits}g}*I" if abs(im) > 0.1**digits * abs(re) else "")
+        for re, im in zip_longest(summary.eigenvalues, summary.eigenvalues_im, fillvalue=0.0)
+    ]
 
 
 def overview(summary: Summary, tolerance: float) -> list[tuple[str, str]]:
@@ -26,7 +36,7 @@ def overview(summary: Summary, tolerance: float) -> list[tuple[str, str]]:
         remark = " (not determined by the data)" if spread is None else f" +/- {spread:.2g}" if spread else ""
         rows.append((name, _number(value) + remark))
     if len(summary.eigenvalues) > 1:
-        rows.append(("eigenvalues", ", ".join(map(_number, summary.eigenvalues))))
+        rows.append(("eigenvalues", ", ".join(eigenvalue_texts(summary, 10))))
     rows += [(name, _number(value)) for name, value in summary.outputs.items()]
     for name, report in summary.stages.items():
         items = [

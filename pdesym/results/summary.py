@@ -16,6 +16,8 @@ class Summary:
     standard_errors: dict[str, float | None] = field(default_factory=dict)
     """For unknowns fitted to data. None marks one that the data do not determine."""
     eigenvalues: list[float] = field(default_factory=list)
+    eigenvalues_im: list[float] = field(default_factory=list)
+    """Their imaginary parts, if the fields are complex."""
     outputs: dict[str, float | None] = field(default_factory=dict)
     exact_error: float | None = None
     """Against the spec's exact solution, unless that is refuted."""

@@ -8,6 +8,7 @@ import numpy as np
 from pdesym.errors import PdesymError
 from pdesym.problem.shapes import Array
 from pdesym.results.grids import Choices, Grid, GridLike, Span, make_grid, parse_grid
+from pdesym.results.overview import eigenvalue_texts
 from pdesym.results.physical import angles
 from pdesym.results.samples import fields_at
 from pdesym.results.solution import Solution
@@ -122,7 +123,7 @@ def _title(solution: Solution, grid: Grid, mode: int, first: list[str]) -> str:
     names = [*first, *(name for name, values in grid.axes.items() if not values.ndim and name not in first)]
     parts = [f"{name} = {_short(float(grid.axes[name]), solution, name)}" for name in names]
     eigenvalues = [unknown.symbol.name for unknown in solution.problem.unknowns if unknown.eigenvalue]
-    labels = [f"{name} = {value:.6g}" for name, value in zip(eigenvalues, solution.summary.eigenvalues[mode:])]
+    labels = [f"{name} = {value}" for name, value in zip(eigenvalues[:1], eigenvalue_texts(solution.summary, 6)[mode:])]
     return ", ".join([*labels, *parts[:3], *(["…"] if parts[3:] else [])])
 
 

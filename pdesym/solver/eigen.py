@@ -1,181 +1,166 @@
-"""The lowest eigenpairs on given cells, by block Krylov iteration on the shifted and inverted least-squares problem.
+"""The lowest eigenpairs on given cells: from all the eigenvalues where that is cheap, else by shift and invert."""
 
-The residuals are (A - lambda B) u. Solving (A - shift B) v = B u in the least-squares sense multiplies an
-eigenfunction by 1 / (lambda - shift), so the eigenvalues nearest a shift below them all come out first.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pdesym.errors import Diagnostic, UnsupportedError
 from pdesym.problem.shapes import Array
 from pdesym.solver.gauge import Gauge
+from pdesym.solver.spectrum.krylov import Complexes
+from pdesym.solver.spectrum.pencil import Pairs, Pencil, Shifted
+from pdesym.solver.spectrum.requirements import refusal
+from pdesym.solver.spectrum.symbol import Order
 from pdesym.solver.workshop import Workshop
-from pdesym.training import team
 from pdesym.training.linearisation import Linearisation
+from pdesym.training.model import Model
 from pdesym.training.networks.chebyshev import Chebyshev
-from pdesym.training.objective import Objective
 from pdesym.training.sampling import Rows
 
 SPARE = 3
-"""Vectors beyond the modes asked for, so that a repeated eigenvalue at the end is found whole."""
-DEPTH, RESTARTS = 5, 12
+"""Pairs beyond the modes asked for, so that a repeated eigenvalue at the end is found whole."""
+DENSE, FIRST_DENSE, MOST_DENSE = 250, 700, 1200
+"""Parameters up to which all the eigenvalues are computed: as it is quicker, in a first search, and at need."""
+ROUGH = 0.1
+"""A pair that may be off by this part of its distance from a far shift may be no true one at all."""
+NEAR = 5
+"""Arnoldi's method converges quickly once the shift is within this many times the spread of the values."""
+ODD = 1.0137
+"""Keeps a shift from landing on an eigenvalue."""
+
+
+def value_of(mode: Model) -> complex:
+    return complex(*mode.constants.tolist())
 
 
 def eigenpairs(
     shop: Workshop, guesses: tuple[Chebyshev, ...], drawn: Sequence[Rows], gauge: Gauge
 ) -> tuple[tuple[Chebyshev, ...], Linearisation, Array]:
-    """The modes, the shifted system, and the span of the eigenvalues found. A guess's sign and direction are kept."""
-    blank = guesses[0].at(0 * guesses[0].theta)
-    sizes = guesses[0].scales.size
-    guesses = tuple(guess.rescaled(replace(blank.scales, size=sizes)) for guess in guesses)
-    known = [g for g in guesses if bool(g.coefficients.any())]
-    sign, shift = _lower_bound(shop, shop.objective(blank, drawn))
-    if known:
-        lowest = sign * float(known[0].constants[0])
-        shift = (
-            max(shift, lowest - max(abs(lowest), 0.01 * (lowest - shift))) if abs(lowest) > 1e-3 * abs(shift) else shift
-        )
-    shifted = blank.at(_with_value(blank, blank.theta, sign * shift))
-    objective = shop.objective(shifted, drawn, kind=shop.kind_for(blank.mesh))
-    objective.require_finite(objective.start)
-    system = Linearisation(objective.start, shop.like.new_ones(len(shop.terms)), shop.monitor.tick)
-    step = max(abs(shift), float(blank.scales.unknown[0]))
+    """The modes, the shifted system, and the least size of an eigenvalue. A guess's sign and direction are kept.
 
-    def apply(u: Tensor) -> Tensor:
-        shop.monitor.tick()
-        moved = system.flat(objective.evaluate(_with_value(blank, u, sign * (shift + step))))
-        here = system.flat(objective.evaluate(_with_value(blank, u, sign * shift)))
-        return system.solve((here - moved) / step, 0.01)[0]
-
-    count = shop.settings.modes
-    start = [_with_value(blank, guess.theta, 0) for guess in known]
-    start += [apply(_noise(shop, blank)) for _ in range(count + SPARE - len(start))]
-    factors, vectors = _dominant(apply, gauge.values, torch.stack(start), count, 1e-3 * shop.settings.tol)
-    values = shift + 1 / factors
-    order = np.argsort(np.where(np.isfinite(values), values, np.inf))
-    values, vectors = values[order], vectors[order.tolist()]
-    modes = _aligned(gauge, values, vectors, [g.theta for g in known], count)
-    networks = tuple(blank.at(_with_value(blank, mode, sign * value)) for mode, value in zip(modes, values))
-    return networks, system, np.array([0.1 * np.ptp(values[: count + 1])])
-
-
-def _with_value(network: Chebyshev, theta: Tensor, value: float) -> Tensor:
-    return torch.cat([theta[:-1], theta.new_tensor([value / network.scales.unknown[0]])])
-
-
-def _noise(shop: Workshop, network: Chebyshev) -> Tensor:
-    return _with_value(network, shop.like.new_tensor(shop.rng.normal(size=len(network.theta))), 0)
-
-
-def _lower_bound(shop: Workshop, objective: Objective) -> tuple[int, float]:
-    """The side to which the eigenvalues run off, and a value short of the first one, times that sign.
-
-    A rough function shows the side. A constant one shows the potential, whose least value bounds the spectrum.
+    A blank guess asks for a search from far below its value. After the modes come those that are still so rough that
+    they may truly lie lower, so that the cells are refined for them too.
     """
-    network = objective.network
-    assert isinstance(network, Chebyshev)
-
-    def pencil(theta: Tensor) -> tuple[Tensor, Tensor]:
-        a, moved = (objective.evaluate(_with_value(network, theta, value)).residuals for value in (0.0, scale))
-        parts = [(r.flatten(), (r - m).flatten() / scale) for r, m in zip(a, moved)]
-        mine = torch.cat([theta.new_zeros(2, 0), *(torch.stack([r, b])[:, b != 0] for r, b in parts)], 1)
-        whole = torch.cat(team.gather(mine.cpu()), 1)
-        return whole[0], whole[1]
-
-    scale = 1e30
-    smooth = torch.zeros_like(network.coefficients)
-    for axis in range(network.basis.units.shape[1]):
-        for degree, amplitude in ((2, -1.0), (4, 0.1), (6, -0.003)):
-            unit = tuple(degree * (other == axis) for other in range(network.basis.units.shape[1]))
-            smooth[:, :, network.basis.numbers.get(unit, 0)] += amplitude
-    a, b = pencil(torch.cat([smooth.flatten(), network.theta[-1:]]))
-    rough, weight = pencil(_noise(shop, network))
-    if not len(b):
-        position = shop.problem.unknowns[0].position
-        raise UnsupportedError(
-            Diagnostic(position, "the eigenvalue multiplies no field", "write it as in -lap(u) = E*u")
-        )
-    sign = 1 if float((rough * weight).sign().sum()) >= 0 else -1
-    level = torch.zeros_like(smooth)
-    level[:, :, 0] = 1
-    potential = torch.div(*pencil(torch.cat([level.flatten(), network.theta[-1:]]))) * sign
-    stiffness = float(a.abs().sum() / b.abs().sum())
-    span = float((network.mesh.widths / np.ptp(network.mesh.bounds, axis=0)).min())
-    least = min(0.0, float(potential.min()))
-    return sign, least - 0.02 * stiffness * span**2
+    parts, count, first = len(shop.guesses), shop.settings.modes, guesses[0]
+    scales = replace(first.scales, size=first.scales.size.reshape(-1, parts).max(1).repeat(parts))
+    pencil, order = Pencil(shop, replace(first, scales=scales).at(0 * first.theta), drawn, gauge), Order.of(shop, drawn)
+    start = [pencil.vector(guess.rescaled(scales).theta) for guess in guesses if bool(guess.coefficients.any())]
+    guessed = np.array([value_of(guess) for guess in guesses])
+    shifted, pairs = _lowest(
+        pencil, order, _first_shift(pencil, order, guessed, bool(start)), start, guessed[: len(start)]
+    )
+    if not start:
+        pairs = pairs.take(np.argsort(pairs.errors > ROUGH * np.abs(pairs.values - shifted.shift), kind="stable"))
+    _require_modes(pencil, pairs, bool(start))
+    keys, sizes = order.key(pairs.values), np.abs(pairs.values)
+    is_zero = sizes <= 3 * pairs.errors
+    # An eigenvalue's error is relative to itself, but that of a zero to the next one.
+    least = sizes[:count].min()
+    if is_zero[:count].any():
+        least = 0.01 * min(sizes[~is_zero], default=abs(shifted.shift))
+    is_rival = (keys - pairs.errors < keys[count - 1] - shop.settings.tol * max(sizes[count - 1], least)).tolist()
+    modes = _aligned(pencil, pairs, start[:count], np.abs(pairs.values - shifted.shift))
+    values = pairs.values if pencil.is_complex else pairs.values.real
+    networks = [pencil.network(mode, value) for mode, value in zip([*modes, *pairs.vectors[count:]], values)]
+    rivals = [network for network, is_open in zip(networks[count:], is_rival[count:]) if is_open]
+    return (*networks[:count], *rivals[: 4 * SPARE]), shifted.system, np.full(parts, least)
 
 
-def _dominant(
-    apply: Callable[[Tensor], Tensor], measure: Callable[[Tensor], Tensor], start: Tensor, count: int, accuracy: float
-) -> tuple[Array, Tensor]:
-    """Eigenvalues of largest size and their vectors [vector, parameter], as many as `start` has rows."""
-    for _ in range(RESTARTS):
-        basis, measured, images, block = start[:0], None, start[:0], start
-        for _ in range(DEPTH):
-            fresh = 0
-            for vector in block:
-                values = measure(vector)
-                length = float(values.norm())
-                for _ in range(2 if measured is not None else 0):
-                    assert measured is not None
-                    along = measured @ values
-                    vector, values = vector - along @ basis, values - along @ measured
-                if float(values.norm()) > max(0.1 * accuracy, 1e-9) * length:
-                    unit = (values / values.norm())[None]
-                    basis = torch.cat([basis, (vector / values.norm())[None]])
-                    measured = unit if measured is None else torch.cat([measured, unit])
-                    fresh += 1
-            if not fresh:
+def _first_shift(pencil: Pencil, order: Order, guessed: Complexes, is_known: bool) -> complex:
+    """A shift that comes nearer to a mode than the mode's residual no longer sees it, so it keeps a margin."""
+    usual, lowest = pencil.ratio(), guessed[order.key(guessed).argmin()]
+    if is_known:
+        share = (pencil.blank.mesh.widths / np.ptp(pencil.shop.problem.bounds, axis=0)).min(1).max()
+        margin = max(abs(lowest), 0.1 * np.abs(guessed).max(), 0.05 * usual * share**2)
+    else:
+        margin = max(2 * abs(lowest), 10 * usual)
+    if order.direction is None:
+        return complex(-0.01 * ODD * (margin if is_known else usual))
+    return complex((lowest if pencil.is_complex else lowest.real) - ODD * margin * order.direction)
+
+
+def _lowest(
+    pencil: Pencil, order: Order, shift: complex, start: list[Tensor], guessed: Complexes
+) -> tuple[Shifted, Pairs]:
+    """The shift moves down while anything lies below it, and up while Arnoldi's method would be slow.
+
+    Nothing lies nearer to a shift than the values found from it. So a search that moves up by two thirds of that
+    distance passes no eigenvalue.
+    """
+    count, accuracy = pencil.shop.settings.modes, 1e-3 * pencil.shop.settings.tol
+    width, stride = max(count, len(start)) + SPARE, 30 if start else 3
+    is_dense = pencil.size <= (MOST_DENSE if pencil.is_complex else DENSE if start else FIRST_DENSE)
+    while True:
+        shifted = Shifted(pencil, shift)
+        for pairs in [shifted.dense(width)] if is_dense else shifted.iterated(start, width, count, accuracy):
+            pairs = _sorted(pairs, order, accuracy)
+            if order.direction is None or not len(pairs.values):
+                continue
+            distance = float(order.key(pairs.values[0] - shift))
+            spread = float((np.abs(pairs.values - pairs.values[0]) + pairs.errors)[:width].max())
+            if distance < 0:
+                shift += 2 * ODD * distance * order.direction
+            elif distance > NEAR * spread and not is_dense:
+                shift += (distance - max(spread, distance / stride)) * order.direction
+            if shift != shifted.shift:
                 break
-            block = torch.stack([apply(vector) for vector in basis[-fresh:]])
-            images = torch.cat([images, block])
-        assert measured is not None
-        seen = torch.stack([measure(image) for image in images])
-        factors, mixes = np.linalg.eig(projected := (measured @ seen.T).cpu().numpy())
-        chosen = np.argsort(-np.abs(factors))[: len(start)]
-        # Rounding can turn a repeated eigenvalue into a complex pair, whose two parts span the same functions.
-        mix = start.new_tensor(np.where(factors.imag < 0, mixes.imag, mixes.real)[:, chosen].T.copy())
-        factors = factors.real[chosen]
-        for factor in factors:
-            # The vectors of a repeated eigenvalue may come out nearly parallel. The null space is well defined.
-            if len(twins := np.flatnonzero(np.abs(factors - factor) <= 10 * accuracy * abs(factor))) > 1:
-                mix[twins.tolist()] = start.new_tensor(
-                    np.linalg.svd(projected - factor * np.eye(len(projected)))[2][-len(twins) :]
-                )
-        start = mix @ images
-        misfit = (mix @ seen - start.new_tensor(factors)[:, None] * (mix @ measured)).norm(dim=1) / (mix @ seen).norm(
-            dim=1
-        )
-        with_twins = int((np.abs(factors) >= 0.99 * abs(factors[count - 1])).sum())
-        if float(misfit[:with_twins].max()) < max(accuracy, 1e-12):
-            break
-    return factors, start
+        start = list(pairs.vectors[:width])
+        if shift == shifted.shift:
+            reach = np.abs(pairs.values - shift).max(initial=0)
+            if not (is_dense or pairs.is_converged) and pencil.size <= MOST_DENSE:
+                is_dense = True
+            elif not is_dense and guessed.imag.any() and np.abs(guessed - shift).max() > ODD * reach:
+                width *= 2
+            else:
+                return shifted, pairs.take(np.arange(min(width, len(pairs.values))))
 
 
-def _aligned(gauge: Gauge, values: Array, vectors: Tensor, guesses: list[Tensor], count: int) -> list[Tensor]:
+def _sorted(pairs: Pairs, order: Order, accuracy: float) -> Pairs:
+    """Of different values that tie, the one with the larger imaginary part, or else real part, goes first."""
+    pairs = pairs.take(np.argsort(order.key(pairs.values), kind="stable"))
+    values, slack = pairs.values, 100 * accuracy * np.abs(pairs.values)
+    is_higher = np.diff(order.key(values), prepend=-np.inf) > slack
+    is_same = np.abs(np.diff(values, prepend=values[:1])) < 100 * slack
+    return pairs.take(np.lexsort([-values.real - 2 * values.imag, np.cumsum(is_higher | is_same)]))
+
+
+def _require_modes(pencil: Pencil, pairs: Pairs, is_refined: bool) -> None:
+    problem, count = pencil.shop.problem, pencil.shop.settings.modes
+    if len(pairs.values) < count:
+        message = f"{count} eigenvalues are asked for, and {len(pairs.values)} could be found"
+        raise refusal(problem.unknowns[0].position, message, "lower --modes")
+    for value, error in zip(pairs.values[:count], pairs.errors) if is_refined and not pencil.is_complex else ():
+        if abs(value.imag) > max(1e3 * error, pencil.shop.settings.tol * np.abs(pairs.values).max()):
+            names = ", ".join(dict.fromkeys(f.part_of or f.name for f in problem.fields))
+            message = f"the lowest eigenvalues include the complex pair {value.real:.4g} +/- {abs(value.imag):.4g}*I"
+            fix = f"write `complex field {names}`, and equations with no `conj`, `re` or `im` of a field"
+            raise refusal(problem.unknowns[0].position, message, fix)
+
+
+def _aligned(pencil: Pencil, found: Pairs, guesses: list[Tensor], distances: Array) -> list[Tensor]:
     """Among vectors of equal eigenvalue, each mode is the one nearest its guess and orthogonal to the earlier modes."""
-    measured = torch.stack([gauge.values(vector) for vector in vectors])
+    vectors, tol = found.vectors, pencil.shop.settings.tol
+    measured = torch.stack([pencil.measure(vector) for vector in vectors])
+    vectors, measured = (part / measured.norm(dim=1, keepdim=True) for part in (vectors, measured))
     modes: list[tuple[Tensor, Tensor]] = []
     lengths = []
-    for number in range(count):
-        twins = np.flatnonzero(np.abs(values - values[number]) <= gauge.shop.settings.tol * np.ptp(values)).tolist()
-        wanted = gauge.values(guesses[number]) if number < len(guesses) else measured[number]
+    for number in range(pencil.shop.settings.modes):
+        equal = np.minimum(tol * distances[number], 10 * (found.errors + found.errors[number]))
+        twins = np.flatnonzero(np.abs(found.values - found.values[number]) <= equal).tolist()
+        wanted = pencil.measure(guesses[number]) if number < len(guesses) else measured[number]
         mix = torch.linalg.lstsq(measured[twins].T, wanted[:, None]).solution[:, 0]
         for candidate in (mix, *torch.eye(len(twins)).to(mix)):
             vector, seen = candidate @ vectors[twins], candidate @ measured[twins]
             whole = float(wanted.norm() if candidate is mix else seen.norm())
             for earlier, earlier_seen in (modes[twin] for twin in twins if twin < number):
                 # The gauge's points are rough, so guesses that are nearly orthogonal are left as they are.
-                if abs(along := float(earlier_seen @ seen)) > 0.2 * whole * (number < len(guesses)):
+                if abs(along := torch.vdot(earlier_seen, seen).item()) > 0.2 * whole * (number < len(guesses)):
                     vector, seen = vector - along * earlier, seen - along * earlier_seen
             if float(seen.norm()) > 0.1 * whole:
                 break
         modes.append((vector / seen.norm(), seen / seen.norm()))
-        along = float(modes[-1][1] @ wanted)
+        along = torch.vdot(modes[-1][1], wanted).item()
         lengths.append(along if number < len(guesses) and abs(along) > 0.1 * float(wanted.norm()) else 1.0)
     return [length * vector for length, (vector, _) in zip(lengths, modes)]

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdesym.compiler.forms import Index
-from pdesym.compiler.quadrature import point_inputs
+from pdesym.compiler.quadrature import Inputs, point_inputs
 from pdesym.compiler.stencils import reader
 from pdesym.problem.shapes import Array
+from pdesym.problem.terms import ACROSS
 from pdesym.training.model import Model
 from pdesym.training.objective import CompiledTerm
 
@@ -21,17 +22,19 @@ SHIFTS = (0.83 + 0.57j, -0.41 + 1.13j)
 """Roots are found relative to each of two arbitrary points. The infinite ones that constraints add then disagree."""
 
 
-def coefficients(terms: Sequence[CompiledTerm], model: Model, x: Array) -> Coefficients:
-    """Integrals, and values taken elsewhere, are left out."""
+def coefficients(
+    terms: Sequence[CompiledTerm], model: Model, x: Array, inputs: Inputs | None = None, across: bool = False
+) -> Coefficients:
+    """Integrals, and values taken elsewhere, are left out. A face has more `inputs` than x, and a seam two sides."""
     found: Coefficients = {}
     shape, first = (len(x), sum(t.form.rows for t in terms), len(terms[0].problem.fields)), 0
     for compiled in terms:
-        form = compiled.form
-        stencil = model.bind(form, point_inputs(compiled.problem, x), 1.0)
+        form, fields = compiled.form, compiled.problem.fields
+        stencil = model.bind(form, inputs or point_inputs(compiled.problem, x), 1.0)
         slopes = stencil.slopes(stencil.evaluate(reader(model.derivatives), model.constants))
         # A field with fewer arguments is always read elsewhere: along the coordinates that it lacks.
         taps = [
-            None if any(s in compiled.problem.fields[tap.field].arguments for s, _ in site.moves) else tap
+            tap if [to for s, to in site.moves if s in fields[tap.field].arguments] == [ACROSS] * across else None
             for site in form.sites
             for tap in site.taps
         ]

@@ -76,7 +76,10 @@ class Output:
         ]
         for integral, inner in zip(stencil.integrals, reading.integrals):
             sizes.append(integral.total(integral.weights.abs() * self._size(integral.stencil, inner, is_nearby)))
-        sizes += [abs(float(self.model.constants[number])) for number in stencil.form.unknowns]
+        constants = self.model.constants.abs()
+        if self.shop.problem.is_eigenproblem:
+            constants = constants.norm().expand_as(constants)
+        sizes += [float(constants[number]) for number in stencil.form.unknowns]
         total = sum((slope * sizes[column]).abs() for (_, column), slope in stencil.slopes(reading).items())
         return torch.fmax(reading.values[0].abs(), torch.as_tensor(total, device=stencil.like.device))
 

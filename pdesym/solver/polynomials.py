@@ -13,6 +13,7 @@ from pdesym.solver.fitting import GRID_DIMENSIONS, HEAVY, Fit, work_of
 from pdesym.solver.minima import Minima
 from pdesym.solver.outcome import NO_DIGIT, Outcome
 from pdesym.solver.refinement import Networks, Refiner
+from pdesym.solver.spectrum.survey import survey
 from pdesym.solver.windows import Sweep, models_of, refit, share_of, sweep
 from pdesym.solver.workshop import Workshop
 from pdesym.training.mesh import Flags
@@ -28,6 +29,13 @@ CHEAP = HEAVY / 10
 def solve_with_polynomials(shop: Workshop, earlier: tuple[Model, ...] = ()) -> None:
     """Offers each outcome to `shop.best`, until one meets the tolerance or passes stop helping."""
     hints = _hints(earlier)
+    if shop.problem.is_eigenproblem:
+        first, doubt = survey(shop, hints[0][0] if hints else None)
+        if doubt:
+            shop.best.replace(Outcome(models_of(shop, [first.networks]), advice=(doubt,), is_final=True))
+        else:
+            _passes(shop, [first.networks], None, first)
+        return
     if hints and isinstance(earlier[0], Partial):
         rest = sweep(shop, _first_target(shop), [], None, hints)
         if _broke_down(shop, rest):
@@ -46,9 +54,11 @@ def _first_target(shop: Workshop) -> float:
     return min(2 * shop.settings.tol, LOOSEST * (10 if shop.is_linear else 1)) * max(1, len(shop.problem.space) / 4)
 
 
-def _passes(shop: Workshop, hints: list[Networks], review: Branches | Minima | None) -> Chebyshev | None:
+def _passes(
+    shop: Workshop, hints: list[Networks], review: Branches | Minima | None, first: Fit | None = None
+) -> Chebyshev | None:
     """Ends early with another solution to start from, if the review finds a better one."""
-    tol, target, first = shop.settings.tol, _first_target(shop), None
+    tol, target = shop.settings.tol, _first_target(shop)
     failures, least, was_enough, trail = 0, math.inf, False, list[Chebyshev]()
     while failures < 3:
         done = sweep(shop, target, hints, first)

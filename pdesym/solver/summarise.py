@@ -33,7 +33,9 @@ def exact_error(problem: Problem, model: Model) -> float | None:
     for row in rows:
         truth[row] = evaluate(claimed[problem.fields[row].name].subs(constants).doit(), point_inputs(problem, ruler.x))
     if problem.is_eigenproblem:
-        values = values * np.nansum(ruler.weights * values * truth) / np.nansum(ruler.weights * values**2).clip(1e-300)
+        turned = np.stack([-values[1::2], values[::2]], 1).reshape(values.shape) if len(constants) > 1 else 0 * values
+        norm = np.nansum(ruler.weights * values**2).clip(1e-300)
+        values = sum(part * np.nansum(ruler.weights * part * truth) for part in (values, turned)) / norm
     return _finite(ruler.errors(values, truth)[rows].max())
 
 
@@ -44,6 +46,7 @@ def summarise(shop: Workshop, outcome: Outcome, refuted: bool) -> Summary:
     limit = None if converged or outcome.is_final else shop.monitor.limit
     advice = tuple(diagnosis.with_remedy(note, limit) for note in advice)
     reach = {problem.coordinates[model.axis].name: list(model.reach or ())} if isinstance(model, Partial) else {}
+    eigenvalues = [mode.constants.tolist() for mode in outcome.models if problem.is_eigenproblem and not reach]
     return Summary(
         status="converged" if converged else "not_converged",
         estimated_error=_finite(outcome.estimate),
@@ -52,9 +55,8 @@ def summarise(shop: Workshop, outcome: Outcome, refuted: bool) -> Summary:
         network=model.describe(),
         unknowns={u.symbol.name: _finite(value) for u, value in zip(problem.unknowns, model.constants.tolist())},
         standard_errors={name: _finite(error) for name, error in outcome.standard_errors.items()},
-        eigenvalues=[float(mode.constants[0]) for mode in outcome.models]
-        if problem.is_eigenproblem and not reach
-        else [],
+        eigenvalues=[value[0] for value in eigenvalues],
+        eigenvalues_im=[part for value in eigenvalues for part in value[1:]],
         outputs={output.name: _finite(value) for output, value in zip(problem.outputs, output_values(shop, model))},
         stability=outcome.stability,
         reach=reach,

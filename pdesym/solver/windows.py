@@ -61,7 +61,7 @@ def unsolved(shop: Workshop) -> Partial:
 def models_of(shop: Workshop, windows: list[Networks]) -> tuple[Model, ...]:
     """One model for each mode."""
     if not windows or not (march := shop.plan.march):
-        return windows[0] if windows else (unsolved(shop),)
+        return windows[0][: shop.settings.modes] if windows else (unsolved(shop),)
     parts = sorted((network for (network,) in windows), key=lambda network: network.mesh.bounds[0, march.axis])
     model, bounds = Windows(march.axis, tuple(parts)) if len(parts) > 1 else parts[0], shop.problem.bounds
     reach = float(parts[0].mesh.bounds[0, march.axis]), float(parts[-1].mesh.bounds[1, march.axis])

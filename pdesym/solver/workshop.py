@@ -203,14 +203,14 @@ class Workshop:
         return drawn
 
     def _feature_points(self, compiled: CompiledTerm, mesh: Mesh, model: Model | None = None) -> Rows | None:
-        if compiled not in self._features:
+        if compiled not in self.features:
             return None
         place = compiled.term.place
         moving = [moving_features(compiled.form, place, model)] if model else []
-        return feature_points(self.problem, place, [self._features[compiled], *moving], mesh)
+        return feature_points(self.problem, place, [self.features[compiled], *moving], mesh)
 
     @cached_property
-    def _features(self) -> dict[CompiledTerm, Array]:
+    def features(self) -> dict[CompiledTerm, Array]:
         problem = self.problem
         return {
             t: fixed_features(t.form.expressions[: t.form.rows], problem.symbols, box)

@@ -1,0 +1,1 @@
+"""The parts of the search for the lowest eigenvalues, which `solver.eigen` directs."""
