@@ -39,18 +39,18 @@ def interpolated():
     """Makes a Solution with no solver: a Chebyshev fit, cell by cell, of `function(*coordinates) -> fields`."""
     import torch
 
+    from pdesym.models.basis import basis_up_to
+    from pdesym.models.chebyshev import Chebyshev
+    from pdesym.models.mesh import BoxMesh
+    from pdesym.models.network import Scales
     from pdesym.results.summary import Summary
     from pdesym.solver.settings import Settings
-    from pdesym.training.mesh import Mesh
-    from pdesym.training.networks.base import Scales
-    from pdesym.training.networks.basis import basis_up_to
-    from pdesym.training.networks.chebyshev import Chebyshev
 
     def make(spec, function, degree=16, cuts=None):
         problem = pdesym.parse(spec) if isinstance(spec, str) else spec
-        mesh, basis = Mesh.grid(problem.bounds, cuts or {}), basis_up_to((degree,) * len(problem.coordinates))
+        mesh, basis = BoxMesh.grid(problem.bounds, cuts or {}), basis_up_to((degree,) * len(problem.coordinates))
         angles = np.pi * np.random.default_rng(0).random((4 * len(basis), len(problem.coordinates)))
-        design = np.cos(angles[:, None] * basis.units).prod(2)
+        design = np.cos(angles[:, None] * basis.multi_indices).prod(2)
         cells = [low + (high - low) * (1 + np.cos(angles)) / 2 for low, high in mesh.boxes]
         blocks = [np.linalg.lstsq(design, np.column_stack(function(*x.T)))[0].T.ravel() for x in cells]
         guesses = [float(unknown.guess) for unknown in problem.unknowns]

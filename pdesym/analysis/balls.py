@@ -10,8 +10,8 @@ from sympy.core.relational import Relational
 
 from pdesym.analysis.intervals import MONOTONE, CannotTellError, Evaluator, NotRealError, middle
 from pdesym.analysis.substitution import STEPS, as_cases
-from pdesym.problem.numeric import REWRITES, evaluate
-from pdesym.problem.shapes import Array
+from pdesym.arrays import Array
+from pdesym.symbolic.numeric import REWRITES, evaluate
 
 ROUNDING = 2 * np.finfo(float).eps
 """The relative error of one operation."""

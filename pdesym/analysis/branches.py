@@ -12,8 +12,8 @@ from pdesym.analysis.charts import Chart, Point, moved
 from pdesym.analysis.intervals import CannotTellError
 from pdesym.analysis.search import sign_at, slope, survivors, zero_near
 from pdesym.analysis.substitution import NUDGE, STEPS, put
-from pdesym.problem.nodes import Binder, expand_derivatives, normal
-from pdesym.problem.switches import switches
+from pdesym.problem.discontinuities import discontinuities
+from pdesym.symbolic.nodes import NonlocalTerm, expand_derivatives, normal
 
 SWITCHES = (sp.Piecewise, sp.DiracDelta, *STEPS)
 MOST_BRANCHES = 300
@@ -50,7 +50,7 @@ def chosen(node: sp.Basic, sign: Oracle) -> sp.Expr:
 
 def on_branch(node: sp.Expr, sign: Oracle) -> sp.Expr:
     """The expression on one branch, with its derivatives carried out."""
-    if isinstance(node, Binder):
+    if isinstance(node, NonlocalTerm):
         return expand_derivatives(node)
     if not node.has(sp.Derivative, *SWITCHES):
         return node
@@ -60,7 +60,7 @@ def on_branch(node: sp.Expr, sign: Oracle) -> sp.Expr:
         return differentiate(on_branch(node.expr, sign), tuple(node.variables))
     rebuilt = node.func(*(on_branch(argument, sign) for argument in node.args))
     # SymPy may make a new switch, as in sqrt(x^2).
-    return on_branch(rebuilt, sign) if rebuilt.has(sp.Abs) and not rebuilt.has(Binder) else rebuilt
+    return on_branch(rebuilt, sign) if rebuilt.has(sp.Abs) and not rebuilt.has(NonlocalTerm) else rebuilt
 
 
 @lru_cache(maxsize=4096)
@@ -102,7 +102,7 @@ def branches(
     if problem.shape is not None and chart.place.surface == problem.shape:
         # A derivative is taken from inside, where a switch lies along the shape's boundary.
         inward = {c.symbol: c.symbol - (c.high - c.low) * NUDGE * normal(c.symbol) for c in problem.space}
-        for switch in (switch for node in expression.atoms(sp.Derivative) for switch in switches(node)):
+        for switch in (switch for node in expression.atoms(sp.Derivative) for switch in discontinuities(node)):
             if not switch.has(sp.Derivative, *SWITCHES) and switch.free_symbols <= set(problem.symbols):
                 is_along = not any(sign_at(chart.restrict(switch), chart, point) for point in points)
                 on_boundary |= {switch, -switch} if is_along else set()

@@ -13,12 +13,12 @@ from pdesym.analysis.integrals import Approximator
 from pdesym.analysis.intervals import DIGITS, middle
 from pdesym.analysis.probes import nodes, scattered
 from pdesym.analysis.substitution import localised, put, put_ends
+from pdesym.arrays import Array, Flags
+from pdesym.geometry.shapes import Ball, Box, Piece, Polygon, Shape
 from pdesym.problem import places
-from pdesym.problem.geometry.rules import Mask
-from pdesym.problem.nodes import At, normal
-from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Place, Problem
-from pdesym.problem.shapes import Array, Ball, Box, Piece, Polygon, Shape
+from pdesym.symbolic.nodes import At, normal
+from pdesym.symbolic.numeric import evaluate
 
 Point = tuple[Fraction, ...]
 """A point of a chart, in the unit cube."""
@@ -66,7 +66,7 @@ class Chart:
         """The expression in the chart's variables."""
         # The derivative of an integral takes its body's value at a limit.
         local = localised(expression, self.problem) if expression.has(At) else expression
-        return put_ends(put(local, self.piece), dict(self.place.pins), self.problem)
+        return put_ends(put(local, self.piece), dict(self.place.fixed_coordinates), self.problem)
 
     def evaluator(self, point: Point, far: Point | None = None, digits: int = DIGITS) -> Approximator:
         """Evaluates at the point, or over the box from it to the corner `far`."""
@@ -95,8 +95,8 @@ class Chart:
         values = dict(zip(self.variables, (np.array(self.lows, dtype=float) + shares * self.widths).T))
         return np.column_stack([np.broadcast_to(evaluate(x, values), len(shares)) for x in self._coordinates])
 
-    def _covered(self, shares: Array) -> Mask:
-        if not self._shapes and self.place == Place(pins=self.place.pins):
+    def _covered(self, shares: Array) -> Flags:
+        if not self._shapes and self.place == Place(fixed_coordinates=self.place.fixed_coordinates):
             return np.ones(len(shares), dtype=bool)
         image = self._image(shares)
         covered = places.covers(self.problem, self.place, image)
@@ -146,7 +146,7 @@ class Chart:
 
 def charts(problem: Problem, place: Place) -> tuple[list[Chart], bool]:
     """Charts of a place, and whether they cover it. A surface of very many pieces gets a sample of them."""
-    pinned = dict(place.pins)
+    pinned = dict(place.fixed_coordinates)
     count = 0 if place.surface is None else place.surface.dimension
     free = [c for c in problem.coordinates[count:] if c.symbol not in pinned]
     flat = Chart(

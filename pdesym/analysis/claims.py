@@ -20,9 +20,9 @@ from pdesym.analysis.report import Finding
 from pdesym.analysis.search import ACCURACY, sign_at, zero_near
 from pdesym.analysis.singularities import hazards, is_many_valued, landmarks
 from pdesym.analysis.substitution import GAP, NO_VALUE, put
-from pdesym.problem.nodes import Binder, LineIntegral
-from pdesym.problem.shapes import Array
-from pdesym.problem.switches import switches
+from pdesym.arrays import Array
+from pdesym.problem.discontinuities import discontinuities
+from pdesym.symbolic.nodes import LineIntegral, NonlocalTerm
 
 GAPS = (Fraction(1, 10**35), Fraction(1, 10**40))
 LIMIT_DIGITS = 500
@@ -105,7 +105,7 @@ def refutation(claim: Claim) -> Finding | None:
 
 
 def judge(claim: Claim, budget: Budget) -> Finding:
-    if not claim.expression.has(Binder):
+    if not claim.expression.has(NonlocalTerm):
         return _judge(claim, budget)
     claim = widened(claim)
     closed = closed_forms.integrated(claim.expression, claim.chart.problem, claim.samples, budget)
@@ -139,7 +139,7 @@ def _judge(claim: Claim, budget: Budget) -> Finding:
         # A rewrite of a root, a logarithm or an inverse function, or a limit, may hold on part of the range only.
         is_single_valued = not (claim.is_limit or is_many_valued(claim.expression))
         return (None if is_single_valued else refutation(widened(claim))) or Finding("proved")
-    scattered = claim.chart.points(MANY) if claim.surface is None and not claim.expression.has(Binder) else ()
+    scattered = claim.chart.points(MANY) if claim.surface is None and not claim.expression.has(NonlocalTerm) else ()
     claim = widened(replace(claim, points=claim.points + tuple(_on_branch(claim, scattered))))
     # A rewrite cancels the large terms, beside which a tiny or narrow mistake is lost in rounding.
     for number, expression in enumerate(dict.fromkeys([claim.expression, *rewritten])):
@@ -196,14 +196,14 @@ def _special_points(claim: Claim) -> Iterator[Point]:
     # A limit is taken at a fixed point, so the gap must stay far smaller than the distance to a front.
     sizes = (1e-2, 1e-5, 1e-9, -1e-12, *(() if claim.is_limit else (1e-15, 1e-30)))
     expression, turns = claim.expression, set()
-    if expression.has(Binder):
+    if expression.has(NonlocalTerm):
         # An integral changes its course where a feature of its integrand passes one of its ends.
         expression = _at_ends(expression)
-        found, sizes, turns = found[:4], (1e-3, -1e-3, 1e-9), switches(expression)
+        found, sizes, turns = found[:4], (1e-3, -1e-3, 1e-9), discontinuities(expression)
 
     def usable(functions: Iterable[sp.Expr]) -> list[sp.Expr]:
         known = (f for f in dict.fromkeys(functions) if f.free_symbols and f.free_symbols <= set(chart.variables))
-        return [function for function in known if not function.has(Binder, *NO_VALUE)]
+        return [function for function in known if not function.has(NonlocalTerm, *NO_VALUE)]
 
     folds = usable([*hazards(expression), *sorted(turns, key=sp.default_sort_key)])
     for function in dict.fromkeys([*usable(landmarks(expression))[:16], *folds[:6]]):
@@ -237,7 +237,7 @@ def _sampled(claim: Claim) -> Finding:
     if not claim.points:
         return Finding("numerical", reason="a branch has no point that a search can find, but may not be empty")
     # An integral may diverge at only some of the points.
-    for number, point in enumerate(claim.points[: None if claim.expression.has(Binder) else 3]):
+    for number, point in enumerate(claim.points[: None if claim.expression.has(NonlocalTerm) else 3]):
         try:
             value, _, inaccuracy = _measure(claim, point)
             is_exact = not inaccuracy and not claim.is_limit

@@ -12,9 +12,9 @@ from pdesym.analysis.intervals import DIGITS, CannotTellError, NotRealError, is_
 from pdesym.analysis.proof import Budget
 from pdesym.analysis.quadrature import DivergentError
 from pdesym.analysis.substitution import GAP, NO_VALUE, STEPS
-from pdesym.problem.nodes import Binder, LineIntegral, Tabulated
-from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Problem
+from pdesym.symbolic.nodes import LineIntegral, NonlocalTerm, Tabulated
+from pdesym.symbolic.numeric import evaluate
 
 Sample = Mapping[sp.Symbol, float]
 """Values of the free symbols at which to compare."""
@@ -31,9 +31,9 @@ def integrated(
     """Carry out what integrals can be. With `rounds`, a constant one with no closed form becomes its decimal value."""
 
     def visit(node: sp.Basic, samples: Sequence[Sample]) -> sp.Basic:
-        if not node.has(Binder):
+        if not node.has(NonlocalTerm):
             return node
-        if isinstance(node, sp.Piecewise) and not any(condition.has(Binder) for _, condition in node.args):
+        if isinstance(node, sp.Piecewise) and not any(condition.has(NonlocalTerm) for _, condition in node.args):
             cases = []
             for value, condition in node.args:
                 taken = [sample for sample in samples if evaluate(condition, sample)]
@@ -42,7 +42,7 @@ def integrated(
             return sp.Piecewise(*cases)
         if isinstance(node, LineIntegral):
             node = node.func(node.body, node.args[1], *(visit(end, samples) for end in node.limits))
-            body = visit(node.body, _within(node, problem, samples)) if node.body.has(Binder) else node.body
+            body = visit(node.body, _within(node, problem, samples)) if node.body.has(NonlocalTerm) else node.body
             # Term by term, so that a large term cannot hide the mistake in a small one.
             for terms in dict.fromkeys([sp.Add.make_args(sp.expand_mul(body)), (body,)]):
                 parts = []
@@ -53,7 +53,7 @@ def integrated(
                 else:
                     return sp.Add(*parts)
             return node
-        if isinstance(node, Binder):
+        if isinstance(node, NonlocalTerm):
             return (_rounded(node, problem) if rounds else None) or node
         return node.func(*(visit(argument, samples) for argument in node.args))
 
@@ -67,7 +67,7 @@ def integrated(
 
 
 def _by_sympy(node: LineIntegral) -> sp.Expr | None:
-    if node.body.has(Binder, Tabulated, sp.Piecewise, sp.DiracDelta, *STEPS):
+    if node.body.has(NonlocalTerm, Tabulated, sp.Piecewise, sp.DiracDelta, *STEPS):
         return None
     result = sp.integrate(node.body, (node.bound[0], *node.limits))
     # SymPy also asks whether a real parameter is finite.
@@ -104,7 +104,7 @@ def _agrees(node: LineIntegral, closed: sp.Expr, problem: Problem, samples: Sequ
     return 2 * sum(is_sharp) > len(is_sharp)
 
 
-def _rounded(node: Binder, problem: Problem) -> sp.Expr | None:
+def _rounded(node: NonlocalTerm, problem: Problem) -> sp.Expr | None:
     if node.free_symbols:
         return None
     at = Approximator(problem, 30)

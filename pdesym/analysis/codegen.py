@@ -9,7 +9,7 @@ from itertools import count
 import sympy as sp
 
 from pdesym.analysis.printers import CPrinter, FortranPrinter, Names, PythonPrinter
-from pdesym.problem.numeric import REWRITES
+from pdesym.symbolic.numeric import REWRITES
 
 HEADING = "A manufactured solution, written by pdesym."
 

@@ -11,14 +11,14 @@ from sympy.core.function import AppliedUndef
 from pdesym.analysis.intervals import CannotTellError, Evaluator, NotRealError, sign_of
 from pdesym.analysis.probes import columns, point_text, scattered
 from pdesym.analysis.structure import Form
+from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
 from pdesym.language import expression_text
 from pdesym.language.functions import PARTIAL
 from pdesym.problem import places
-from pdesym.problem.nodes import Binder
-from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Place, Problem
-from pdesym.problem.shapes import Array
+from pdesym.symbolic.nodes import NonlocalTerm
+from pdesym.symbolic.numeric import evaluate
 
 
 def _around(problem: Problem, place: Place, point: Array) -> Evaluator:
@@ -37,7 +37,7 @@ def undefined(problem: Problem, form: Form) -> Iterator[Diagnostic]:
     if not parts:
         return
     points = scattered(problem, form.place, 512)
-    if problem.shape is None and form.place == Place(pins=form.place.pins):
+    if problem.shape is None and form.place == Place(fixed_coordinates=form.place.fixed_coordinates):
         near_ends = np.clip(points[:64] + (points[:64] - points[64:128]), *problem.bounds)
         points = np.vstack([points, near_ends + 1e-6 * (points[:64] - near_ends)]) if len(points) >= 128 else points
     values = columns(problem, points, form.place)
@@ -59,7 +59,7 @@ def _risky(
 ) -> tuple[bool, list[sp.Expr]]:
     """Whether the node is plain data, and the roots and logarithms of data in it, each with any `if` round it."""
     if node not in seen:
-        if isinstance(node, AppliedUndef | Binder) or node in unknowns:
+        if isinstance(node, AppliedUndef | NonlocalTerm) or node in unknowns:
             return False, []
         inner = [_risky(argument, unknowns, seen) for argument in node.args]
         parts = [part for _, found in inner for part in found]
@@ -76,10 +76,14 @@ def contradictions(problem: Problem, forms: Sequence[Form]) -> Iterator[Diagnost
     """Two linear lines that give one quantity different values on a place, not just where their places meet."""
     alike: dict[tuple[frozenset[sp.Symbol], int], list[Form]] = defaultdict(list)
     for form in forms:
-        alike[frozenset(form.variables), len(form.place.pins) + (form.place.surface is not None)].append(form)
+        alike[frozenset(form.variables), len(form.place.fixed_coordinates) + (form.place.surface is not None)].append(
+            form
+        )
     blamed = set()
     for first, second in (pair for group in alike.values() for pair in combinations(group, 2)):
-        is_apart = first.place.pins != second.place.pins and len(first.place.pins) == len(second.place.pins)
+        is_apart = first.place.fixed_coordinates != second.place.fixed_coordinates and len(
+            first.place.fixed_coordinates
+        ) == len(second.place.fixed_coordinates)
         if is_apart or second.equation.position in blamed or not (first.is_known(problem) and second.is_known(problem)):
             continue
         if (point := _disagreement(problem, first, second)) is not None:

@@ -8,8 +8,8 @@ from sympy.core.function import AppliedUndef
 from pdesym.errors import SpecError
 from pdesym.language import parse
 from pdesym.language.calculus import KEEPS_OPERANDS, Operand, Slope
-from pdesym.problem.nodes import At, Binder, LineIntegral, SpaceIntegral
 from pdesym.problem.record import Problem
+from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, SpaceIntegral
 
 _EXCESS = {
     **dict.fromkeys((sp.Pow, sp.log), lambda a: -a),
@@ -52,10 +52,10 @@ def _own_and_inner(
             for part, excess in _conditions(value, seen):
                 yield part, sp.Piecewise(*earlier, (excess, _plain(test)), (0, True))
             earlier.append((0, _plain(test)))
-    elif isinstance(node, Binder):
+    elif isinstance(node, NonlocalTerm):
         # What is never negative vanishes if its integral does.
         for part, excess in _conditions(node.body, seen):
-            if isinstance(node, At) or not isinstance(part, Binder):
+            if isinstance(node, At) or not isinstance(part, NonlocalTerm):
                 yield part, _plain(node.with_body(excess))
         if isinstance(node, LineIntegral | SpaceIntegral) and node.has(AppliedUndef):
             yield node, _plain(node)

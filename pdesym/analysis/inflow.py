@@ -7,11 +7,10 @@ import numpy as np
 from pdesym.analysis.probes import at_state, columns, point_text
 from pdesym.analysis.sides import Outline, Side, held_or_tied
 from pdesym.analysis.structure import Form, Jet
+from pdesym.arrays import Array, Flags
 from pdesym.errors import Diagnostic
-from pdesym.problem.geometry.rules import Mask
-from pdesym.problem.nodes import At
 from pdesym.problem.record import Field
-from pdesym.problem.shapes import Array
+from pdesym.symbolic.nodes import At
 
 
 def open_inflow(outline: Outline, field: Field, laws: Sequence[Form], conditions: Sequence[Form]) -> Diagnostic | None:
@@ -40,7 +39,7 @@ def open_inflow(outline: Outline, field: Field, laws: Sequence[Form], conditions
         size = max(sizes[: side.shape.dimension]) if side.shape is not None else sizes[axis]
         return np.where(np.abs(rate) > 1e-9 * size, rate, 0)
 
-    def covered(side: Side) -> Mask:
+    def covered(side: Side) -> Flags:
         return sum((held_or_tied(problem, form, side) for form in conditions), np.zeros(len(side.points))) > 0
 
     sides = outline.boundary(field)

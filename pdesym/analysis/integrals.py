@@ -9,9 +9,9 @@ from pdesym.analysis.intervals import CannotTellError, Evaluator, Interval, is_f
 from pdesym.analysis.probes import columns, nodes, unseen
 from pdesym.analysis.quadrature import UNRESOLVED, Sum, over_cube
 from pdesym.analysis.substitution import put
-from pdesym.problem.nodes import Binder, LineIntegral, SpaceIntegral, Tabulated
-from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Problem
+from pdesym.symbolic.nodes import LineIntegral, NonlocalTerm, SpaceIntegral, Tabulated
+from pdesym.symbolic.numeric import evaluate
 
 TABLE_ACCURACY = 1e-3
 ACCURACY = 1e-8
@@ -58,7 +58,7 @@ class Approximator(Evaluator):
 
     def _space(self, node: SpaceIntegral) -> Sum:
         """Over a shape, from the shape's own rules."""
-        if node.body.has(Binder):
+        if node.body.has(NonlocalTerm):
             raise CannotTellError("an integral over a shape holds another integral")
         problem = self.problem
         outer = {symbol: middle(self(symbol)) for symbol in node.free_symbols}

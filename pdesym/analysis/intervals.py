@@ -10,7 +10,7 @@ from typing import Any, Self
 import mpmath
 import sympy as sp
 
-from pdesym.problem.numeric import REWRITES
+from pdesym.symbolic.numeric import REWRITES
 
 Interval = Any
 """An interval of one of mpmath's interval contexts."""

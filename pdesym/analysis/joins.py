@@ -18,8 +18,8 @@ from pdesym.analysis.claims import Claim
 from pdesym.analysis.intervals import CannotTellError
 from pdesym.analysis.search import sign_at, slope, zero_near
 from pdesym.analysis.substitution import GAP, localised, put
-from pdesym.problem.nodes import At, Binder
-from pdesym.problem.shapes import Array
+from pdesym.arrays import Array
+from pdesym.symbolic.nodes import At, NonlocalTerm
 
 Deltas = list[sp.Expr]
 """The coefficient of each derivative of delta(g)."""
@@ -57,7 +57,7 @@ class _Join:
         return put(localised(value, self.chart.problem) if value.has(At) else value, shift)
 
     def between(self, node: sp.Expr) -> sp.Expr:
-        if node.has(*SWITCHES) and not isinstance(node, (sp.Derivative, Binder, *SWITCHES)):
+        if node.has(*SWITCHES) and not isinstance(node, (sp.Derivative, NonlocalTerm, *SWITCHES)):
             return node.func(*map(self.between, node.args))
         return (1 - _WAY) * self.value(node, -1) + _WAY * self.value(node, 1) if node.free_symbols else node
 
@@ -66,7 +66,7 @@ class _Join:
         return [a + b for a, b in zip([*(c.diff(x) for c in deltas), 0], [0, *(c * rate for c in deltas)])]
 
     def deltas(self, node: sp.Expr) -> Deltas:
-        if isinstance(node, Binder) or not node.has(sp.Derivative, sp.DiracDelta):
+        if isinstance(node, NonlocalTerm) or not node.has(sp.Derivative, sp.DiracDelta):
             return []
         if isinstance(node, sp.DiracDelta):
             return self._point_load(node)

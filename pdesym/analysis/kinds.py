@@ -90,7 +90,11 @@ def backward_diffusion(problem: Problem, form: Form, conditions: Sequence[Form],
     if any(t in jet.variables for jet in seconds) or (rate * spread).free_symbols - set(problem.symbols):
         return []
     signs = np.sign(at_state(rate, values) * at_state(spread, values))
-    starts = {dict(c.place.pins)[t] for c in conditions if field in c.fields and t in dict(c.place.pins)}
+    starts = {
+        dict(c.place.fixed_coordinates)[t]
+        for c in conditions
+        if field in c.fields and t in dict(c.place.fixed_coordinates)
+    }
     if not any(
         (signs == sign).all() and starts == {end} for sign, end in ((1, problem.time.low), (-1, problem.time.high))
     ):

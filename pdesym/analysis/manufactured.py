@@ -23,11 +23,11 @@ from pdesym.analysis.substitution import GAP, NO_VALUE, from_inside, localised, 
 from pdesym.analysis.verification import refute
 from pdesym.errors import Diagnostic, PdesymError, Position, SpecError, UnsupportedError
 from pdesym.language import expression_latex, expression_text, to_spec
-from pdesym.language.calculus import outside_binders
+from pdesym.language.calculus import outside_nonlocal_terms
 from pdesym.language.latex import Printer as LatexPrinter
 from pdesym.language.printing import Printer
-from pdesym.problem.nodes import Binder, Tabulated, expand_derivatives, normal
 from pdesym.problem.record import Equation, Place, Problem
+from pdesym.symbolic.nodes import NonlocalTerm, Tabulated, expand_derivatives, normal
 
 FORMATS = ("pde", "latex", *LANGUAGES)
 SECONDS = 15.0
@@ -68,13 +68,13 @@ def _conditions(problem: Problem, unknowns: Mapping[sp.Symbol, sp.Expr]) -> list
 def _on_place(problem: Problem, data: sp.Expr, place: Place) -> sp.Expr:
     """A derivative is taken from inside the domain, and so is a value that is only approached."""
     data = split(data, problem)
-    if not place.pins:
+    if not place.fixed_coordinates:
         return data
-    slopes = outside_binders(data, sp.Derivative)
-    data = data.xreplace({node: from_inside(node, dict(place.pins), problem) for node in slopes})
-    loads = {delta: sp.Dummy(real=True) for delta in outside_binders(data, sp.DiracDelta)}
+    slopes = outside_nonlocal_terms(data, sp.Derivative)
+    data = data.xreplace({node: from_inside(node, dict(place.fixed_coordinates), problem) for node in slopes})
+    loads = {delta: sp.Dummy(real=True) for delta in outside_nonlocal_terms(data, sp.DiracDelta)}
     data = _pointwise(data.xreplace(loads), problem).xreplace({mark: delta for delta, mark in loads.items()})
-    value = put_ends(data, dict(place.pins), problem)
+    value = put_ends(data, dict(place.fixed_coordinates), problem)
     if value.has(GAP) and (samples := _samples(problem, value, place)):
         closed = integrated(value, problem, samples, Budget(SECONDS))
         found = limit(closed, problem, samples[:3], Budget(SECONDS))
@@ -100,7 +100,7 @@ def _pointwise(expression: sp.Expr, problem: Problem) -> sp.Expr:
     """The value between the jumps. A delta in an integrand counts, and stays."""
     value = localised(expand_derivatives(expression), problem)
     return value.xreplace(
-        {node: node if isinstance(node, Binder) else 0 for node in value.atoms(Binder, sp.DiracDelta)}
+        {node: node if isinstance(node, NonlocalTerm) else 0 for node in value.atoms(NonlocalTerm, sp.DiracDelta)}
     )
 
 
@@ -152,7 +152,7 @@ def _name(problem: Problem, place: Place) -> str:
         return "boundary_data"
     for c in problem.coordinates:
         for end, in_time, in_space in ((c.low, "initial", "low"), (c.high, "final", "high")):
-            if place.pins == ((c.symbol, end),):
+            if place.fixed_coordinates == ((c.symbol, end),):
                 return f"{in_time}_data" if c.role == "time" else f"boundary_{c.name}_{in_space}"
     return "condition_data"
 
@@ -170,9 +170,9 @@ def _computable(problem: Problem, expression: sp.Expr, place: Place, position: P
         unchanged = replace(problem, equations=(Equation(expression, value, place),), unknowns=())
         if is_load or refute(unchanged).verdict == "refuted":
             raise refuse("the delta that a point load, a jump or a kink leaves in this source")
-    if value.has(Binder):
+    if value.has(NonlocalTerm):
         value = integrated(value, problem, _samples(problem, value, place), Budget(SECONDS), rounds=True)
-        if value.has(Binder):
+        if value.has(NonlocalTerm):
             raise refuse("an integral with no closed form that quadrature confirms")
     if value.has(Tabulated):
         raise refuse("a table")

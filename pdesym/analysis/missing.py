@@ -17,11 +17,11 @@ from pdesym.analysis.probes import columns, point_text
 from pdesym.analysis.sides import Outline, Side, held_or_tied, holds, within
 from pdesym.analysis.structure import Form, order_along
 from pdesym.analysis.symbol import MOST_FIELDS, System
+from pdesym.arrays import Array, Flags
 from pdesym.errors import Diagnostic
+from pdesym.geometry.shapes import Shape
 from pdesym.language import expression_text
-from pdesym.problem.geometry.rules import Mask
 from pdesym.problem.record import Coordinate, Field, Problem
-from pdesym.problem.shapes import Array, Shape
 
 Outlines = Callable[[Shape | None], Outline]
 
@@ -149,7 +149,7 @@ class _Group:
     def _along(self, c: Coordinate) -> Tally:
         outline, x = self.outline, c.symbol
         need = min(system.degree([x]) for system in self.systems)
-        values = {c.low, c.high} | {at for form in self.shares for y, at in form.place.pins if y == x}
+        values = {c.low, c.high} | {at for form in self.shares for y, at in form.place.fixed_coordinates if y == x}
         cuts = {value: outline.cut(c, value) for value in values}
         counts = {value: self._count(side) for value, side in cuts.items()}
         for end in (end for end in (c.low, c.high) if outline.is_axis(c, end)):
@@ -193,7 +193,9 @@ class _Group:
         axes = self.problem.symbols[: shape.dimension]
         degree = min(system.degree(axes) for system in self.systems)
         count, need = self._count(wall), degree // 2
-        across = [f for f in self.shares if f.place.surface or sum(x in axes for x, _ in f.place.pins) == 1]
+        across = [
+            f for f in self.shares if f.place.surface or sum(x in axes for x, _ in f.place.fixed_coordinates) == 1
+        ]
         inner = [form for form in across if not holds(self.problem, form.place, wall).any()]
         has_spare = bool(inner) or count.max() > degree - need + 1e-9
         if count.min() > need - 1e-9:
@@ -208,7 +210,7 @@ class _Group:
         )
         return Tally(has_spare, lack if is_certain else _doubted(lack))
 
-    def _lack(self, side: Side, short: Mask, need: int, have: float) -> Diagnostic:
+    def _lack(self, side: Side, short: Flags, need: int, have: float) -> Diagnostic:
         row, c = int(short.argmax()), side.coordinate
         axes = [c.symbol] if c else self.problem.symbols[: side.shape.dimension if side.shape else 0]
         given: dict[str, list[int]] = defaultdict(list)

@@ -10,11 +10,11 @@ from pdesym.analysis.branches import SWITCHES
 from pdesym.analysis.probes import at_state, columns, nodes, scattered, unseen
 from pdesym.analysis.sides import Outline, holds
 from pdesym.analysis.structure import Form, Jet, partial
+from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
 from pdesym.language import expression_text
-from pdesym.problem.nodes import At, normal
 from pdesym.problem.record import Field, Place, Problem
-from pdesym.problem.shapes import Array
+from pdesym.symbolic.nodes import At, normal
 
 
 def free_constants(problem: Problem, laws: Sequence[Form], conditions: Sequence[Form]) -> Iterator[Diagnostic]:
@@ -127,14 +127,15 @@ def _conductivity(outline: Outline, field: Field, law: Form) -> sp.Matrix | None
 def _flux(outline: Outline, field: Field, form: Form, matrix: sp.Matrix) -> sp.Expr | None:
     """The outward flux that a condition gives, if the derivative that it sets is the one along A n."""
     problem, place = outline.problem, form.place
-    pins = dict(place.pins)
+    fixed_coordinates = dict(place.fixed_coordinates)
     if place.surface is not None:
         outward = [normal(c.symbol) if i < place.surface.dimension else 0 for i, c in enumerate(problem.space)]
     else:
         box = outline.shape.bounds if outline.shape else ()
         highs = [box[i][1] if i < len(box) else c.high for i, c in enumerate(problem.space)]
         outward = [
-            (1 if pins[c.symbol] == high else -1) if c.symbol in pins else 0 for c, high in zip(problem.space, highs)
+            (1 if fixed_coordinates[c.symbol] == high else -1) if c.symbol in fixed_coordinates else 0
+            for c, high in zip(problem.space, highs)
         ]
     conormal = matrix * sp.Matrix(outward)
     given = sp.Matrix([form.coefficient(Jet(field.name, (c.symbol,)).symbol) for c in problem.space])

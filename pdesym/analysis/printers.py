@@ -14,7 +14,7 @@ from sympy.printing.numpy import SciPyPrinter
 from sympy.printing.precedence import PRECEDENCE
 
 from pdesym.errors import PdesymError
-from pdesym.problem.numeric import FUNCTIONS
+from pdesym.symbolic.numeric import FUNCTIONS
 
 _CALLED = {*FUNCTIONS.values(), "sqrt", "pow", "fabs", "fmin", "fmax", "min", "max", "merge"}
 _C_WORDS = {*reserved_words, *reserved_words_c99, "asm", "typeof", "bool", "true", "false", "constexpr", "nullptr"}

@@ -7,11 +7,11 @@ import sympy as sp
 
 from pdesym.analysis.balls import Ball, Balls, ball
 from pdesym.analysis.intervals import CannotTellError, Evaluator
+from pdesym.arrays import Array
 from pdesym.problem import places
-from pdesym.problem.nodes import normal
-from pdesym.problem.numeric import evaluate
 from pdesym.problem.record import Place, Problem
-from pdesym.problem.shapes import Array
+from pdesym.symbolic.nodes import normal
+from pdesym.symbolic.numeric import evaluate
 
 Values = Mapping[sp.Symbol, Array]
 
@@ -33,7 +33,9 @@ def nodes(problem: Problem, place: Place, fineness: float, later: Array) -> plac
 
 def _order(problem: Problem, place: Place) -> float:
     count = len(problem.space)
-    dimension = count - sum(x in problem.symbols[:count] for x, _ in place.pins) - (place.surface is not None)
+    dimension = (
+        count - sum(x in problem.symbols[:count] for x, _ in place.fixed_coordinates) - (place.surface is not None)
+    )
     return float(min(MOST_NODES, 30_000 ** (1 / max(dimension, 1))))
 
 
@@ -65,7 +67,11 @@ def unseen(problem: Problem, place: Place, expression: sp.Expr, values: Values, 
     """How much of an integral the finest rule may miss, at a switch, a peak or a pole between its nodes."""
     # Gauss nodes lie up to pi/2 times as far apart as equally spaced ones.
     spacings = np.ptp(problem.bounds, axis=0) * np.pi / 2 / _order(problem, place)
-    moving = {c.symbol: spacing for c, spacing in zip(problem.space, spacings) if c.symbol not in dict(place.pins)}
+    moving = {
+        c.symbol: spacing
+        for c, spacing in zip(problem.space, spacings)
+        if c.symbol not in dict(place.fixed_coordinates)
+    }
 
     def over(reach: float, on_discs: bool) -> Ball:
         cells = {symbol: ball(column, reach * moving.get(symbol, 0)) for symbol, column in values.items()}

@@ -12,7 +12,7 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 from sympy.polys.polyerrors import BasePolynomialError
 
-from pdesym.problem.numeric import REWRITES
+from pdesym.symbolic.numeric import REWRITES
 
 Result = TypeVar("Result")
 

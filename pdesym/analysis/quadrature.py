@@ -15,8 +15,8 @@ import sympy as sp
 from pdesym.analysis.balls import Balls, ball
 from pdesym.analysis.intervals import CannotTellError, Evaluator, Interval, middle, sign_of
 from pdesym.analysis.singularities import hazards
-from pdesym.problem.shapes import Array
-from pdesym.problem.switches import switches
+from pdesym.arrays import Array
+from pdesym.problem.discontinuities import discontinuities
 
 DISC = 3.0
 """The radius of a panel's disc, in half-widths. It holds the Bernstein ellipse of parameter 3 + sqrt(8)."""
@@ -149,7 +149,7 @@ def _at(outer: Mapping[sp.Symbol, Interval], axis: sp.Symbol, value: Interval) -
 
 def _singular_point(body: sp.Expr, axis: sp.Symbol, outer: Mapping[sp.Symbol, Interval], start: float) -> Interval:
     """A nearby zero, of any multiplicity, of a denominator or the like, by Schröder's iteration."""
-    for function in dict.fromkeys([*hazards(body), *sorted(switches(body), key=sp.default_sort_key)]):
+    for function in dict.fromkeys([*hazards(body), *sorted(discontinuities(body), key=sp.default_sort_key)]):
         smooth = function.replace(sp.Abs, lambda inner: inner)
         derivatives = smooth, smooth.diff(axis), smooth.diff(axis, 2)
         point: Interval = start

@@ -16,7 +16,7 @@ from pdesym.analysis.report import Finding
 from pdesym.analysis.search import survivors, zero_near
 from pdesym.analysis.singularities import hazards, landmarks
 from pdesym.analysis.substitution import GAP, put
-from pdesym.problem.nodes import Binder, Tabulated
+from pdesym.symbolic.nodes import NonlocalTerm, Tabulated
 
 POLE = "the exact solution has a pole"
 
@@ -64,7 +64,7 @@ def _is_tame_edge(function: sp.Expr, branch: Branch, chart: Chart, budget: Budge
     axis = chart.variables.index(x)
     for end, side in ((chart.lows[axis], "+"), (chart.highs[axis], "-")):
         if function.xreplace({x: end}) == 0:
-            if expression.has(Binder, Tabulated):
+            if expression.has(NonlocalTerm, Tabulated):
                 return False
             if is_finite(chart.evaluator(chart.origin, (Fraction(1),) * len(chart.variables), 20)(expression)):
                 return True

@@ -11,7 +11,7 @@ import sympy as sp
 
 from pdesym.analysis.charts import Chart, Point, moved
 from pdesym.analysis.intervals import CannotTellError, Evaluator, NotRealError, is_finite, middle, sign_of
-from pdesym.problem.shapes import Array
+from pdesym.arrays import Array
 
 ACCURACY = 1e-55
 """How near to a zero a point that `zero_near` returns is, in widths of the chart."""

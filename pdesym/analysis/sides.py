@@ -8,11 +8,11 @@ import sympy as sp
 
 from pdesym.analysis.probes import scattered
 from pdesym.analysis.structure import Form
+from pdesym.arrays import Array, Flags
+from pdesym.geometry.shapes import Shape
 from pdesym.language import expression_text
 from pdesym.problem import places
-from pdesym.problem.geometry.rules import Mask
 from pdesym.problem.record import Coordinate, Field, Place, Problem
-from pdesym.problem.shapes import Array, Shape
 
 PROBES = 96
 
@@ -32,27 +32,33 @@ class Side:
 
 
 def is_plain(place: Place) -> bool:
-    return place.surface is None and place.inside is None and place.guard is sp.true and not place.without
+    return place.surface is None and place.inside is None and place.predicate is sp.true and not place.without
 
 
-def within(problem: Problem, place: Place, points: Array) -> Mask:
+def within(problem: Problem, place: Place, points: Array) -> Flags:
     """Which points of the domain a place holds."""
-    is_everywhere = is_plain(place) and not place.pins
+    is_everywhere = is_plain(place) and not place.fixed_coordinates
     return np.ones(len(points), dtype=bool) if is_everywhere else places.covers(problem, place, points)
 
 
-def holds(problem: Problem, place: Place, side: Side) -> Mask:
+def holds(problem: Problem, place: Place, side: Side) -> Flags:
     """At which points of a side a place lies along it, and does not just meet it in an edge."""
-    pins = {x: at for x, at in place.pins if all(x != c.symbol or c.role != "param" for c in problem.coordinates)}
+    fixed_coordinates = {
+        x: at
+        for x, at in place.fixed_coordinates
+        if all(x != c.symbol or c.role != "param" for c in problem.coordinates)
+    }
     nowhere = np.zeros(len(side.points), dtype=bool)
     if side.coordinate is not None:
-        if pins and pins != {side.coordinate.symbol: side.value}:
+        if fixed_coordinates and fixed_coordinates != {side.coordinate.symbol: side.value}:
             return nowhere
-        if pins and is_plain(place):
+        if fixed_coordinates and is_plain(place):
             return ~nowhere
-        if not pins and (place.surface is None or side.coordinate.role == "time"):
+        if not fixed_coordinates and (place.surface is None or side.coordinate.role == "time"):
             return nowhere
-    elif len(pins) + (place.surface is not None) != 1 or (problem.time and problem.time.symbol in pins):
+    elif len(fixed_coordinates) + (place.surface is not None) != 1 or (
+        problem.time and problem.time.symbol in fixed_coordinates
+    ):
         return nowhere
     return places.covers(problem, place, side.points)
 
@@ -126,7 +132,7 @@ def coverage(outline: Outline, field: Field, conditions: Sequence[Form]) -> list
     return found
 
 
-def held_or_tied(problem: Problem, form: Form, side: Side) -> Mask:
+def held_or_tied(problem: Problem, form: Form, side: Side) -> Flags:
     """Where a condition holds on a side; all of it, if the condition takes its value there from another side."""
     if side.coordinate is not None:
         place = sp.Tuple(side.coordinate.symbol), sp.Tuple(side.value)

@@ -6,7 +6,7 @@ import sympy as sp
 from sympy.functions.elementary.hyperbolic import InverseHyperbolicFunction
 from sympy.functions.elementary.trigonometric import InverseTrigonometricFunction
 
-from pdesym.problem.numeric import REWRITES
+from pdesym.symbolic.numeric import REWRITES
 
 
 def factors(function: sp.Expr) -> set[sp.Expr]:

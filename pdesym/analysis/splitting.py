@@ -18,9 +18,9 @@ from pdesym.analysis.intervals import CannotTellError
 from pdesym.analysis.search import zero_near
 from pdesym.analysis.singularities import factors, hazards
 from pdesym.analysis.substitution import NO_VALUE, STEPS, as_cases, localised, put
-from pdesym.problem.nodes import Binder, LineIntegral, SpaceIntegral, expand_derivatives
+from pdesym.geometry.shapes import Ball
 from pdesym.problem.record import Place, Problem
-from pdesym.problem.shapes import Ball
+from pdesym.symbolic.nodes import LineIntegral, NonlocalTerm, SpaceIntegral, expand_derivatives
 
 Change = Callable[[sp.Expr], sp.Expr]
 
@@ -110,9 +110,12 @@ def _inner(symbol: sp.Symbol) -> sp.Symbol:
 
 
 def _iterated(node: SpaceIntegral, problem: Problem) -> sp.Expr | None:
-    pins, disk = dict(node.place.pins), problem.shape
-    if disk is None and node.place == Place(pins=node.place.pins):
-        body, ranges = put(node.body, pins), [(c.symbol, c.low, c.high) for c in problem.space if c.symbol not in pins]
+    fixed_coordinates, disk = dict(node.place.fixed_coordinates), problem.shape
+    if disk is None and node.place == Place(fixed_coordinates=node.place.fixed_coordinates):
+        body, ranges = (
+            put(node.body, fixed_coordinates),
+            [(c.symbol, c.low, c.high) for c in problem.space if c.symbol not in fixed_coordinates],
+        )
     elif isinstance(disk, Ball) and disk.dimension == len(problem.space) == 2 and node.place == Place():
         radius, angle = sp.Dummy("r", dummy_index=1, positive=True), sp.Dummy("a", dummy_index=1, real=True)
         polar = (disk.centre[0] + radius * sp.cos(angle), disk.centre[1] + radius * sp.sin(angle))
@@ -165,7 +168,7 @@ def _straight(body: sp.Expr, s: sp.Symbol) -> list[Relational]:
     """The inequalities that hold on one side of a value of s, or do not depend on it."""
     found = []
     for relation in body.atoms(sp.Lt, sp.Le, sp.Gt, sp.Ge):
-        if relation.free_symbols <= body.free_symbols and not relation.has(sp.Piecewise, Binder):
+        if relation.free_symbols <= body.free_symbols and not relation.has(sp.Piecewise, NonlocalTerm):
             rate = (relation.gts - relation.lts).diff(s)
             found += [relation] if not rate.has(s) and (rate == 0 or rate.is_nonzero) else []
     return sorted(found, key=sp.default_sort_key)

@@ -7,8 +7,8 @@ from functools import cached_property
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from pdesym.problem.nodes import Binder
 from pdesym.problem.record import Equation, Problem
+from pdesym.symbolic.nodes import NonlocalTerm
 
 LINEARITIES = ("linear", "semilinear", "quasilinear", "fully nonlinear")
 
@@ -37,7 +37,7 @@ class Form:
 
     def __init__(self, equation: Equation) -> None:
         self.equation, self.place = equation, equation.place
-        self.remote: dict[sp.Symbol, Binder] = {}
+        self.remote: dict[sp.Symbol, NonlocalTerm] = {}
         """The integrals, and the values taken at other places."""
         self._met: dict[sp.Symbol, Jet] = {}
         self._arguments: dict[str, tuple[sp.Symbol, ...]] = {}
@@ -46,7 +46,7 @@ class Form:
         terms = [
             (sign, term) for sign, side in ((1, equation.lhs), (-1, equation.rhs)) for term in sp.Add.make_args(side)
         ]
-        parts = [(sign, self._lowered(term), term.has(AppliedUndef, Binder)) for sign, term in terms]
+        parts = [(sign, self._lowered(term), term.has(AppliedUndef, NonlocalTerm)) for sign, term in terms]
         self.operator = sp.Add(*(part if sign > 0 else -part for sign, part, is_active in parts if is_active))
         self._sources = [(sign, part) for sign, part, is_active in parts if not is_active]
         present = self.operator.free_symbols
@@ -65,7 +65,7 @@ class Form:
         if isinstance(node, AppliedUndef):
             self._arguments[node.name] = node.args
             return self._symbol(Jet(node.name))
-        if isinstance(node, Binder):
+        if isinstance(node, NonlocalTerm):
             return self._elsewhere(node)
         if isinstance(node, sp.Derivative):
             result = self._lowered(node.expr)
@@ -79,7 +79,7 @@ class Form:
         self._met[jet.symbol] = jet
         return jet.symbol
 
-    def _elsewhere(self, node: Binder) -> sp.Symbol:
+    def _elsewhere(self, node: NonlocalTerm) -> sp.Symbol:
         symbol = sp.Symbol(f"[elsewhere {hash(node)}]", real=True)
         self.remote[symbol] = node
         return symbol

@@ -6,8 +6,8 @@ from contextlib import suppress
 import sympy as sp
 from sympy.core.relational import Relational
 
-from pdesym.problem.nodes import At, Binder, LineIntegral, expand_derivatives, normal
 from pdesym.problem.record import Problem
+from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, expand_derivatives, normal
 
 GAP = sp.Symbol("[gap]", positive=True)
 """An expression that holds this stands for its limit as the gap closes."""
@@ -20,7 +20,7 @@ NUDGE = sp.Rational(1, 10**40)
 def put(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
     """Substitute for free symbols only."""
     rule: dict[sp.Basic, sp.Expr] = dict(values)
-    for node in expression.atoms(Binder) if values else ():
+    for node in expression.atoms(NonlocalTerm) if values else ():
         bound = {*node.bound, *map(normal, node.bound)}
         inner = {symbol: value for symbol, value in values.items() if symbol in node.body.free_symbols - bound}
         variables = node.args[1]
@@ -78,7 +78,7 @@ def from_inside(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr], proble
     }
 
     def visit(node: sp.Basic) -> sp.Basic:
-        if isinstance(node, Binder) or not node.has(sp.Piecewise, Relational, *STEPS) or not node.has(*nudged):
+        if isinstance(node, NonlocalTerm) or not node.has(sp.Piecewise, Relational, *STEPS) or not node.has(*nudged):
             return node
         if isinstance(node, STEPS):
             cases = as_cases(node)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pdesym.analysis.probes import Values, at_state
 from pdesym.analysis.structure import Form
-from pdesym.problem.shapes import Array
+from pdesym.arrays import Array
 
 MOST_FIELDS = 10
 STATES = (1.0, 0.0, -1.0, 1e3, -1e3)

@@ -12,9 +12,9 @@ from pdesym.analysis.closed_forms import integrated, limit
 from pdesym.analysis.intervals import CannotTellError, Evaluator, NotRealError, middle, sign_of
 from pdesym.analysis.proof import Budget
 from pdesym.analysis.substitution import GAP, put
-from pdesym.problem.nodes import Binder
+from pdesym.arrays import Array
 from pdesym.problem.record import Problem
-from pdesym.problem.shapes import Array
+from pdesym.symbolic.nodes import NonlocalTerm
 
 
 def infer(
@@ -38,7 +38,7 @@ def infer(
         expression = integrated(expression, problem, samples, budget)
         if expression.has(GAP) and (value := limit(expression, problem, samples[:3], budget)) is not None:
             expression = value
-        if expression.has(Binder, GAP):
+        if expression.has(NonlocalTerm, GAP):
             raise CannotTellError("an unknown stands in an integral or a limit that has no closed form")
         chart = claim.chart
         for point in claim.points[: len(symbols) + 1]:

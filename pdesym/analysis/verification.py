@@ -24,8 +24,8 @@ from pdesym.analysis.structure import Form, order_along
 from pdesym.analysis.substitution import GAP, from_inside, put, put_ends
 from pdesym.analysis.unknowns import infer
 from pdesym.errors import Diagnostic, Position, SpecError
-from pdesym.problem.nodes import At, Binder
 from pdesym.problem.record import Equation, Field, Place, Problem
+from pdesym.symbolic.nodes import At, NonlocalTerm
 
 FEW = 6
 
@@ -153,7 +153,7 @@ class _Verifier:
             return None
         for chart in charts(self.problem, place)[0] if residual != 0 else ():
             for claim in (Claim.on(branch, chart) for branch in branches(residual, chart, chart.points(self.few))):
-                if not isinstance(part, Binder):
+                if not isinstance(part, NonlocalTerm):
                     if found := refutation(claim):
                         return Finding("refuted", witness=found.witness, reason="{} has no real value", culprit=part)
                 elif claim.points and not claim.is_limit:
@@ -180,19 +180,19 @@ class _Verifier:
 
     def _residual(self, equation: Equation) -> sp.Expr:
         """Data take their value on the place itself; the solution is approached from the side."""
-        pins = dict(equation.place.pins)
+        fixed_coordinates = dict(equation.place.fixed_coordinates)
 
         def pinned(node: sp.Expr) -> sp.Expr:
-            if isinstance(node, sp.Derivative | Binder) or not node.has(*SWITCHES):
+            if isinstance(node, sp.Derivative | NonlocalTerm) or not node.has(*SWITCHES):
                 return node
             if node.has(AppliedUndef) or not isinstance(node, sp.Expr):
                 return node.func(*map(pinned, node.args))
-            value = put_ends(node, pins, self.problem)
+            value = put_ends(node, fixed_coordinates, self.problem)
             return node if value.has(GAP) else value
 
-        residual = _real(pinned(equation.residual) if pins else equation.residual)
+        residual = _real(pinned(equation.residual) if fixed_coordinates else equation.residual)
         residual = split(put(residual, self.values).xreplace(self.solution), self.problem)
-        return from_inside(residual, pins, self.problem)
+        return from_inside(residual, fixed_coordinates, self.problem)
 
     def _finding(self, equation: Equation) -> Finding:
         found = []
@@ -243,14 +243,14 @@ class _Verifier:
 
 def _guarded(residual: sp.Expr, place: Place) -> tuple[sp.Expr, Place]:
     """As a branch, a guard gets points however small it is."""
-    if place.guard is sp.true or place.guard.has(sp.Eq):
+    if place.predicate is sp.true or place.predicate.has(sp.Eq):
         return residual, place
-    return sp.Piecewise((residual, place.guard), (0, True)), replace(place, guard=sp.true)
+    return sp.Piecewise((residual, place.predicate), (0, True)), replace(place, predicate=sp.true)
 
 
 def _stray_deltas(residual: sp.Expr, chart: Chart, joins: list[tuple[sp.Expr, Point]]) -> Iterator[Finding]:
     """A delta that no join accounts for leaves the line open."""
-    outside = residual.xreplace({node: sp.Dummy() for node in residual.atoms(Binder)})
+    outside = residual.xreplace({node: sp.Dummy() for node in residual.atoms(NonlocalTerm)})
     for delta in outside.atoms(sp.DiracDelta):
         inner = chart.restrict(delta.args[0])
         is_met = any(function == normalised(inner)[0] or not sign_at(inner, chart, at) for function, at in joins)

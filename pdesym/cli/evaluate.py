@@ -44,7 +44,7 @@ def evaluate(
 
     import numpy as np
 
-    from pdesym.problem.sheets import MAX_BYTES
+    from pdesym.problem.csv_reader import MAX_BYTES
     from pdesym.problem.tables import read_csv
     from pdesym.results.evaluation import OutsideError
     from pdesym.results.grids import make_grid

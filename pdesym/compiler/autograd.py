@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdesym.compiler.forms import Form, Index, Tap
+from pdesym.compiler.binding import BoundKernel, reader
+from pdesym.compiler.kernels import Derivative, Index, Kernel
 from pdesym.compiler.quadrature import Quadrature, point_inputs
-from pdesym.compiler.stencils import Stencil, reader
 from pdesym.errors import Diagnostic, UnsupportedError
 from pdesym.problem import places
 from pdesym.problem.interfaces import interface_terms, is_rough
@@ -22,22 +22,25 @@ Module = Callable[[Tensor], Tensor]
 QUADRATURE_ORDER = 24
 
 
-def read_taps(module: Module, taps: Sequence[Tap], x: Tensor) -> Tensor:
+def differentiate(module: Module, derivatives: Sequence[Derivative], x: Tensor) -> Tensor:
     x = x.detach().requires_grad_()
     values = module(x)
 
     @cache
     def gradient(number: int, index: Index) -> Tensor:
-        value = derivative(number, index)
+        value = nested(number, index)
         if not value.requires_grad:
             return torch.zeros_like(x)
         return torch.autograd.grad(value.sum(), x, create_graph=True, materialize_grads=True)[0]
 
-    def derivative(number: int, index: Index) -> Tensor:
+    def nested(number: int, index: Index) -> Tensor:
         return gradient(number, index[:-1])[:, index[-1]] if index else values[:, number]
 
     return torch.stack(
-        [torch.stack([c * derivative(tap.field, index) for index, c in tap.parts]).sum(0) for tap in taps]
+        [
+            torch.stack([c * nested(derivative.field, index) for index, c in derivative.parts]).sum(0)
+            for derivative in derivatives
+        ]
     )
 
 
@@ -46,7 +49,7 @@ class Residual:
     """The equations that hold on one place, as a differentiable function of a module."""
 
     term: Term
-    form: Form = field(repr=False)
+    kernel: Kernel = field(repr=False)
 
     @property
     def role(self) -> str:
@@ -59,27 +62,27 @@ class Residual:
 
     def sample(self, count: int, seed: int = 0) -> Tensor:
         """Points of the place in float64, one column per coordinate. On a curved boundary the normal's follow."""
-        place, problem = self.term.place, self.form.problem
-        if self.term.seam:
-            end = problem.coordinates[self.term.seam.axis]
+        place, problem = self.term.place, self.kernel.problem
+        if self.term.interface:
+            end = problem.coordinates[self.term.interface.axis]
             place = Place(((end.symbol, end.high),), place.inside)
         points = places.sample(problem, place, count, np.random.default_rng(seed))
         return torch.as_tensor(points.x if points.normal is None else np.hstack([points.x, points.normal]))
 
     def __call__(self, module: Module, points: Tensor, unknowns: Mapping[str, Tensor] | None = None) -> Tensor:
         """Left side minus right side as [point, equation], in the dtype and on the device of `points`."""
-        problem = self.form.problem
+        problem = self.kernel.problem
         x, normals = np.hsplit(points.detach().cpu().double().numpy(), [len(problem.symbols)])
         inputs = point_inputs(problem, x, normals if normals.size else None)
-        if self.term.seam:
-            inputs[ACROSS] = np.full(len(x), problem.bounds[0, self.term.seam.axis])
+        if self.term.interface:
+            inputs[ACROSS] = np.full(len(x), problem.bounds[0, self.term.interface.axis])
         given = unknowns or {}
         constants = [given.get(u.symbol.name, points.new_tensor(float(u.guess))).reshape(()) for u in problem.unknowns]
-        stencil = Stencil(self.form, inputs, Quadrature(problem.bounds[None], QUADRATURE_ORDER), points.detach())
+        bound = BoundKernel(self.kernel, inputs, Quadrature(problem.bounds[None], QUADRATURE_ORDER), points.detach())
         with torch.enable_grad():
-            read = reader(lambda taps, at: read_taps(module, taps, at.to(points.dtype)))
-            reading = stencil.evaluate(read, torch.stack(constants) if constants else points.new_zeros(0))
-        return torch.stack(reading.values, 1)
+            read = reader(lambda derivatives, at: differentiate(module, derivatives, at.to(points.dtype)))
+            evaluation = bound.evaluate(read, torch.stack(constants) if constants else points.new_zeros(0))
+        return torch.stack(evaluation.values, 1)
 
 
 def compile_residuals(problem: Problem) -> list[Residual]:
@@ -90,6 +93,6 @@ def compile_residuals(problem: Problem) -> list[Residual]:
             raise UnsupportedError(
                 Diagnostic(equation.position, message, "smooth it, or use `solve`, which cuts there")
             )
-    seams = interface_terms(problem)
-    terms = equation_terms(problem) + [term for term in seams if term.seam and term.seam.periodic]
-    return [Residual(term, Form(problem, term.residuals)) for term in terms]
+    interfaces = interface_terms(problem)
+    terms = equation_terms(problem) + [term for term in interfaces if term.interface and term.interface.periodic]
+    return [Residual(term, Kernel(problem, term.residuals)) for term in terms]

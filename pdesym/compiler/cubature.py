@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from pdesym.compiler.forms import Form
-from pdesym.problem.features import VARIATION, halved, is_step, steep_parts
-from pdesym.problem.geometry.rules import Array, Index, Mask
-from pdesym.problem.intervals import Interval, enclose
-from pdesym.problem.numeric import evaluate
+from pdesym.arrays import Array, Flags, Ints
+from pdesym.compiler.kernels import Kernel
+from pdesym.symbolic.features import VARIATION, halved, is_step, steep_parts
+from pdesym.symbolic.intervals import Interval, enclose
+from pdesym.symbolic.numeric import evaluate
 
 Inputs = dict[sp.Symbol, Array]
 """A value per point for each coordinate, and for whatever else a residual names: a normal, a reading."""
@@ -29,9 +29,9 @@ class Rule:
 
     inputs: Inputs
     weights: Array
-    box: Index
+    box: Ints
 
-    def only(self, boxes: Mask) -> "Rule":
+    def only(self, boxes: Flags) -> "Rule":
         kept = boxes[self.box]
         return Rule({s: v[kept] for s, v in self.inputs.items()}, self.weights[kept], self.box[kept])
 
@@ -40,30 +40,30 @@ class Rule:
 class Integrand:
     """`variables` gives the values of the form's variables at any nodes. Without it, only field-free parts count."""
 
-    form: Form
+    kernel: Kernel
     variables: Callable[[Inputs], Inputs] | None
     tolerance: float
     """Relative to the integral of the absolute value."""
 
     @cached_property
     def steep(self) -> list[sp.Basic]:
-        return list(filter(self._is_known, steep_parts(self.form.expressions[0])))
+        return list(filter(self._is_known, steep_parts(self.kernel.expressions[0])))
 
     @cached_property
     def tested(self) -> list[sp.Basic]:
         """The body; its kernels, since the fields may yet change; and each spike or step. None for a polynomial."""
-        body = self.form.expressions[0]
+        body = self.kernel.expressions[0]
         if not self.steep and body.is_polynomial():
             return []
         spikes = [part for part in self.steep if not (part.is_Pow and part.exp.is_negative)]
-        kernels = [slope for slope in self.form.partials.values() if not slope.has(*self.form.variables)]
+        kernels = [slope for slope in self.kernel.partials.values() if not slope.has(*self.kernel.variables)]
         return [part for part in dict.fromkeys([body, *kernels, *spikes]) if self._is_known(part) and part.free_symbols]
 
     def _is_known(self, part: sp.Basic) -> bool:
-        return self.variables is not None or not part.has(*self.form.variables)
+        return self.variables is not None or not part.has(*self.kernel.variables)
 
     def values(self, inputs: Inputs) -> Inputs:
-        return inputs | self.variables(inputs) if self.variables and self.form.variables else inputs
+        return inputs | self.variables(inputs) if self.variables and self.kernel.variables else inputs
 
 
 @dataclass(frozen=True)
@@ -72,18 +72,18 @@ class Cubature:
 
     integrand: Integrand
     symbols: tuple[sp.Symbol, ...]
-    rule: Callable[[Index, Array, int], Rule]
+    rule: Callable[[Ints, Array, int], Rule]
     order: int
     most_boxes: int
 
-    def adapted(self, owner: Index, boxes: Array) -> tuple[list[tuple[Index, Rule]], float]:
+    def adapted(self, owner: Ints, boxes: Array) -> tuple[list[tuple[Ints, Rule]], float]:
         """Rules, each with the owners of its boxes; and the relative error that the budget left in the worst sum."""
         rule, tested, owners = self.rule(owner, boxes, self.order), self.integrand.tested, int(owner.max(initial=0)) + 1
         if not tested or not len(rule.box):
             return [(owner, rule)], 0.0
         axes = np.flatnonzero((boxes[:, 1] > boxes[:, 0]).any(0)).tolist()
         spare = min(self.most_boxes, MOST_NODES // int(np.bincount(rule.box).max())) if 0 < len(axes) <= 3 else 0
-        done: list[tuple[Index, Rule]] = []
+        done: list[tuple[Ints, Rule]] = []
         sizes, (total, squares) = np.zeros((len(tested), owners)), np.zeros((2, owners))
         extremes = dict.fromkeys(self.integrand.steep, (np.inf, -np.inf))
         for left in reversed(range(ROUNDS)):
@@ -108,7 +108,7 @@ class Cubature:
         return done, float(np.maximum(np.abs(total), np.sqrt(squares)).max())
 
     def _errors(
-        self, owner: Index, boxes: Array, rule: Rule, extremes: dict[sp.Basic, tuple[float, float]]
+        self, owner: Ints, boxes: Array, rule: Rule, extremes: dict[sp.Basic, tuple[float, float]]
     ) -> tuple[Array, Array]:
         """[tested part, box]: the error of the rule, and the integral of the absolute value."""
         lower, tested = self.rule(owner, boxes, self.order - max(1, self.order // 3)), self.integrand.tested
@@ -141,7 +141,7 @@ class Cubature:
                 row += np.copysign(hidden, row)
         return np.array(errors), np.array(magnitudes)
 
-    def _ranges(self, owner: Index, boxes: Array, rule: Rule, values: Inputs) -> dict[sp.Symbol, Interval]:
+    def _ranges(self, owner: Ints, boxes: Array, rule: Rule, values: Inputs) -> dict[sp.Symbol, Interval]:
         """A field is a polynomial that the nodes resolve, so its values there and at the corners give its range."""
         inset = boxes + INSET * np.diff(boxes, axis=1) * [[1], [-1]]
         corners = self.rule(owner, inset, 0)
@@ -153,7 +153,7 @@ class Cubature:
         return ranges | dict(zip(self.symbols, zip(inset[:, 0].T, inset[:, 1].T)))
 
 
-def _hull(values: Array, box: Index, count: int) -> Interval:
+def _hull(values: Array, box: Ints, count: int) -> Interval:
     """NaN for a box with no value."""
     low, high = np.full((2, count), np.nan)
     np.fmin.at(low, box, values.astype(float))

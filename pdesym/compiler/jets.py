@@ -16,7 +16,7 @@ import torch
 from sympy.utilities.iterables import multiset_partitions
 from torch import Tensor
 
-from pdesym.compiler.forms import Index
+from pdesym.compiler.kernels import Index
 from pdesym.compiler.products import summed_outer, times
 
 Parts = tuple[tuple[Index, float], ...]
@@ -111,9 +111,9 @@ def forward(layers: Sequence[Layer], activation: Activation, channels: Channels,
     return z, tape
 
 
-def backward(layers: Sequence[Layer], channels: Channels, tape: Tape, seed: Tensor) -> list[Tensor]:
+def backward(layers: Sequence[Layer], channels: Channels, tape: Tape, cotangent: Tensor) -> list[Tensor]:
     """For each layer, the derivative of sum(seed * output) with respect to the jet that the layer puts out."""
-    adjoints = [seed]
+    adjoints = [cotangent]
     for layer, (z, slopes, sums) in zip(layers[:0:-1], tape.activations[::-1]):
         # This starts as the adjoint of the activation's output, and becomes that of its argument in place.
         adjoint = times(adjoints[-1], layer.weight.T)

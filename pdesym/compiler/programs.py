@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from pdesym.errors import PdesymError
-from pdesym.problem.nodes import Tabulated
-from pdesym.problem.numeric import FUNCTIONS, REWRITES, evaluate
+from pdesym.symbolic.nodes import Tabulated
+from pdesym.symbolic.numeric import FUNCTIONS, REWRITES, evaluate
 
 Step = tuple[int, Callable[..., Any], tuple[int, ...]]
 Bound = Callable[[Sequence[Tensor]], list[Tensor]]
@@ -137,8 +137,8 @@ class _Lookup(torch.autograd.Function):
         return at.new_tensor(table(at.detach().cpu().numpy(), order))
 
     @staticmethod
-    def backward(ctx: Any, *seeds: Tensor) -> tuple[Tensor, None, None]:
-        return seeds[0] * _look_up(ctx.saved_tensors[0], ctx.table, ctx.order + 1), None, None
+    def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor, None, None]:
+        return cotangents[0] * _look_up(ctx.saved_tensors[0], ctx.table, ctx.order + 1), None, None
 
 
 _look_up: Callable[[Tensor, Any, int], Tensor] = _Lookup.apply

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pdesym.arrays import Array, Ints
 from pdesym.compiler.cubature import Cubature, Integrand, Rule
 from pdesym.compiler.cubature import Inputs as Inputs
+from pdesym.geometry.rules import cube, gauss, grid, ranges
 from pdesym.problem import places
-from pdesym.problem.geometry.rules import Index, cube, gauss, grid, ranges
-from pdesym.problem.nodes import At, Binder, LineIntegral, normal
-from pdesym.problem.numeric import evaluate
+from pdesym.problem.discontinuities import discontinuities
 from pdesym.problem.record import Place, Problem
-from pdesym.problem.shapes import Array
-from pdesym.problem.switches import switches
+from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, normal
+from pdesym.symbolic.numeric import evaluate
 
 MOST_BOXES, MOST_CUT_BOXES = 20_000, 400
 """That bisection may add to an integral. A rule that follows a shape takes milliseconds for each box."""
@@ -53,7 +53,7 @@ class Quadrature:
     boxes: Array
     order: int
 
-    def nodes(self, problem: Problem, node: Binder, inputs: Inputs, integrand: Integrand | None = None) -> Nodes:
+    def nodes(self, problem: Problem, node: NonlocalTerm, inputs: Inputs, integrand: Integrand | None = None) -> Nodes:
         """Given the integrand, the cells are bisected until they resolve it."""
         free = [symbol for symbol in inputs if symbol in node.free_symbols]
         keys = np.column_stack([np.zeros(len(inputs[problem.symbols[0]])), *(inputs[symbol] for symbol in free)])
@@ -83,13 +83,13 @@ class _Line:
     owners: Inputs
     is_plain = True
 
-    def boxes(self, cells: Array) -> tuple[Index, Array]:
+    def boxes(self, cells: Array) -> tuple[Ints, Array]:
         """Each owner's range, cut at the cells' faces and where the body switches."""
         node, owners, (s,) = self.node, self.owners, self.node.bound
         start, end = (evaluate(limit, owners)[:, None] for limit in node.limits)
         fed = {s} | {x for at in node.body.atoms(At) for x, value in zip(at.bound, at.values) if value == s}
         breaks = [np.unique(cells[:, :, axis])[None] for axis, x in enumerate(self.problem.symbols) if x in fed]
-        for switch in switches(node.body):
+        for switch in discontinuities(node.body):
             if switch.free_symbols <= {s, *owners} and switch.diff(s).is_number and switch.diff(s) != 0:
                 breaks.append(evaluate(-switch.subs(s, 0) / switch.diff(s), owners)[:, None])
         inner = [np.clip(b, np.minimum(start, end), np.maximum(start, end)) for b in breaks]
@@ -97,7 +97,7 @@ class _Line:
         owner, number = np.nonzero(np.diff(edges))
         return owner, np.stack([edges[owner, number], edges[owner, number + 1]], 1)[:, :, None]
 
-    def rule(self, owner: Index, boxes: Array, order: int) -> Rule:
+    def rule(self, owner: Ints, boxes: Array, order: int) -> Rule:
         # The substitution s = 3v^2 - 2v^3 keeps Gauss accuracy where a kernel has a square-root singularity at an end.
         v, w = gauss(2 * order) if order else (np.array([0.0, 1.0]), np.zeros(2))
         start, end = (evaluate(limit, self.owners)[owner, None] for limit in self.node.limits)
@@ -110,18 +110,20 @@ class _Line:
 @dataclass(frozen=True)
 class _Space:
     problem: Problem
-    node: Binder
+    node: NonlocalTerm
     owners: Inputs
 
     @property
     def is_plain(self) -> bool:
-        return not self.problem.shape and self.node.place == Place(self.node.place.pins)
+        return not self.problem.shape and self.node.place == Place(self.node.place.fixed_coordinates)
 
-    def boxes(self, cells: Array) -> tuple[Index, Array]:
+    def boxes(self, cells: Array) -> tuple[Ints, Array]:
         """The cells at the first owner's time and params, as boxes in space that are flat where the place is pinned."""
         symbols, count, top = self.problem.symbols, len(self.problem.space), cells[:, 1].max(0)
         fixed = {axis: self.owners[x][0] for axis, x in enumerate(symbols) if axis >= count}
-        for axis, value in (fixed | {symbols.index(x): float(value) for x, value in self.node.place.pins}).items():
+        for axis, value in (
+            fixed | {symbols.index(x): float(value) for x, value in self.node.place.fixed_coordinates}
+        ).items():
             value = np.clip(value, cells[:, 0, axis].min(), top[axis])
             cells = cells[
                 (cells[:, 0, axis] <= value) & ((value < cells[:, 1, axis]) | (cells[:, 1, axis] == top[axis]))
@@ -131,18 +133,18 @@ class _Space:
         owners = len(self.owners[symbols[0]])
         return np.arange(owners).repeat(len(cells)), np.tile(cells[:, :, :count], (owners, 1, 1))
 
-    def rule(self, owner: Index, boxes: Array, order: int) -> Rule:
+    def rule(self, owner: Ints, boxes: Array, order: int) -> Rule:
         problem, node = self.problem, self.node
         x, normals, weights, box = self._points(boxes, order)
         inputs = {s: values[owner[box]] for s, values in self.owners.items()}
         inputs |= dict(zip(node.bound, x.T)) | dict(zip(map(normal, node.bound), normals.T))
-        inputs |= {s: np.full(len(box), float(value)) for s, value in node.place.pins}
+        inputs |= {s: np.full(len(box), float(value)) for s, value in node.place.fixed_coordinates}
         if order or self.is_plain:
             return Rule(inputs, weights, box)
         inside = places.covers(problem, node.place, np.column_stack([inputs[s] for s in problem.symbols]))
         return Rule({s: values[inside] for s, values in inputs.items()}, weights[inside], box[inside])
 
-    def _points(self, boxes: Array, order: int) -> tuple[Array, Array, Array, Index]:
+    def _points(self, boxes: Array, order: int) -> tuple[Array, Array, Array, Ints]:
         count, widths = boxes.shape[2], boxes[:, 1] - boxes[:, 0]
         if self.is_plain or not order:
             free = np.flatnonzero(widths.any(0))

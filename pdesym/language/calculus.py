@@ -12,7 +12,7 @@ from sympy.core.function import AppliedUndef
 
 from pdesym.language import limits
 from pdesym.language.diagnostics import Mistake
-from pdesym.problem.nodes import At, Binder, LineIntegral, SpaceIntegral, normal
+from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, SpaceIntegral, normal
 
 JUMPS = (sp.Piecewise, sp.Abs, sp.Heaviside, sp.sign, sp.Min, sp.Max)
 KEEPS_OPERANDS = ContextVar("KEEPS_OPERANDS", default=False)
@@ -127,7 +127,7 @@ def derivative(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
         if limits.extent(expression)[0] > limits.NODES_TO_DIFFERENTIATE:
             limit = f"{limits.NODES_TO_DIFFERENTIATE:,}"
             raise Mistake(f"this expression grows too large to differentiate: the limit is {limit} terms and factors")
-        return rebuilt(expression.diff(symbol)) if expression.has(Binder) else expression.diff(symbol)
+        return rebuilt(expression.diff(symbol)) if expression.has(NonlocalTerm) else expression.diff(symbol)
     scale, rest = expression.as_independent(AppliedUndef, symbol, *JUMPS, as_Add=False)
     if not scale.is_number:
         scale, rest = expression.as_coeff_Mul()
@@ -143,20 +143,24 @@ def pins_of(value: At) -> dict[sp.Symbol, sp.Expr]:
     return dict(zip(value.bound, value.values))
 
 
-def at(expression: sp.Expr, pins: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
+def at(expression: sp.Expr, fixed_coordinates: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
     """The expression where some symbols take other values: put in at once if that is safe, else an `At`."""
-    pins = {symbol: value for symbol, value in pins.items() if symbol in expression.free_symbols and value != symbol}
-    if not pins:
+    fixed_coordinates = {
+        symbol: value
+        for symbol, value in fixed_coordinates.items()
+        if symbol in expression.free_symbols and value != symbol
+    }
+    if not fixed_coordinates:
         return expression
-    if not expression.has(AppliedUndef, Binder, sp.Derivative):
-        return rebuilt(expression, pins.get)
+    if not expression.has(AppliedUndef, NonlocalTerm, sp.Derivative):
+        return rebuilt(expression, fixed_coordinates.get)
     if expression.has(sp.I):
-        return by_parts(lambda part: at(part, pins), expression)
+        return by_parts(lambda part: at(part, fixed_coordinates), expression)
     if isinstance(expression, At):
-        inner = {symbol: at(value, pins) for symbol, value in pins_of(expression).items()}
-        return at(expression.body, pins | inner)
-    bound = sorted(pins, key=str)
-    return At(expression, sp.Tuple(*bound), sp.Tuple(*(pins[symbol] for symbol in bound)))
+        inner = {symbol: at(value, fixed_coordinates) for symbol, value in pins_of(expression).items()}
+        return at(expression.body, fixed_coordinates | inner)
+    bound = sorted(fixed_coordinates, key=str)
+    return At(expression, sp.Tuple(*bound), sp.Tuple(*(fixed_coordinates[symbol] for symbol in bound)))
 
 
 def line_integral(body: sp.Expr, symbol: sp.Symbol, low: sp.Expr, high: sp.Expr) -> sp.Expr:
@@ -223,14 +227,14 @@ def rebuilt(expression: sp.Basic, replace: Callable[[sp.Basic], sp.Basic | None]
     return visit(expression)
 
 
-def outside_binders(expression: sp.Basic, kind: type) -> list[sp.Basic]:
+def outside_nonlocal_terms(expression: sp.Basic, kind: type) -> list[sp.Basic]:
     """The nodes of a kind that no integral or restriction encloses, each once."""
     found = []
     walk = sp.preorder_traversal(expression)
     for node in walk:
         if isinstance(node, kind):
             found.append(node)
-        if isinstance(node, Binder):
+        if isinstance(node, NonlocalTerm):
             walk.skip()
     return list(dict.fromkeys(found))
 

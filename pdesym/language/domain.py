@@ -6,13 +6,13 @@ from functools import reduce
 
 import sympy as sp
 
+from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Polyhedron, Shape, Union
 from pdesym.language import tensors
 from pdesym.language.diagnostics import Mistake, located, suggestion
 from pdesym.language.scope import COORDINATES, KINDS, Declaration, Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.problem.places import is_empty
 from pdesym.problem.record import Coordinate, Field, Place, Problem
-from pdesym.problem.shapes import Ball, Box, Difference, Intersection, Mesh, Polygon, Shape, Union
 
 Range = tuple[sp.Expr, sp.Expr]
 COMBINATIONS: dict[str, Callable[[Shape, Shape], Shape]] = {"+": Union, "-": Difference, "&": Intersection}
@@ -84,7 +84,7 @@ def _primitive(scope: Scope, name: str, arguments: tuple[Node, ...]) -> Shape:
         return Polygon(tuple(map(point, arguments if len(arguments) > 1 else _items(arguments[0]))))
     if name == "mesh" and len(arguments) == 1:
         path, content = scope.read(arguments[0])
-        return Mesh(content, path, scope.legacy_files)
+        return Polyhedron(content, path, scope.legacy_files)
     if name == "box" and arguments and len(pairs) == len(arguments):
         given: dict[sp.Symbol, Range] = {}
         for key, value in pairs:
@@ -249,5 +249,5 @@ def pin(scope: Scope, x: sp.Symbol, value: sp.Expr) -> sp.Expr:
     return value
 
 
-def ordered(scope: Scope, pins: Mapping[sp.Symbol, sp.Expr]) -> tuple[tuple[sp.Symbol, sp.Expr], ...]:
-    return tuple((x, pins[x]) for x in scope.symbols if x in pins)
+def ordered(scope: Scope, fixed_coordinates: Mapping[sp.Symbol, sp.Expr]) -> tuple[tuple[sp.Symbol, sp.Expr], ...]:
+    return tuple((x, fixed_coordinates[x]) for x in scope.symbols if x in fixed_coordinates)

@@ -6,18 +6,18 @@ from dataclasses import replace
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from pdesym.geometry.shapes import Box
 from pdesym.language import calculus, domain, tensors, where
-from pdesym.language.calculus import outside_binders, pins_of
+from pdesym.language.calculus import outside_nonlocal_terms, pins_of
 from pdesym.language.diagnostics import Mistake, located
-from pdesym.language.held import held_fields, require_defined
+from pdesym.language.field_usage import held_fields, require_defined
 from pdesym.language.normals import own_normals, with_normal
 from pdesym.language.scope import Scope, symbol
 from pdesym.language.syntax import Node
-from pdesym.problem.nodes import At, normal
 from pdesym.problem.record import Equation, Place
-from pdesym.problem.shapes import Box
+from pdesym.symbolic.nodes import At, normal
 
-Pins = dict[sp.Symbol, sp.Expr]
+FixedCoordinates = dict[sp.Symbol, sp.Expr]
 
 
 def sides(scope: Scope, node: Node) -> list[tuple[sp.Expr, sp.Expr]]:
@@ -86,27 +86,27 @@ def _restrictions(pair: sp.Tuple) -> list[At]:
     def order(value: At) -> tuple[list[float], list[str]]:
         return [float(at) for at in value.values], [str(x) for x in value.bound]
 
-    found = ([v for v in outside_binders(side, At) if all(at.is_number for at in v.values)] for side in pair)
+    found = ([v for v in outside_nonlocal_terms(side, At) if all(at.is_number for at in v.values)] for side in pair)
     return list(dict.fromkeys(value for side in found for value in sorted(side, key=order)))
 
 
-def _absorbs(pins: Pins, value: At) -> bool:
+def _absorbs(fixed_coordinates: FixedCoordinates, value: At) -> bool:
     """Whether, on a place with these pins, a value is the same as its bare body."""
-    return {x: at for x, at in pins.items() if x in value.body.free_symbols} == pins_of(value)
+    return {x: at for x, at in fixed_coordinates.items() if x in value.body.free_symbols} == pins_of(value)
 
 
-def _first_place(values: Sequence[At]) -> Pins:
-    pins = pins_of(values[0]) if values else {}
+def _first_place(values: Sequence[At]) -> FixedCoordinates:
+    fixed_coordinates = pins_of(values[0]) if values else {}
     for value in values:
-        if pins.items() < pins_of(value).items() and _absorbs(pins_of(value), values[0]):
-            pins = pins_of(value)
-    return pins
+        if fixed_coordinates.items() < pins_of(value).items() and _absorbs(pins_of(value), values[0]):
+            fixed_coordinates = pins_of(value)
+    return fixed_coordinates
 
 
 def _shared(in_line: list[At], pair: sp.Tuple) -> list[At]:
     """The place of the rest of the line, for a member of a chain that names none."""
-    pins = _first_place(in_line)
-    if not all(_absorbs(pins, value) for value in in_line) and pair.free_symbols & set(pins):
+    fixed_coordinates = _first_place(in_line)
+    if not all(_absorbs(fixed_coordinates, value) for value in in_line) and pair.free_symbols & set(fixed_coordinates):
         raise Mistake("this line names two places, so a bare field is ambiguous", "give every field its arguments")
     return in_line
 
@@ -115,15 +115,15 @@ def _placed(
     selection: where.Selection, pair: sp.Tuple, values: list[At], place: Place, qualifiers: Sequence[Node]
 ) -> Equation | None:
     scope = selection.scope
-    taken = set(dict(place.pins)) | set(scope.space[: place.surface.dimension] if place.surface else ())
+    taken = set(dict(place.fixed_coordinates)) | set(scope.space[: place.surface.dimension] if place.surface else ())
     free = [value for value in values if taken.isdisjoint(value.bound)]
-    pins = _first_place(free)
-    _check_bare(scope, pair, free, pins)
-    place = selection.both(place, Place(pins=domain.ordered(scope, pins))) or place
-    pins = dict(place.pins)
-    local = {value: value.body for value in _restrictions(pair) if _absorbs(pins, value)}
+    fixed_coordinates = _first_place(free)
+    _check_bare(scope, pair, free, fixed_coordinates)
+    place = selection.both(place, Place(fixed_coordinates=domain.ordered(scope, fixed_coordinates))) or place
+    fixed_coordinates = dict(place.fixed_coordinates)
+    local = {value: value.body for value in _restrictions(pair) if _absorbs(fixed_coordinates, value)}
     pair = sp.Tuple(*(calculus.rebuilt(side, local.get) for side in pair))
-    if values and not local and taken and not outside_binders(pair, AppliedUndef):
+    if values and not local and taken and not outside_nonlocal_terms(pair, AppliedUndef):
         raise Mistake("the arguments and the `on` of this line name different places", "keep one of the two")
     settled = selection.settled(place, held_fields(scope, pair))
     if settled is None:
@@ -141,21 +141,26 @@ def _check_side(selection: where.Selection, asked: Place, settled: Place) -> Non
         raise Mistake("between two regions the normal can point either way", "write `on a & b`: it points out of a")
 
 
-def _check_bare(scope: Scope, pair: sp.Tuple, values: Sequence[At], pins: Pins) -> None:
+def _check_bare(scope: Scope, pair: sp.Tuple, values: Sequence[At], fixed_coordinates: FixedCoordinates) -> None:
     """Refuse a bare field or coordinate whose place the line leaves in doubt."""
-    fields = outside_binders(pair, AppliedUndef)
-    others = [value for value in values if not _absorbs(pins, value)]
+    fields = outside_nonlocal_terms(pair, AppliedUndef)
+    others = [value for value in values if not _absorbs(fixed_coordinates, value)]
     named = {x for value in values for x in value.bound}
     bare = [field for field in fields if named & set(field.args)]
     if others:
-        doubtful = {x for v in others for x in pins if x in v.body.free_symbols and pins_of(v).get(x) != pins[x]}
+        doubtful = {
+            x
+            for v in others
+            for x in fixed_coordinates
+            if x in v.body.free_symbols and pins_of(v).get(x) != fixed_coordinates[x]
+        }
         loose = pair.xreplace({value: sp.Dummy() for value in values if value not in others}).free_symbols & doubtful
         if bare or loose:
             name = bare[0].name if bare else min(map(str, loose))
             fix = "give it its place, or end the line with `in domain` if it holds everywhere"
             raise Mistake(f"this line ties two places, so a bare {name} is ambiguous", fix)
     ends = {c.symbol: (c.low, c.high) for c in domain.geometry(scope).coordinates}
-    for x, at in pins.items():
+    for x, at in fixed_coordinates.items():
         if at not in ends[x] and (field := next((f for f in fields if x in f.args), None)) is not None:
             fix = f"end the line with `in domain` if it holds everywhere, or with `on {x} = {at}` if only there"
             raise Mistake(f"a bare {field.name} beside a value at {x} = {at} can be read two ways", fix)

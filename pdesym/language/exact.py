@@ -9,7 +9,7 @@ from pdesym.language import assignments, calculus, limits
 from pdesym.language.diagnostics import Errors, Mistake, located
 from pdesym.language.scope import Scope
 from pdesym.language.syntax import Node
-from pdesym.problem.nodes import Binder
+from pdesym.symbolic.nodes import NonlocalTerm
 
 
 def claims(scope: Scope) -> dict[str, Node]:
@@ -65,7 +65,7 @@ def manufacture(scope: Scope, residuals: Sequence[tuple[Node, sp.Expr]], errors:
 
 def _solved(scope: Scope, residual: sp.Expr, source: sp.Expr) -> sp.Expr:
     unknown = sp.Dummy(real=True)
-    enclosed = any(node.has(source) for node in residual.atoms(sp.Derivative, Binder))
+    enclosed = any(node.has(source) for node in residual.atoms(sp.Derivative, NonlocalTerm))
     linear = substituted(scope, residual.xreplace({source: unknown})) if not enclosed else unknown**2
     weight = sp.Add(*(term.diff(unknown) for term in sp.Add.make_args(linear) if term.has(unknown)))
     if weight == 0 or weight.has(unknown):

@@ -6,7 +6,7 @@ import sympy as sp
 
 from pdesym.language import calculus, domain, exact, limits, tensors
 from pdesym.language.diagnostics import Mistake, located
-from pdesym.language.runs import Run
+from pdesym.language.juxtaposition import Run
 from pdesym.language.scope import COORDINATES, Declaration, Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.language.tensors import Value

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import sympy as sp
 
+from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
 from pdesym.language import domain, tensors
 from pdesym.language.diagnostics import Mistake
 from pdesym.language.scope import Scope
 from pdesym.language.syntax import Node
 from pdesym.problem import places
-from pdesym.problem.nodes import Payload, Tabulated
 from pdesym.problem.record import Field, Observations, Place, Problem
-from pdesym.problem.shapes import Array
 from pdesym.problem.tables import Columns, Table, read_csv, read_table
+from pdesym.symbolic.nodes import Payload, Tabulated
 
 
 def observations(scope: Scope, node: Node) -> Observations:

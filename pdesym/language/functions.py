@@ -8,13 +8,13 @@ import sympy as sp
 
 from pdesym.language import calculus, domain, exact, files, limits, tensors, where
 from pdesym.language.diagnostics import Mistake
-from pdesym.language.held import held_fields, require_defined
+from pdesym.language.field_usage import held_fields, require_defined
 from pdesym.language.normals import with_normal
 from pdesym.language.scope import COORDINATES, Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.language.tensors import Value
-from pdesym.problem.nodes import Payload, SpaceIntegral
 from pdesym.problem.record import Place
+from pdesym.symbolic.nodes import Payload, SpaceIntegral
 
 CIRCULAR = [stem + end for stem in ("sin", "cos", "tan", "cot", "sec", "csc") for end in ("", "h")]
 PARTIAL = (sp.log, sp.asin, sp.acos, sp.acosh, sp.atanh, sp.asec, sp.acsc, sp.asech, sp.acoth)
@@ -186,28 +186,30 @@ def _over_space(scope: Scope, body: sp.Expr, qualifiers: Sequence[Node]) -> sp.E
         raise Mistake("this integral selects no point of the domain")
     terms = []
     for place in places:
-        if not place.guard.free_symbols <= set(scope.space):
+        if not place.predicate.free_symbols <= set(scope.space):
             raise Mistake("an integral's place is narrowed by space coordinates only", "use integral(expr, t, a, b)")
         require_defined(scope, body, place)
-        within = replace(place, pins=tuple(pin for pin in place.pins if pin[0] in scope.space))
-        weighted = with_normal(scope, body, place) * scope.frame.element(dict(within.pins))
+        within = replace(
+            place, fixed_coordinates=tuple(pin for pin in place.fixed_coordinates if pin[0] in scope.space)
+        )
+        weighted = with_normal(scope, body, place) * scope.frame.element(dict(within.fixed_coordinates))
         node = SpaceIntegral(sp.S.One, sp.Tuple(*scope.space), Payload(within))
-        elsewhere = {x: value for x, value in place.pins if x not in scope.space}
+        elsewhere = {x: value for x, value in place.fixed_coordinates if x not in scope.space}
         terms.append(calculus.at(calculus.by_parts(node.with_body, weighted), elsewhere))
     return sp.Add(*terms)
 
 
-def restricted(scope: Scope, value: Value, pins: dict[sp.Symbol, sp.Expr]) -> Value:
+def restricted(scope: Scope, value: Value, fixed_coordinates: dict[sp.Symbol, sp.Expr]) -> Value:
     """A value where some coordinates are given. A field is only taken at points that it is defined on."""
-    constant = {x: domain.pin(scope, x, at) for x, at in pins.items() if at.is_number}
+    constant = {x: domain.pin(scope, x, at) for x, at in fixed_coordinates.items() if at.is_number}
 
     def restrict(entry: sp.Expr) -> sp.Expr:
         fields = held_fields(scope, entry)
         selection = where.Selection(scope, fields)
-        place = Place(pins=domain.ordered(scope, constant))
+        place = Place(fixed_coordinates=domain.ordered(scope, constant))
         if constant and fields and not selection.settled(place):
-            point = ", ".join(f"{x} = {at}" for x, at in place.pins)
+            point = ", ".join(f"{x} = {at}" for x, at in place.fixed_coordinates)
             raise Mistake(f"{point} is outside the domain" + f" of {fields[0].name}" * bool(selection.regions))
-        return calculus.at(entry, pins | constant)
+        return calculus.at(entry, fixed_coordinates | constant)
 
     return tensors.each(restrict, value)

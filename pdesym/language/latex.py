@@ -7,10 +7,10 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter, greek_letters_set, tex_greek_dictionary
 
+from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Shape, Union
 from pdesym.language.printing import decimal, integrand
-from pdesym.problem.nodes import At, LineIntegral, SpaceIntegral, Tabulated
 from pdesym.problem.record import Place, Problem
-from pdesym.problem.shapes import Ball, Box, Difference, Intersection, Polygon, Shape, Union
+from pdesym.symbolic.nodes import At, LineIntegral, SpaceIntegral, Tabulated
 
 SETS = {Union: r"\cup", Difference: r"\setminus", Intersection: r"\cap"}
 
@@ -74,8 +74,8 @@ class Printer(LatexPrinter):  # type: ignore[misc]
             [r" \cap ".join(rf"\partial {self.shape(s)}" for s in (place.surface, *place.on))] if place.surface else []
         )
         terms += [self.shape(place.inside)] if place.inside else []
-        terms += [f"{self._print(x)} = {self._print(value)}" for x, value in place.pins]
-        terms += [self._print(place.guard)] if place.guard != sp.true else []
+        terms += [f"{self._print(x)} = {self._print(value)}" for x, value in place.fixed_coordinates]
+        terms += [self._print(place.predicate)] if place.predicate != sp.true else []
         return r",\ ".join(terms + [r"\mathrm{not}\ " + _round(self.place(other)) for other in place.without])
 
     def _print_Symbol(self, node: sp.Symbol, style: str = "plain") -> str:
@@ -129,9 +129,11 @@ class Printer(LatexPrinter):  # type: ignore[misc]
         return _raised("H" + _round(self._print(node.args[0])), exp)
 
     def _print_At(self, node: At) -> str:
-        pins = ", ".join(f"{self._print(x)} = {self._print(value)}" for x, value in zip(node.bound, node.values))
+        fixed_coordinates = ", ".join(
+            f"{self._print(x)} = {self._print(value)}" for x, value in zip(node.bound, node.values)
+        )
         body = self._print(node.body)
-        return rf"{{{_round(body) if node.body.is_Add or node.body.is_Mul else body}}}|_{{{pins}}}"
+        return rf"{{{_round(body) if node.body.is_Add or node.body.is_Mul else body}}}|_{{{fixed_coordinates}}}"
 
     def _print_LineIntegral(self, node: LineIntegral) -> str:
         low, high, variable = map(self._print, (*node.limits, *node.bound))

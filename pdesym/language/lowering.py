@@ -8,14 +8,14 @@ from typing import TypeVar
 import sympy as sp
 
 from pdesym.errors import Diagnostic, Position
-from pdesym.language import domain, equations, exact, files, guesses, names, periodic, reach, settings
+from pdesym.language import domain, equations, exact, files, guesses, names, periodic, range_checks, settings
 from pdesym.language.diagnostics import Errors, Mistake, located, suggestion
 from pdesym.language.expressions import Evaluator, components
 from pdesym.language.normals import own_normals
 from pdesym.language.scope import COORDINATES, FIELDS, KINDS, Declaration, Scope, symbol
 from pdesym.language.syntax import Node, parse_fragment, parse_statements
-from pdesym.problem.nodes import normal
 from pdesym.problem.record import Definition, Equation, Problem, Source, Unknown
+from pdesym.symbolic.nodes import normal
 
 T = TypeVar("T")
 
@@ -58,7 +58,7 @@ def lower(source: Source, folder: Path | None, offered: Mapping[str, bytes] | No
         options=each(listed("option"), lambda node: [settings.single_option(scope, node)]),
         stages=each(listed("stage"), lambda node: [settings.stage(scope, node)]),
     )
-    reach.check(problem, errors)
+    range_checks.check(problem, errors)
     errors.raise_any()
     notes = [*periodicity.notes, *scope.notes, *guesses.lookalikes(scope), *_unused(scope)]
     notes.sort(key=lambda note: note.position.line)
@@ -82,7 +82,7 @@ def _declare(scope: Scope, source: Source, errors: Errors) -> None:
     with errors.caught(first):
         domain.geometry(scope)
         domain.fields(scope)
-        scope.seams = periodic.declared(scope)
+        scope.interfaces = periodic.declared(scope)
     if len(errors.found) > before:
         errors.raise_any()
     if not scope.lines("equation") and not errors.found:
@@ -131,8 +131,8 @@ def _equations(scope: Scope, errors: Errors) -> periodic.Periodicity:
             with errors.caught(declaration.node.position):
                 scope.meaning(declaration)
     found = lower_lines(errors)
-    if found.joined != scope.seams and not errors.found:
-        scope.seams = found.joined
+    if found.joined != scope.interfaces and not errors.found:
+        scope.interfaces = found.joined
         scope.forget_values()
         found = lower_lines(errors)
     return found

@@ -10,7 +10,7 @@ from pdesym.language import functions, limits, tensors
 from pdesym.language.diagnostics import Mistake
 from pdesym.language.scope import FIELDS, Scope
 from pdesym.language.tensors import Value
-from pdesym.problem.nodes import normal
+from pdesym.symbolic.nodes import normal
 
 NORMAL = (sp.Dummy("n"),)
 """What the subscript `_n` spells."""

@@ -2,14 +2,14 @@
 
 import sympy as sp
 
+from pdesym.geometry.shapes import Box
 from pdesym.language import calculus, domain
 from pdesym.language.calculus import pins_of
 from pdesym.language.diagnostics import Mistake
-from pdesym.language.held import held_fields, regions_of
+from pdesym.language.field_usage import held_fields, regions_of
 from pdesym.language.scope import Scope
-from pdesym.problem.nodes import At, normal
 from pdesym.problem.record import Place
-from pdesym.problem.shapes import Box
+from pdesym.symbolic.nodes import At, normal
 
 
 def with_normal(scope: Scope, expression: sp.Expr, place: Place) -> sp.Expr:
@@ -21,7 +21,7 @@ def with_normal(scope: Scope, expression: sp.Expr, place: Place) -> sp.Expr:
     if place.surface:
         return calculus.rebuilt(expression, dict.fromkeys(symbols[place.surface.dimension :], sp.S.Zero).get)
     signs = []
-    for x, value in place.pins:
+    for x, value in place.fixed_coordinates:
         if x in space:
             axis = space.index(x)
             ends = (problem.space[axis].low, problem.space[axis].high)
@@ -43,7 +43,7 @@ def own_normals(scope: Scope, expression: sp.Expr) -> sp.Expr:
         if not isinstance(node, At) or node.body.free_symbols.isdisjoint(map(normal, scope.space)):
             return None
         regions = regions_of(held_fields(scope, node.body))
-        place = Place(pins=domain.ordered(scope, pins_of(node)), inside=next(iter(regions), None))
+        place = Place(fixed_coordinates=domain.ordered(scope, pins_of(node)), inside=next(iter(regions), None))
         return calculus.at(with_normal(scope, node.body, place), pins_of(node))
 
     return calculus.rebuilt(expression, resolve) if expression.has(At) else expression

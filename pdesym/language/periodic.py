@@ -10,8 +10,8 @@ from pdesym.errors import Diagnostic
 from pdesym.language import calculus, domain, where
 from pdesym.language.diagnostics import suggestion
 from pdesym.language.scope import Scope, symbol
-from pdesym.problem.nodes import At
 from pdesym.problem.record import Equation
+from pdesym.symbolic.nodes import At
 
 Seam = tuple[str, sp.Symbol]
 """A field's name, and a coordinate whose two ends meet."""
@@ -27,14 +27,14 @@ class Periodicity:
 
 
 def declared(scope: Scope) -> set[Seam]:
-    seams = set()
+    interfaces = set()
     for node in (child for line in scope.lines("periodic") for child in line.children):
         if scope.kind(node.text) not in ("space", "time"):
             fix = suggestion(node.text, map(str, scope.space)) or "it applies to every field, as in: periodic x"
             raise node.error(f"periodic takes a coordinate, and {node.text} is not one", fix)
         x = symbol(node.text)
-        seams |= {(field.name, x) for field in domain.fields(scope).values() if x in field.arguments}
-    return seams
+        interfaces |= {(field.name, x) for field in domain.fields(scope).values() if x in field.arguments}
+    return interfaces
 
 
 def infer(scope: Scope, equations: Sequence[Equation]) -> Periodicity:
@@ -48,17 +48,17 @@ def infer(scope: Scope, equations: Sequence[Equation]) -> Periodicity:
             continue
         x, opposite = end
         residual = equation.residual
-        far = [v for v in calculus.outside_binders(residual, At) if calculus.pins_of(v) == {x: opposite}]
+        far = [v for v in calculus.outside_nonlocal_terms(residual, At) if calculus.pins_of(v) == {x: opposite}]
         body = far[0].body if len(far) == 1 and _is_difference(residual, far[0]) else None
         names = calculus.field_names(residual)
-        seam = (min(names, default=""), x)
-        if isinstance(body, AppliedUndef) or (body is not None and seam in given):
-            matches[equation] = seam
+        interface = (min(names, default=""), x)
+        if isinstance(body, AppliedUndef) or (body is not None and interface in given):
+            matches[equation] = interface
         elif far:
             derivatives = (node for node in residual.atoms(sp.Derivative) if x in node.variables)
             tied |= {(name, x) for node in derivatives for name in calculus.field_names(node)}
         elif len(names) == 1:
-            valued.add(seam)
+            valued.add(interface)
     joined = set(matches.values()) - valued
     periodic = given | (joined - tied)
     notes = [
@@ -75,7 +75,7 @@ def _slits(scope: Scope, equations: Sequence[Equation], joined: set[Seam]) -> It
     """Warn of a full turn of an angle that takes conditions at its ends, as if the domain were cut there."""
     for c, scale in zip(domain.geometry(scope).space, scope.frame.scales):
         is_open = scale != 1 and c.high - c.low == 2 * sp.pi and all(x != c.symbol for _, x in joined)
-        for equation in [e for e in equations if is_open and e.place.pins == ((c.symbol, c.low),)][:1]:
+        for equation in [e for e in equations if is_open and e.place.fixed_coordinates == ((c.symbol, c.low),)][:1]:
             message = f"{c.name} makes a full turn, but this line makes a wall of {c.name} = {c.low}"
             yield Diagnostic(
                 equation.position, message, f"unless there is one, add the line: periodic {c.name}", "warning"
@@ -84,11 +84,11 @@ def _slits(scope: Scope, equations: Sequence[Equation], joined: set[Seam]) -> It
 
 def _end(scope: Scope, equation: Equation) -> tuple[sp.Symbol, sp.Expr] | None:
     """If an equation holds on one whole end of a space coordinate: that coordinate and its other end."""
-    place, pins = equation.place, where.fixed(equation.place)
-    is_whole = not place.without and (place.guard == sp.true or isinstance(place.guard, sp.Eq))
+    place, fixed_coordinates = equation.place, where.fixed(equation.place)
+    is_whole = not place.without and (place.predicate == sp.true or isinstance(place.predicate, sp.Eq))
     for c in domain.geometry(scope).space if is_whole else ():
-        if pins in ({c.symbol: c.low}, {c.symbol: c.high}):
-            return c.symbol, c.high if pins[c.symbol] == c.low else c.low
+        if fixed_coordinates in ({c.symbol: c.low}, {c.symbol: c.high}):
+            return c.symbol, c.high if fixed_coordinates[c.symbol] == c.low else c.low
     return None
 
 

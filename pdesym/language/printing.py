@@ -10,12 +10,12 @@ from sympy.core.function import AppliedUndef
 from sympy.printing.precedence import PRECEDENCE, precedence
 from sympy.printing.str import StrPrinter
 
+from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Polyhedron, Shape, Union
 from pdesym.language import limits
-from pdesym.language.calculus import outside_binders
+from pdesym.language.calculus import outside_nonlocal_terms
 from pdesym.language.frame import Frame
-from pdesym.problem.nodes import At, LineIntegral, SpaceIntegral, Tabulated, normal
 from pdesym.problem.record import Equation, Place, Problem, Value
-from pdesym.problem.shapes import Ball, Box, Difference, Intersection, Mesh, Polygon, Shape, Union
+from pdesym.symbolic.nodes import At, LineIntegral, SpaceIntegral, Tabulated, normal
 
 OPERATORS = {Union: "+", Difference: "-", Intersection: "&"}
 
@@ -76,7 +76,7 @@ class Printer(StrPrinter):  # type: ignore[misc]
             return f"{word}({self.vector(shape.centre)}, {self._print(shape.radius)})"
         if isinstance(shape, Polygon):
             return f"polygon({', '.join(map(self.vector, shape.vertices))})"
-        if isinstance(shape, Mesh):
+        if isinstance(shape, Polyhedron):
             return f'mesh("{shape.name}")'
         assert isinstance(shape, Union | Difference | Intersection)
         left = self.outline(shape.left) if type(shape.left) is type(shape) else self._operand(shape.left)
@@ -93,8 +93,8 @@ class Printer(StrPrinter):  # type: ignore[misc]
         terms = [" & ".join(map(self.shape, (place.surface, *(place.on or (place.surface,)))))] if place.surface else []
         if place.surface and self._is_whole_boundary(place):
             terms = [self.shape(place.on[0]) if place.on else self.word("boundary")]
-        terms += [f"{x} = {self._print(value)}" for x, value in place.pins]
-        terms += [self._condition(term) for term in sp.And.make_args(place.guard) if term != sp.true]
+        terms += [f"{x} = {self._print(value)}" for x, value in place.fixed_coordinates]
+        terms += [self._condition(term) for term in sp.And.make_args(place.predicate) if term != sp.true]
         return terms + [f"not ({self.place(other).removeprefix(' on ')})" for other in place.without]
 
     def _is_whole_boundary(self, place: Place) -> bool:
@@ -108,7 +108,7 @@ class Printer(StrPrinter):  # type: ignore[misc]
         return is_plain and problem.shape.dimension == len(self.space) and problem.system == "cartesian"
 
     def equation(self, equation: Equation) -> str:
-        is_remote = outside_binders(sp.Tuple(equation.lhs, equation.rhs), At)
+        is_remote = outside_nonlocal_terms(sp.Tuple(equation.lhs, equation.rhs), At)
         place = self.place(equation.place) + (f" in {self.word('domain')}" if is_remote else "")
         return f"{self._print(equation.lhs)} = {self._print(equation.rhs)}{place}"
 
@@ -213,11 +213,11 @@ class Printer(StrPrinter):  # type: ignore[misc]
         return f"{inner}_{subscript}" if isinstance(node.expr, AppliedUndef) else f"({inner})_{subscript}"
 
     def _print_At(self, node: At) -> str:
-        body, pins = self._print(node.body), dict(zip(node.bound, node.values))
+        body, fixed_coordinates = self._print(node.body), dict(zip(node.bound, node.values))
         field = node.body.expr if isinstance(node.body, sp.Derivative) else node.body
         if isinstance(field, AppliedUndef) and "(" not in body and all(value.is_number for value in node.values):
-            return f"{body}({', '.join(self._print(pins.get(x, x)) for x in field.args)})"
-        arguments = ", ".join(f"{x} = {self._print(value)}" for x, value in pins.items())
+            return f"{body}({', '.join(self._print(fixed_coordinates.get(x, x)) for x in field.args)})"
+        arguments = ", ".join(f"{x} = {self._print(value)}" for x, value in fixed_coordinates.items())
         return f"{body}({arguments})" if isinstance(field, AppliedUndef) else f"({body})({arguments})"
 
     def _print_LineIntegral(self, node: LineIntegral) -> str:
@@ -230,7 +230,9 @@ class Printer(StrPrinter):  # type: ignore[misc]
 
 def integrand(node: SpaceIntegral, problem: Problem | None) -> sp.Expr:
     """The body of an integral without the coordinate system's element of volume."""
-    return node.body / Frame.of(problem.system if problem else "cartesian", node.bound).element(dict(node.place.pins))
+    return node.body / Frame.of(problem.system if problem else "cartesian", node.bound).element(
+        dict(node.place.fixed_coordinates)
+    )
 
 
 def expression_text(expression: sp.Basic) -> str:

@@ -76,7 +76,7 @@ class Scope(ABC):
         self.used: set[str] = set()
         self.notes: list[Diagnostic] = []
         self.sources: dict[str, sp.Expr] = {}
-        self.seams: set[tuple[str, sp.Symbol]] = set()
+        self.interfaces: set[tuple[str, sp.Symbol]] = set()
         """Each field with each coordinate whose ends are joined for it, and so are no boundary."""
         self.equations: list[Equation] = []
         self._repeats = 0

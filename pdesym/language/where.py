@@ -7,22 +7,24 @@ from functools import reduce
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from pdesym.geometry.shapes import Box, Intersection, Shape
 from pdesym.language import calculus, domain, limits
 from pdesym.language.diagnostics import Mistake, located
 from pdesym.language.domain import geometry
-from pdesym.language.held import held_fields, regions_of
+from pdesym.language.field_usage import held_fields, regions_of
 from pdesym.language.scope import COORDINATES, Scope, symbol
 from pdesym.language.syntax import Node
-from pdesym.problem.nodes import At
 from pdesym.problem.places import is_empty
 from pdesym.problem.record import Equation, Field, Place
-from pdesym.problem.shapes import Box, Intersection, Shape
+from pdesym.symbolic.nodes import At
 
 
 def fixed(place: Place) -> dict[sp.Symbol, sp.Expr]:
     """The coordinates that a place holds constant, by pins or as a flat piece of a surface."""
-    flat = [term for term in sp.And.make_args(place.guard) if isinstance(term, sp.Eq)]
-    return dict(place.pins) | {term.lhs: term.rhs for term in flat if term.lhs.is_Symbol and term.rhs.is_number}
+    flat = [term for term in sp.And.make_args(place.predicate) if isinstance(term, sp.Eq)]
+    return dict(place.fixed_coordinates) | {
+        term.lhs: term.rhs for term in flat if term.lhs.is_Symbol and term.rhs.is_number
+    }
 
 
 class Selection:
@@ -63,8 +65,8 @@ class Selection:
                 raise Mistake(f"this place has too many clauses: the limit is {limits.CLAUSES}")
             if node.kind == "disjunction":
                 places = [place for child in node.children for place in self._select(child)]
-                guards = [place.guard for place in places if place == Place(guard=place.guard)]
-                return [Place(guard=sp.Or(*guards))] if len(guards) == len(places) else places
+                predicates = [place.predicate for place in places if place == Place(predicate=place.predicate)]
+                return [Place(predicate=sp.Or(*predicates))] if len(predicates) == len(places) else places
             if node.kind == "conjunction":
                 return self._meet([self._select(child) for child in node.children])
             if node.kind == "qualified":
@@ -92,22 +94,24 @@ class Selection:
             if set(operators) <= {"=", "=="} and all(scope.kind(side.word) in COORDINATES for side in sides):
                 value = scope.scalar(last)
                 if value.is_number:
-                    pins = {symbol(side.word): domain.pin(scope, symbol(side.word), value) for side in sides}
-                    return Place(pins=domain.ordered(scope, pins))
-        guard = scope.condition(node)
-        if guard.has(AppliedUndef) or not guard.free_symbols <= set(scope.symbols):
+                    fixed_coordinates = {
+                        symbol(side.word): domain.pin(scope, symbol(side.word), value) for side in sides
+                    }
+                    return Place(fixed_coordinates=domain.ordered(scope, fixed_coordinates))
+        predicate = scope.condition(node)
+        if predicate.has(AppliedUndef) or not predicate.free_symbols <= set(scope.symbols):
             raise Mistake("a place is given by coordinates and constants only")
-        if not guard.has(sp.Eq):
-            return Place(guard=guard)
-        if isinstance(guard, sp.Eq) and len(guard.free_symbols) == 1:
-            (x,), gap = guard.free_symbols, guard.lhs - guard.rhs
+        if not predicate.has(sp.Eq):
+            return Place(predicate=predicate)
+        if isinstance(predicate, sp.Eq) and len(predicate.free_symbols) == 1:
+            (x,), gap = predicate.free_symbols, predicate.lhs - predicate.rhs
             if (slope := gap.diff(x)).is_number and slope != 0 and gap.is_polynomial(x):
-                return Place(pins=((x, domain.pin(scope, x, -gap.subs(x, 0) / slope)),))
+                return Place(fixed_coordinates=((x, domain.pin(scope, x, -gap.subs(x, 0) / slope)),))
         surface = self.regions[0] if self.regions else self.problem.shape
         if surface is None:
             fix = "write a coordinate alone, as in x = 1/2; or make the line the edge of a shape"
             raise Mistake("this equality is not a coordinate set to a constant", fix, unsupported=True)
-        return Place(surface=surface, guard=guard)
+        return Place(surface=surface, predicate=predicate)
 
     def _meet(self, factors: Sequence[list[Place]]) -> list[Place]:
         places = [Place()]
@@ -118,26 +122,26 @@ class Selection:
         return [p for p in dict.fromkeys(places) if not any(_is_edge_of(p, other) for other in places)]
 
     def both(self, one: Place, other: Place) -> Place | None:
-        pins = dict(one.pins)
-        if any(pins.setdefault(x, value) != value for x, value in other.pins):
+        fixed_coordinates = dict(one.fixed_coordinates)
+        if any(fixed_coordinates.setdefault(x, value) != value for x, value in other.fixed_coordinates):
             return None
         surfaces = list(dict.fromkeys(s for p in (one, other) if p.surface for s in (p.surface, *p.on)))
         insides = list(dict.fromkeys(p.inside for p in (one, other) if p.inside))
         if not _overlap(insides):
             return None
         return Place(
-            domain.ordered(self.scope, pins),
+            domain.ordered(self.scope, fixed_coordinates),
             reduce(Intersection, insides) if insides else None,
             surfaces[0] if surfaces else None,
             tuple(surfaces[1:]),
-            sp.And(one.guard, other.guard),
+            sp.And(one.predicate, other.predicate),
             one.without + other.without,
         )
 
     def _is_boundary(self, x: sp.Symbol, end: sp.Expr) -> bool:
         """False for the axis, a periodic seam, and the ends of a coordinate that none of the fields depends on."""
         fields = self.fields or domain.fields(self.scope).values()
-        is_open = any(x in f.arguments and (f.name, x) not in self.scope.seams for f in fields)
+        is_open = any(x in f.arguments and (f.name, x) not in self.scope.interfaces for f in fields)
         return is_open and self.problem.measure.subs(x, end) != 0
 
     def _sides(self, owner: Shape | None) -> list[Place]:
@@ -146,12 +150,16 @@ class Selection:
         ends = [(c.symbol, end) for c in space for end in (c.low, c.high)]
         closed = [pin for pin in ends if not self._is_boundary(*pin)]
         shape = owner or outline
-        faces = [Place(pins=(pin,)) for pin in ends[2 * shape.dimension if shape else 0 :] if pin not in closed]
+        faces = [
+            Place(fixed_coordinates=(pin,)) for pin in ends[2 * shape.dimension if shape else 0 :] if pin not in closed
+        ]
         if isinstance(shape, Box) and not outline:
             own = [(c.symbol, end) for c, span in zip(space, shape.ranges) for end in span]
-            return [Place(pins=(pin,), inside=shape) for pin in own if pin not in closed] + faces
+            return [Place(fixed_coordinates=(pin,), inside=shape) for pin in own if pin not in closed] + faces
         flat = [
-            Place(surface=shape, guard=sp.Eq(*pin)) for pin in closed if shape and pin in ends[: 2 * shape.dimension]
+            Place(surface=shape, predicate=sp.Eq(*pin))
+            for pin in closed
+            if shape and pin in ends[: 2 * shape.dimension]
         ]
         return [Place(surface=shape, without=tuple(flat)), *faces] if shape else faces
 
@@ -176,11 +184,20 @@ class Selection:
 
     def _sides_held(self, equation: Equation) -> list[Place]:
         """The side that an equation holds on, and the opposite one if it ties the two."""
-        place, pins = equation.place, fixed(equation.place)
-        if len(place.pins) + bool(place.surface) != 1 or not set(pins) <= set(self.scope.space):
+        place, fixed_coordinates = equation.place, fixed(equation.place)
+        if len(place.fixed_coordinates) + bool(place.surface) != 1 or not set(fixed_coordinates) <= set(
+            self.scope.space
+        ):
             return []
-        tied = calculus.outside_binders(equation.residual, At)
-        return [place, *(Place(pins=((v.bound[0], v.values[0]),)) for v in tied if v.bound == tuple(pins))]
+        tied = calculus.outside_nonlocal_terms(equation.residual, At)
+        return [
+            place,
+            *(
+                Place(fixed_coordinates=((v.bound[0], v.values[0]),))
+                for v in tied
+                if v.bound == tuple(fixed_coordinates)
+            ),
+        ]
 
     def _on_shape(self, node: Node) -> list[Place]:
         other = domain.shape(self.scope, node)
@@ -205,8 +222,8 @@ class Selection:
         for axis, x in enumerate(self.scope.space[: min(box.dimension for box in boxes)]):
             for end in boxes[0].ranges[axis]:
                 if all(end in box.ranges[axis] for box in boxes) and not self._is_closed_end(x, end):
-                    guard = sp.And(*(self._overhang(boxes[0], box, axis) for box in boxes[1:]))
-                    places.append(Place(pins=((x, end),), inside=first, guard=guard))
+                    predicate = sp.And(*(self._overhang(boxes[0], box, axis) for box in boxes[1:]))
+                    places.append(Place(fixed_coordinates=((x, end),), inside=first, predicate=predicate))
         return places
 
     def _is_closed_end(self, x: sp.Symbol, end: sp.Expr) -> bool:
@@ -224,43 +241,57 @@ class Selection:
     def settled(self, place: Place, fields: Sequence[Field] | None = None) -> Place | None:
         """A place in its final form, within the regions of these fields; None if it holds no point."""
         regions = self.regions if fields is None else regions_of(fields)
-        place = self._flattened(replace(place, guard=place.guard.subs(dict(place.pins))), regions)
+        place = self._flattened(replace(place, predicate=place.predicate.subs(dict(place.fixed_coordinates))), regions)
         others, place = place.without, replace(place, without=())
         if regions and not place.inside and not place.surface:
-            across = any(x in self.scope.space for x, _ in place.pins)
+            across = any(x in self.scope.space for x, _ in place.fixed_coordinates)
             if not across and not _overlap(regions):
                 return None
             place = replace(place, inside=regions[0] if across else reduce(Intersection, regions))
         for other in others:
             place = self._less(place, self._flattened(other, regions), regions)
-        if place.guard == sp.false or (not is_plain(self.problem.shape, place) and is_empty(self.problem, place)):
+        if place.predicate == sp.false or (not is_plain(self.problem.shape, place) and is_empty(self.problem, place)):
             return None
         return place
 
     def _flattened(self, place: Place, regions: Sequence[Shape]) -> Place:
         """A pin that picks out a flat piece of a shape's boundary, as that piece."""
         shape = place.surface or (regions[0] if len(regions) == 1 else self.problem.shape)
-        pins = [pin for pin in place.pins if shape and pin[0] in self.scope.space[: shape.dimension]]
-        if len(pins) != 1 or (isinstance(shape, Box) and not self.problem.shape and not place.surface):
+        fixed_coordinates = [
+            pin for pin in place.fixed_coordinates if shape and pin[0] in self.scope.space[: shape.dimension]
+        ]
+        if len(fixed_coordinates) != 1 or (isinstance(shape, Box) and not self.problem.shape and not place.surface):
             return place
-        rest = tuple(pin for pin in place.pins if pin != pins[0])
-        flat = replace(place, pins=rest, surface=shape, guard=sp.And(place.guard, sp.Eq(*pins[0])))
+        rest = tuple(pin for pin in place.fixed_coordinates if pin != fixed_coordinates[0])
+        flat = replace(
+            place,
+            fixed_coordinates=rest,
+            surface=shape,
+            predicate=sp.And(place.predicate, sp.Eq(*fixed_coordinates[0])),
+        )
         return place if is_empty(self.problem, replace(flat, without=())) else flat
 
     def _less(self, place: Place, other: Place, regions: Sequence[Shape]) -> Place:
-        if not set(other.pins) <= set(place.pins) or (other.surface and place.is_interior):
+        if not set(other.fixed_coordinates) <= set(place.fixed_coordinates) or (other.surface and place.is_interior):
             return place
         if other.surface or other.without or other.inside not in (None, place.inside, *regions):
             shared = self.both(replace(place, inside=None, without=()), other)
             if other in place.without or shared is None or (place.surface and is_empty(self.problem, shared)):
                 return place
             return replace(place, without=(*place.without, other))
-        return replace(place, guard=sp.And(place.guard, sp.Not(other.guard.subs(dict(place.pins))).to_nnf(False)))
+        return replace(
+            place,
+            predicate=sp.And(
+                place.predicate, sp.Not(other.predicate.subs(dict(place.fixed_coordinates))).to_nnf(False)
+            ),
+        )
 
 
 def is_plain(outline: Shape | None, place: Place) -> bool:
     """True of a place that surely holds points: the domain, or a pin within a box."""
-    return place == Place(pins=place.pins) and (outline is None or not place.pins)
+    return place == Place(fixed_coordinates=place.fixed_coordinates) and (
+        outline is None or not place.fixed_coordinates
+    )
 
 
 def _overlap(shapes: Sequence[Shape]) -> bool:
@@ -270,4 +301,8 @@ def _overlap(shapes: Sequence[Shape]) -> bool:
 
 
 def _is_edge_of(place: Place, other: Place) -> bool:
-    return set(other.pins) < set(place.pins) and bool(other.pins) and replace(place, pins=other.pins) == other
+    return (
+        set(other.fixed_coordinates) < set(place.fixed_coordinates)
+        and bool(other.fixed_coordinates)
+        and replace(place, fixed_coordinates=other.fixed_coordinates) == other
+    )

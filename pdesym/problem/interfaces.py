@@ -12,10 +12,10 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.errors import Diagnostic, UnsupportedError
-from pdesym.problem.nodes import At, Binder, expand_derivatives
+from pdesym.problem.discontinuities import discontinuities, is_along, roots
 from pdesym.problem.record import Coordinate, Equation, Place, Problem
-from pdesym.problem.switches import is_along, roots, switches
-from pdesym.problem.terms import ACROSS, Seam, Term
+from pdesym.problem.terms import ACROSS, Interface, Term
+from pdesym.symbolic.nodes import At, NonlocalTerm, expand_derivatives
 
 
 def jump(quantity: sp.Expr, x: sp.Symbol) -> sp.Expr:
@@ -30,7 +30,7 @@ def order(expression: sp.Expr, x: sp.Symbol, field: sp.Expr | None = None) -> in
     if isinstance(expression, sp.Derivative):
         inner = order(expression.expr, x, field)
         return inner + sum(int(n) for v, n in expression.variable_count if v == x) if inner >= 0 else -1
-    if isinstance(expression, Binder) and x in expression.bound:
+    if isinstance(expression, NonlocalTerm) and x in expression.bound:
         return -1
     return max((order(argument, x, field) for argument in expression.args), default=-1)
 
@@ -44,19 +44,19 @@ def interface_terms(problem: Problem) -> list[Term]:
         periodic = {f.function for f in problem.fields if coordinate.symbol in f.periodic}
         for place, matched in _matches(problem, coordinate).items():
             terms.append(
-                Term(tuple(matched), tuple(e.position for e in matched.values()), "interface", place, Seam(axis))
+                Term(tuple(matched), tuple(e.position for e in matched.values()), "interface", place, Interface(axis))
             )
             wrapped = {r: e.position for r, e in matched.items() if r.atoms(AppliedUndef) & periodic}
             if wrapped:
                 terms.append(
-                    Term(tuple(wrapped), tuple(wrapped.values()), "interface", place, Seam(axis, periodic=True))
+                    Term(tuple(wrapped), tuple(wrapped.values()), "interface", place, Interface(axis, periodic=True))
                 )
     return terms
 
 
-def handover(term: Term) -> Term:
+def initial_state(term: Term) -> Term:
     """The same conditions, between a window and the finished one before it."""
-    return replace(term, role="handover")
+    return replace(term, role="initial_state")
 
 
 def _matches(problem: Problem, coordinate: Coordinate) -> dict[Place, dict[sp.Expr, Equation]]:
@@ -66,7 +66,7 @@ def _matches(problem: Problem, coordinate: Coordinate) -> dict[Place, dict[sp.Ex
     rough = any(is_rough(e.residual, x) for e in equations)
     regions = {f.function: f.region for f in problem.fields}
     found: dict[Place, dict[sp.Expr, Equation]] = {}
-    for equation in [e for e in problem.equations if x not in dict(e.place.pins)]:
+    for equation in [e for e in problem.equations if x not in dict(e.place.fixed_coordinates)]:
         residual = equation.residual
         if equation.place.is_interior and rough:
             matched = list(_integrated(residual, coordinate, equation))
@@ -93,7 +93,7 @@ def _smoothness(residual: sp.Expr, x: sp.Symbol, field: sp.Expr) -> list[sp.Expr
 
 
 def _switches_along(expression: sp.Expr, x: sp.Symbol) -> bool:
-    return any(is_along(switch, x) for switch in switches(expression))
+    return any(is_along(switch, x) for switch in discontinuities(expression))
 
 
 def is_rough(residual: sp.Expr, x: sp.Symbol) -> bool:
@@ -198,7 +198,7 @@ def _refuse_unresolvable(problem: Problem, equation: Equation) -> None:
         elif any(load.args[0].subs(along.symbol, end) == 0 for end in (along.low, along.high)):
             refuse(f"this delta sits at an end of the range of {along.name}", "state it in the condition at that end")
     for node in residual.atoms(sp.Derivative) if equation.place.is_interior else ():
-        moving = {s for s in switches(node.expr) if not owner(s) and s.free_symbols & set(node.variables)}
+        moving = {s for s in discontinuities(node.expr) if not owner(s) and s.free_symbols & set(node.variables)}
         if moving and _differentiates_a_jump(residual, node, moving):
             refuse(
                 "cannot tell what is continuous across the jump that this differentiates",
@@ -208,7 +208,7 @@ def _refuse_unresolvable(problem: Problem, equation: Equation) -> None:
 
 
 def _differentiates_a_jump(residual: sp.Expr, node: sp.Derivative, moving: set[sp.Expr]) -> bool:
-    if any(switches(branch) & moving for branch in node.expr.atoms(sp.Piecewise)):
+    if any(discontinuities(branch) & moving for branch in node.expr.atoms(sp.Piecewise)):
         return True
     return any(
         load.args[0] in moving or load.args[0].has(AppliedUndef) or len(load.free_symbols) > 1

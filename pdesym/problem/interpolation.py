@@ -12,7 +12,7 @@ import numpy as np
 from scipy.interpolate import CubicHermiteSpline, CubicSpline, PPoly
 from scipy.linalg import solve_banded
 
-from pdesym.problem.geometry.rules import Array, Index, Mask
+from pdesym.arrays import Array, Flags, Ints
 
 ROUGHNESS = 0.75
 """Fourth differences are at most this share of the second where rows are smooth. At a corner they are 1 or more."""
@@ -69,7 +69,7 @@ class Curve:
         return np.asarray(x[1:-1][np.maximum(jumps, turns) > STRONG * (np.ptp(y) or np.inf)])
 
 
-def _reduced(pick: np.ufunc, values: Array, first: Index, last: Index, initial: Array) -> Array:
+def _reduced(pick: np.ufunc, values: Array, first: Ints, last: Ints, initial: Array) -> Array:
     """`pick` over `initial` and each slice of the values. In sorted order, the gaps between slices are passed once."""
     order, inner = np.argsort(first), np.empty(len(first))
     inner[order] = pick.reduceat(values, np.column_stack([first, last])[order].ravel())[::2]
@@ -143,14 +143,14 @@ def _stationary(pieces: PPoly) -> tuple[Array, Array]:
     return shares, ((scaled[0] * shares + scaled[1]) * shares + scaled[2]) * shares + scaled[3]
 
 
-def _filtered(slopes: Array, secants: Array, is_chosen: Mask) -> Array:
+def _filtered(slopes: Array, secants: Array, is_chosen: Flags) -> Array:
     """Hyman's filter: a piece is monotone if both its slopes are between 0 and 3 times its secant."""
     low = np.pad(np.where(is_chosen, np.minimum(3 * secants, 0), -np.inf), 1, constant_values=-np.inf)
     high = np.pad(np.where(is_chosen, np.maximum(3 * secants, 0), np.inf), 1, constant_values=np.inf)
     return np.clip(slopes, np.maximum(low[:-1], low[1:]), np.minimum(high[:-1], high[1:]))
 
 
-def _spline_slopes(widths: Array, secants: Array, slopes: Array, is_fixed: Mask) -> Array:
+def _spline_slopes(widths: Array, secants: Array, slopes: Array, is_fixed: Flags) -> Array:
     """Slopes that keep the curvature continuous at each row but the fixed ones, which keep theirs."""
     (lower, diagonal, upper), right = np.zeros((3, len(slopes))), np.zeros(len(slopes))
     share = widths[1:] / (widths[:-1] + widths[1:])

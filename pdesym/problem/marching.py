@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 
 from pdesym.problem.interfaces import order
-from pdesym.problem.nodes import Binder
 from pdesym.problem.record import Problem
+from pdesym.symbolic.nodes import NonlocalTerm
 
 
 @dataclass(frozen=True)
-class March:
+class Direction:
     axis: int
     start: float
 
 
-def find_march(problem: Problem) -> March | None:
+def find_direction(problem: Problem) -> Direction | None:
     """Time, or a lone space coordinate, if all conditions along it sit at one value and nothing looks ahead."""
     if problem.unknowns or problem.data:
         return None
@@ -23,14 +23,14 @@ def find_march(problem: Problem) -> March | None:
     x = coordinate.symbol
     if any(x in f.periodic or x not in f.arguments for f in problem.fields):
         return None
-    if any(x in node.bound for e in problem.equations for node in e.residual.atoms(Binder)):
+    if any(x in node.bound for e in problem.equations for node in e.residual.atoms(NonlocalTerm)):
         return None
     if coordinate.role == "space" and any(e.place.surface or e.place.inside for e in problem.equations):
         return None
-    starts = {float(value) for e in problem.equations for symbol, value in e.place.pins if symbol == x}
+    starts = {float(value) for e in problem.equations for symbol, value in e.place.fixed_coordinates if symbol == x}
     needed = sum(max(0, *(order(e.residual, x, f.function) for e in problem.equations)) for f in problem.fields)
-    given = sum(x in dict(e.place.pins) for e in problem.equations)
+    given = sum(x in dict(e.place.fixed_coordinates) for e in problem.equations)
     # With too few conditions along space, the rest is a demand for regularity somewhere, which is global.
     if len(starts) != 1 or not needed or (coordinate.role == "space" and given < needed):
         return None
-    return March(problem.symbols.index(x), starts.pop())
+    return Direction(problem.symbols.index(x), starts.pop())

@@ -7,14 +7,15 @@ from functools import lru_cache
 import numpy as np
 import sympy as sp
 
-from pdesym.problem.geometry import patches, slicing
-from pdesym.problem.geometry.guards import Guard
-from pdesym.problem.geometry.rules import MAX_RULE, Array, Mask, choose
-from pdesym.problem.geometry.scene import Barrier, Scene
-from pdesym.problem.geometry.solid import ROUNDING, TOLERANCE
-from pdesym.problem.geometry.spreads import Gauss, Jitter
+from pdesym.arrays import Array, Flags
+from pdesym.geometry import patches, slicing
+from pdesym.geometry.predicates import Predicate
+from pdesym.geometry.rules import MAX_RULE, choose
+from pdesym.geometry.scene import Barrier, Scene
+from pdesym.geometry.shapes import Ball, Difference, Intersection, Shape, Union
+from pdesym.geometry.solid import ROUNDING, TOLERANCE
+from pdesym.geometry.spreads import Gauss, Jitter
 from pdesym.problem.record import Coordinate, Place, Problem
-from pdesym.problem.shapes import Ball, Difference, Intersection, Shape, Union
 
 TYPED = 1e-6
 """A tolerance for `covers` that lets in boundary points written to seven digits, or held in single precision."""
@@ -31,13 +32,13 @@ class Points:
     """Those of a sample are equal and sum to 1."""
 
 
-def covers(problem: Problem, place: Place, x: Array, tolerance: float = TOLERANCE) -> Mask:
+def covers(problem: Problem, place: Place, x: Array, tolerance: float = TOLERANCE) -> Flags:
     """Which points are in the place or on its edge, to within `tolerance` times the size of the domain.
 
     A strict inequality in a guard leaves out the points where its sides are equal.
     """
     x, slack = np.asarray(x, dtype=float), _slack(problem, tolerance)
-    inside: Mask = ((x >= problem.bounds[0] - slack) & (x <= problem.bounds[1] + slack)).all(axis=1)
+    inside: Flags = ((x >= problem.bounds[0] - slack) & (x <= problem.bounds[1] + slack)).all(axis=1)
     inside[inside] = _selects(problem, place, x[inside], tolerance, problem.shape)
     return inside
 
@@ -65,9 +66,9 @@ def quadrature(problem: Problem, place: Place, order: int, box: Array | None = N
     `order` counts the Gauss nodes along each smooth piece. Time and parameters are at their pins, or in the middle.
     """
     box = np.array(problem.bounds if box is None else box, dtype=float)
-    pins, count = dict(place.pins), len(problem.space)
+    fixed_coordinates, count = dict(place.fixed_coordinates), len(problem.space)
     for axis, symbol in enumerate(problem.symbols[count:], count):
-        box[:, axis] = float(pins[symbol]) if symbol in pins else box[:, axis].mean()
+        box[:, axis] = float(fixed_coordinates[symbol]) if symbol in fixed_coordinates else box[:, axis].mean()
     x, weight = box[:0], np.empty(0)
     for scene in _scenes(problem, place, box):
         x, weight = slicing.rule(scene, Gauss(order), _covering_balls(problem, place))
@@ -118,19 +119,19 @@ def _slack(problem: Problem, tolerance: float) -> Array:
 
 
 @lru_cache(maxsize=512)
-def _guard(condition: sp.Basic, coordinates: tuple[Coordinate, ...]) -> Guard:
+def _predicate(condition: sp.Basic, coordinates: tuple[Coordinate, ...]) -> Predicate:
     bare = Problem(coordinates, (), ())
-    return Guard(condition, bare.symbols, bare.bounds)
+    return Predicate(condition, bare.symbols, bare.bounds)
 
 
-def _selects(problem: Problem, place: Place, x: Array, tolerance: float, domain: Shape | None = None) -> Mask:
+def _selects(problem: Problem, place: Place, x: Array, tolerance: float, domain: Shape | None = None) -> Flags:
     """Which points meet the place's restrictions, and lie in `domain`."""
     chosen = np.ones(len(x), dtype=bool)
-    for symbol, value in place.pins:
+    for symbol, value in place.fixed_coordinates:
         axis = problem.symbols.index(symbol)
         chosen &= np.abs(x[:, axis] - float(value)) <= _slack(problem, tolerance)[axis]
-    if place.guard is not sp.true:
-        chosen &= _guard(place.guard, problem.coordinates).holds(x, _slack(problem, tolerance))
+    if place.predicate is not sp.true:
+        chosen &= _predicate(place.predicate, problem.coordinates).holds(x, _slack(problem, tolerance))
     edges = [shape for shape in (place.surface, *place.on) if shape]
     tests = [shape.on_boundary for shape in edges]
     tests += [shape.contains for shape in (place.inside, domain) if shape and shape not in edges]
@@ -151,18 +152,22 @@ def _parts(place: Place) -> Iterator[Place]:
 def _scenes(problem: Problem, place: Place, box: Array) -> Iterator[Scene]:
     """The place within the box. A pinned surface is a flat piece of it if there is one, and otherwise its section."""
     slack = _slack(problem, TOLERANCE)
-    if ((box[0] > problem.bounds[1] + slack) | (box[1] < problem.bounds[0] - slack)).any() or place.guard is sp.false:
+    if (
+        (box[0] > problem.bounds[1] + slack) | (box[1] < problem.bounds[0] - slack)
+    ).any() or place.predicate is sp.false:
         return
     fixed = {int(axis): float(box[0, axis]) for axis in np.flatnonzero(box[0] == box[1])}
-    fixed |= {problem.symbols.index(symbol): float(value) for symbol, value in place.pins}
+    fixed |= {problem.symbols.index(symbol): float(value) for symbol, value in place.fixed_coordinates}
     box = np.clip(box, *problem.bounds)
     if any(not box[0, axis] - slack[axis] <= value <= box[1, axis] + slack[axis] for axis, value in fixed.items()):
         return
     if any(axis not in fixed for axis in np.flatnonzero(box[0] >= box[1])):
         return
-    guards = [_guard(part.guard, problem.coordinates) for part in _parts(place) if part.guard is not sp.true]
+    predicates = [
+        _predicate(part.predicate, problem.coordinates) for part in _parts(place) if part.predicate is not sp.true
+    ]
     extents = [shape.extent for shape in (place.inside, place.surface, *place.on) if shape]
-    for extent in extents + [guard.extent for guard in guards if guard.condition == place.guard]:
+    for extent in extents + [predicate.extent for predicate in predicates if predicate.condition == place.predicate]:
         own = box[:, : extent.shape[1]]
         narrow = np.clip(own, *extent).clip(*own)
         own[:] = np.where(narrow[1] - narrow[0] > slack[: own.shape[1]], narrow, own)
@@ -172,7 +177,7 @@ def _scenes(problem: Problem, place: Place, box: Array) -> Iterator[Scene]:
         box,
         np.where(box[1] > box[0], np.minimum(slack, 1e-4 * (box[1] - box[0])), slack),
         lambda x: _selects(problem, place, x, TOLERANCE, problem.shape),
-        (*walls.values(), *(barrier for guard in guards for barrier in guard.barriers)),
+        (*walls.values(), *(barrier for predicate in predicates for barrier in predicate.barriers)),
         walls[place.surface] if place.surface else None,
     )
     for axis, value in fixed.items():

@@ -12,8 +12,9 @@ from typing import Literal
 import numpy as np
 import sympy as sp
 
+from pdesym.arrays import Array
 from pdesym.errors import Diagnostic, Position
-from pdesym.problem.shapes import Array, Shape
+from pdesym.geometry.shapes import Shape
 
 Value = bool | int | float | str | tuple["Value", ...]
 """What an `option` or a stage's argument can be. A bare word is a string."""
@@ -71,20 +72,20 @@ class Place:
     A face of a box domain is a pin. On a shape, a piece of boundary is a `surface`, narrowed by `on` and `guard`.
     """
 
-    pins: tuple[tuple[sp.Symbol, sp.Expr], ...] = ()
+    fixed_coordinates: tuple[tuple[sp.Symbol, sp.Expr], ...] = ()
     """Coordinates held at a constant, in the order of the problem's coordinates."""
     inside: Shape | None = None
     surface: Shape | None = None
     """The points lie on this shape's boundary, and the symbols `nodes.normal(x)` point out of it."""
     on: tuple[Shape, ...] = ()
     """They also lie on the boundary of each of these."""
-    guard: sp.Basic = sp.true
+    predicate: sp.Basic = sp.true
     """A condition on the coordinates. It holds an equality only together with `surface`."""
     without: tuple["Place", ...] = ()
 
     @property
     def is_interior(self) -> bool:
-        return not self.pins and self.surface is None
+        return not self.fixed_coordinates and self.surface is None
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pdesym.arrays import Array
 from pdesym.errors import SpecError
-from pdesym.problem.geometry.rules import Array
-from pdesym.problem.sheets import Row, Sheet
+from pdesym.problem.csv_reader import CsvReader, Row
 
 if TYPE_CHECKING:
     from pdesym.problem.interpolation import Curve
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Columns(dict[str, Array]):
     """Columns by name, with NaN for an empty cell. `lines` holds the line of the file that each row came from."""
 
-    def __init__(self, sheet: Sheet, header: Row, positions: dict[str, int]) -> None:
+    def __init__(self, sheet: CsvReader, header: Row, positions: dict[str, int]) -> None:
         columns, self.lines = sheet.read(header, positions)
         super().__init__(columns)
         self._sheet = sheet
@@ -39,12 +39,12 @@ def read_csv(
     content: bytes, name: str, wanted: Sequence[str], required: Sequence[str] = (), legacy: bool = False
 ) -> Columns:
     """Those of the wanted columns that the file has, without empty rows. The `required` must be there, and full."""
-    columns = _named(Sheet(content, name, legacy), list(dict.fromkeys([*wanted, *required])), required)
+    columns = _named(CsvReader(content, name, legacy), list(dict.fromkeys([*wanted, *required])), required)
     columns.require_full(required)
     return columns
 
 
-def _named(sheet: Sheet, wanted: Sequence[str], required: Sequence[str]) -> Columns:
+def _named(sheet: CsvReader, wanted: Sequence[str], required: Sequence[str]) -> Columns:
     header = sheet.header(wanted)
     positions = sheet.positions(header, wanted)
     if missing := [name for name in (required if positions else wanted) if name not in positions]:
@@ -59,7 +59,7 @@ def _named(sheet: Sheet, wanted: Sequence[str], required: Sequence[str]) -> Colu
 
 def read_table(content: bytes, name: str, input: str, output: str, *, legacy: bool = False) -> "Table":
     """`output` against `input`. A file of just two columns may call them anything, or nothing."""
-    sheet, names = Sheet(content, name, legacy), [input, output]
+    sheet, names = CsvReader(content, name, legacy), [input, output]
     if input == output:
         raise sheet.error(1, f"a table needs two different columns, and both are given as {input}")
     if len(sheet.positions(sheet.header(names), names)) < 2 and (header := sheet.pair()):

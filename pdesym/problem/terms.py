@@ -7,19 +7,19 @@ from typing import Literal
 import sympy as sp
 
 from pdesym.errors import Position
-from pdesym.problem.nodes import LineIntegral, SpaceIntegral, expand_derivatives
 from pdesym.problem.record import Equation, Observations, Place, Problem
+from pdesym.symbolic.nodes import LineIntegral, SpaceIntegral, expand_derivatives
 
-Role = Literal["interior", "boundary", "flux", "initial", "velocity", "interface", "handover", "data"]
+Role = Literal["interior", "boundary", "flux", "initial", "velocity", "interface", "initial_state", "data"]
 
 ACROSS = sp.Symbol("[across]", real=True)
 """On a seam: the coordinate's value just over the cut, or at the far end of a periodic range."""
-READING = sp.Symbol("[reading]", real=True)
+OBSERVED = sp.Symbol("[reading]", real=True)
 """In a data term: the measured value."""
 
 
 @dataclass(frozen=True)
-class Seam:
+class Interface:
     """The faces between cells along one axis: all of them, those at given values, or the two periodic ends."""
 
     axis: int
@@ -33,8 +33,8 @@ class Term:
     positions: tuple[Position, ...] = field(compare=False)
     role: Role
     place: Place = field(default_factory=Place)
-    seam: Seam | None = None
-    readings: tuple[Observations, str] | None = None
+    interface: Interface | None = None
+    observations: tuple[Observations, str] | None = None
     weight: float | tuple[float, ...] = 1.0
     """For the whole term, or for each residual."""
 
@@ -76,7 +76,7 @@ def _fenced_unknowns(problem: Problem) -> dict[sp.Symbol, sp.Expr]:
 
 def data_terms(problem: Problem) -> list[Term]:
     return [
-        Term((f.function - READING,), (data.position,), "data", readings=(data, f.name))
+        Term((f.function - OBSERVED,), (data.position,), "data", observations=(data, f.name))
         for data in problem.data
         for f in problem.fields
         if f.name in data.columns
@@ -87,6 +87,6 @@ def _role(problem: Problem, equation: Equation) -> Role:
     if equation.place.is_interior:
         return "interior"
     differentiated = expand_derivatives(equation.residual).has(sp.Derivative)
-    if problem.time and problem.time.symbol in dict(equation.place.pins):
+    if problem.time and problem.time.symbol in dict(equation.place.fixed_coordinates):
         return "velocity" if differentiated else "initial"
     return "flux" if differentiated else "boundary"

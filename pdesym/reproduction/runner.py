@@ -8,14 +8,14 @@ import numpy as np
 import orjson
 
 from pdesym.language import load
+from pdesym.models.corrected import Corrected, norm_along_time
 from pdesym.pipeline import solve
 from pdesym.reproduction.protocols import DEFAULT, Trial
 from pdesym.resources import shipped
 from pdesym.results import folder
 from pdesym.results.convergence import draw_history
 from pdesym.results.solution import Solution
-from pdesym.solver.ruler import Ruler
-from pdesym.stages.corrected import Corrected, ruler_along_time
+from pdesym.solver.norms import Norm
 from pdesym.training.monitor import Record
 
 RESULT = "result.json"
@@ -48,7 +48,7 @@ def _errors(solution: Solution, trial: Trial) -> dict[str, float | None]:
         return {trial.method: solution.summary.exact_error}
     truth = solve(problem, tol=REFERENCE_TOL).models[0]
     if isinstance(model, Corrected):
-        ruler, models = ruler_along_time(problem, rng), {trial.method: model.predictor, "ddc": model}
+        norm, models = norm_along_time(problem, rng), {trial.method: model.predictor, "ddc": model}
     else:
-        ruler, models = Ruler.over(problem, truth, rng), {trial.method: model}
-    return {name: float(ruler.errors(ruler.read(m), ruler.read(truth)).max()) for name, m in models.items()}
+        norm, models = Norm.over(problem, truth, rng), {trial.method: model}
+    return {name: float(norm.errors(norm.read(m), norm.read(truth)).max()) for name, m in models.items()}

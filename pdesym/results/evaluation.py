@@ -9,16 +9,16 @@ import sympy as sp
 import torch
 from torch import Tensor
 
-from pdesym.compiler.forms import Form
+from pdesym.arrays import Array, Ints
+from pdesym.compiler.binding import BoundKernel
+from pdesym.compiler.kernels import Kernel
 from pdesym.compiler.quadrature import point_inputs
-from pdesym.compiler.stencils import Stencil
 from pdesym.errors import PdesymError
+from pdesym.geometry.shapes import Shape
+from pdesym.models.base import Model
 from pdesym.problem import places
-from pdesym.problem.nodes import expand_derivatives
 from pdesym.problem.record import Place, Problem
-from pdesym.problem.shapes import Array, Shape
-from pdesym.training.mesh import Ints
-from pdesym.training.model import Model
+from pdesym.symbolic.nodes import expand_derivatives
 
 
 class Evaluator:
@@ -26,7 +26,7 @@ class Evaluator:
 
     def __init__(self, problem: Problem, expressions: Mapping[str, sp.Expr]) -> None:
         self.problem, self.expressions = problem, expressions
-        self.form = Form(problem, list(expressions.values()))
+        self.kernel = Kernel(problem, list(expressions.values()))
 
     def arrays(self, model: Model, x: Array, refuse_outside: bool) -> Array:
         """The values at points [point, coordinate], as [expression, point]."""
@@ -34,7 +34,7 @@ class Evaluator:
         inside = np.flatnonzero(places.covers(self.problem, Place(), x, places.TYPED))
         if refuse_outside and len(inside) < len(x):
             raise OutsideError(self.problem, x, np.setdiff1d(np.arange(len(x)), inside))
-        size = 256 if self.form.integrals else 65_536
+        size = 256 if self.kernel.integrals else 65_536
         for start in range(0, len(inside), size):
             rows = inside[start : start + size]
             result[:, rows] = self._chunk(model, np.clip(x[rows], *self.problem.bounds)).cpu().numpy()
@@ -53,22 +53,24 @@ class Evaluator:
         return Evaluator(self.problem, slopes)
 
     def _chunk(self, model: Model, x: Array) -> Tensor:
-        root = model.bind(self.form, point_inputs(self.problem, x))
+        root = model.bind(self.kernel, point_inputs(self.problem, x))
         shaped = set(self.problem.symbols[: self.problem.shape.dimension] if self.problem.shape else ())
 
-        def read(stencil: Stencil, number: int) -> Tensor:
-            site, points = stencil.form.sites[number], stencil.points[number]
-            values = model.constants.new_full((len(site.taps), len(points)), torch.nan)
+        def read(bound: BoundKernel, number: int) -> Tensor:
+            location, points = bound.kernel.locations[number], bound.points[number]
+            values = model.constants.new_full((len(location.derivatives), len(points)), torch.nan)
             groups: dict[tuple[Shape | None, ...], list[int]] = {}
-            for row, tap in enumerate(site.taps):
-                field = self.problem.fields[tap.field]
-                moved_on_shape = site.moves and shaped <= set(field.arguments)
-                shapes = (self.problem.shape if moved_on_shape else None, field.region) if stencil is root else ()
+            for row, derivative in enumerate(location.derivatives):
+                field = self.problem.fields[derivative.field]
+                moved_on_shape = location.substitutions and shaped <= set(field.arguments)
+                shapes = (self.problem.shape if moved_on_shape else None, field.region) if bound is root else ()
                 groups.setdefault(shapes, []).append(row)
             for limits, rows in groups.items():
                 kept, at = _confined(self.problem, points, [shape for shape in limits if shape])
                 if len(kept):
-                    found = model.derivatives([site.taps[row] for row in rows], torch.as_tensor(at).to(values.device))
+                    found = model.differentiate(
+                        [location.derivatives[row] for row in rows], torch.as_tensor(at).to(values.device)
+                    )
                     values[torch.tensor(rows)[:, None], torch.as_tensor(kept)] = found
             return values
 
@@ -111,9 +113,9 @@ class _Differentiable(torch.autograd.Function):
         return x.new_tensor(evaluator.arrays(model, x.detach().cpu().double().numpy(), refuse_outside))
 
     @staticmethod
-    def backward(ctx: Any, seeds: Tensor) -> tuple[Tensor, None, None, None]:
+    def backward(ctx: Any, cotangents: Tensor) -> tuple[Tensor, None, None, None]:
         (x,) = ctx.saved_tensors
-        slopes = ctx.evaluator.slopes.tensors(ctx.model, x, False).view(len(seeds), x.shape[1], len(x))
+        slopes = ctx.evaluator.slopes.tensors(ctx.model, x, False).view(len(cotangents), x.shape[1], len(x))
         # A field that is NaN outside its region must not spoil the gradients of the fields that are in use there.
-        slopes = slopes.masked_fill(slopes.isnan() & (seeds == 0)[:, None], 0)
-        return (seeds[:, None] * slopes).sum(0).T, None, None, None
+        slopes = slopes.masked_fill(slopes.isnan() & (cotangents == 0)[:, None], 0)
+        return (cotangents[:, None] * slopes).sum(0).T, None, None, None

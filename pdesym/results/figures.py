@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from pdesym.arrays import Array
 from pdesym.errors import PdesymError
 from pdesym.problem.record import Field, Problem
-from pdesym.problem.shapes import Array
 from pdesym.results.grids import GridLike
 from pdesym.results.panels import Curves, Map, Panel, colours, error_colours, limits, set_out
 from pdesym.results.physical import velocity

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pdesym.arrays import Array
 from pdesym.errors import PdesymError, SpecError
 from pdesym.language import parse_option
 from pdesym.problem.places import covers
 from pdesym.problem.record import Place, Problem
-from pdesym.problem.shapes import Array
 
 MOST_POINTS = 20_000_000
 USUAL_POINTS = 200_000

@@ -4,15 +4,15 @@ from typing import Any
 
 from torch.nn.functional import pad
 
+from pdesym.models.base import StateDict
 from pdesym.problem.record import Problem
-from pdesym.training.model import State
 
 
 def migrated_index(index: dict[str, Any]) -> dict[str, Any]:
     return index | {"legacy_files": True} if index["format"] < 2 else index
 
 
-def migrated_model(state: State, version: int, problem: Problem, summary: dict[str, Any]) -> State:
+def migrated_model(state: StateDict, version: int, problem: Problem, summary: dict[str, Any]) -> StateDict:
     """Format 1 filled whatever range was not solved with one constant unit. The summary is told what is left."""
     if version > 1:
         return state

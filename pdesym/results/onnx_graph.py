@@ -10,14 +10,15 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
+from pdesym.arrays import Array
 from pdesym.errors import PdesymError
+from pdesym.geometry.shapes import Shape
+from pdesym.models.base import Model, Partial, TimeSlabs
+from pdesym.models.chebyshev import Chebyshev
+from pdesym.models.network import Network
+from pdesym.models.perceptron import Perceptron
 from pdesym.problem.places import TYPED
 from pdesym.problem.record import Problem
-from pdesym.problem.shapes import Array, Shape
-from pdesym.training.model import Model, Partial, Windows
-from pdesym.training.networks.base import Network
-from pdesym.training.networks.chebyshev import Chebyshev
-from pdesym.training.networks.perceptron import Perceptron
 
 OPSET = 17
 BATCH = 256
@@ -99,7 +100,7 @@ def _model(g: Graph, model: Model, x: str) -> str:
         along, (low, high) = g("Gather", x, [model.axis], axis=1), model.reach or (np.inf, -np.inf)
         inside = g("And", g("GreaterOrEqual", along, low), g("LessOrEqual", along, high))
         return g("Where", inside, _model(g, model.solved, x), np.nan)
-    if isinstance(model, Windows):
+    if isinstance(model, TimeSlabs):
         starts = np.array([-np.inf, *(part.quadrature.boxes[:, 0, model.axis].min() for part in model.parts[1:])])
         passed = g("Cast", g("GreaterOrEqual", g("Gather", x, [model.axis], axis=1), starts), to=TensorProto.INT32)
         owner = g("ArgMax", passed, axis=1, keepdims=0, select_last_index=1)
@@ -141,7 +142,7 @@ def _chebyshev(g: Graph, network: Chebyshev, x: str, cells: str) -> str:
     twice, table = g("Add", z, z), [g("Expand", 1.0, g("Shape", z)), z]
     while len(table) < network.basis.length:
         table.append(g("Sub", g("Mul", twice, table[-1]), table[-2]))
-    flat, degrees = g("Concat", *table, axis=1), network.basis.units.T
+    flat, degrees = g("Concat", *table, axis=1), network.basis.multi_indices.T
     factors = [g("Gather", flat, row * len(degrees) + axis, axis=1) for axis, row in enumerate(degrees)]
     units = g("Unsqueeze", reduce(partial(g, "Mul"), factors), [2])
     return g("Squeeze", g("MatMul", g("Gather", network.coefficients.cpu().double().numpy(), cells), units), [2])

@@ -13,8 +13,9 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter, StrMethodFormatter
 
+from pdesym.arrays import Array
+from pdesym.geometry.shapes import Shape
 from pdesym.problem.record import Problem
-from pdesym.problem.shapes import Array, Shape
 from pdesym.results.grids import Grid
 from pdesym.results.physical import angles
 

@@ -6,10 +6,10 @@ import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from pdesym.arrays import Array
 from pdesym.language.frame import Frame
-from pdesym.problem.nodes import expand_derivatives
 from pdesym.problem.record import Problem
-from pdesym.problem.shapes import Array
+from pdesym.symbolic.nodes import expand_derivatives
 
 
 def angles(problem: Problem) -> list[str]:

@@ -2,10 +2,10 @@
 
 import sympy as sp
 
-from pdesym.problem.shapes import Array
+from pdesym.arrays import Array
+from pdesym.models.base import Model
 from pdesym.results.evaluation import Evaluator
 from pdesym.results.solution import Solution
-from pdesym.training.model import Model
 
 Values = dict[str, Array]
 

@@ -15,12 +15,12 @@ from torch import Tensor
 
 from pdesym.errors import PdesymError
 from pdesym.language import parse, parse_expression, parse_source, to_latex, to_spec
+from pdesym.models.base import Model
 from pdesym.problem.record import Problem, StageCall
 from pdesym.results.evaluation import Evaluator
 from pdesym.results.overview import overview, overview_text
 from pdesym.results.summary import Summary
 from pdesym.solver.settings import Settings
-from pdesym.training.model import Model
 from pdesym.training.monitor import Record
 
 if TYPE_CHECKING:

@@ -13,13 +13,13 @@ from torch import Tensor
 from pdesym import __version__
 from pdesym.errors import PdesymError
 from pdesym.language import parse_source
+from pdesym.models.base import Model
 from pdesym.problem.record import Option, Source, StageCall
 from pdesym.results import folder
 from pdesym.results.migrations import migrated_index, migrated_model
 from pdesym.results.solution import Solution
 from pdesym.results.summary import Summary
 from pdesym.solver.settings import resolve
-from pdesym.training.model import Model
 
 _MODEL_MODULES = ("training.networks.chebyshev", "training.networks.perceptron", "stages.corrected", "solver.phased")
 _TENSOR = "$tensor"

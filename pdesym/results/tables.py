@@ -7,7 +7,7 @@ from typing import TextIO
 import numpy as np
 import orjson
 
-from pdesym.problem.shapes import Array
+from pdesym.arrays import Array
 
 
 def _inert(cell: object) -> object:

@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
+from pdesym.arrays import Array
 from pdesym.errors import PdesymError
-from pdesym.problem.shapes import Array
 from pdesym.results.grids import Choices, Grid, GridLike, Span, make_grid, parse_grid
 from pdesym.results.overview import eigenvalue_texts
 from pdesym.results.physical import angles
@@ -58,8 +58,8 @@ def choose_series(
     if len(spans) == 2 and problem.shape is None and (several or spans.keys() & angles(problem)):
         count = 81
     axes = {name: replace(span, count=span.count or count) for name, span in spans.items()}
-    pins = _telling_values(solution, choices, hidden, modes[0])
-    base = make_grid(problem, choices | axes | pins | {name: values[0] for name, values in listed.items()})
+    fixed_coordinates = _telling_values(solution, choices, hidden, modes[0])
+    base = make_grid(problem, choices | axes | fixed_coordinates | {name: values[0] for name, values in listed.items()})
     if np.prod(base.shape) > MOST_POINTS:
         raise PdesymError(f"a panel can show at most {MOST_POINTS:,} points; give smaller counts")
 
@@ -98,7 +98,7 @@ def _stations(span: Span, count: int, in_space: bool) -> Array:
 
 def _telling_values(solution: Solution, choices: Choices, hidden: dict[str, Span], mode: int) -> dict[str, Array]:
     """A value for each hidden coordinate: the middle, or the final time, unless the solution is nearly flat there."""
-    problem, rng, pins = solution.problem, np.random.default_rng(0), {}
+    problem, rng, fixed_coordinates = solution.problem, np.random.default_rng(0), {}
     points = np.column_stack(
         [
             rng.uniform(c.low, c.high, 128) if isinstance(c, Span) else rng.choice(c.ravel(), 128)
@@ -114,8 +114,8 @@ def _telling_values(solution: Solution, choices: Choices, hidden: dict[str, Span
         first, *_ = fields_at(solution, np.vstack(list(trials)), mode).values()
         spreads = np.ma.masked_invalid(first.reshape(len(values), -1)).std(axis=1).filled(0)
         best = np.argmax(spreads >= 0.3 * spreads.max())
-        pins[name], points = np.array(values[best]), trials[best]
-    return pins
+        fixed_coordinates[name], points = np.array(values[best]), trials[best]
+    return fixed_coordinates
 
 
 def _title(solution: Solution, grid: Grid, mode: int, first: list[str]) -> str:

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from pdesym.arrays import Array
 from pdesym.errors import Diagnostic, PdesymError, Position
+from pdesym.methods.collocation.fitting import Fit
+from pdesym.methods.collocation.mass import Stability
+from pdesym.methods.collocation.refinement import volumes
+from pdesym.models.base import Model
 from pdesym.problem.record import Definition, Problem
-from pdesym.problem.shapes import Array
-from pdesym.solver.fitting import Fit
-from pdesym.solver.gauge import Stability
-from pdesym.solver.refinement import volumes
-from pdesym.solver.workshop import Workshop
-from pdesym.training.model import Model
+from pdesym.solver.context import Context
 from pdesym.training.monitor import Limit
 
 REMEDIES = {
@@ -47,24 +47,26 @@ def region(problem: Problem, box: Array) -> str:
     return ", ".join(parts if len(parts) <= 6 else [*parts[:6], "..."])
 
 
-def largest_residual(shop: Workshop, fits: list[Fit]) -> Diagnostic:
+def largest_residual(context: Context, fits: list[Fit]) -> Diagnostic:
     fit = max(fits, key=lambda fit: float((fit.residuals * volumes(fit) ** 0.25).max()))
     cell = int((fit.residuals * volumes(fit) ** 0.25).argmax())
     box, residual = fit.network.mesh.boxes[cell], fit.residuals[cell]
     if residual < 1e-12:
         fix = "this is the level of rounding, so loosen --tol"
-    elif ((box[1] - box[0]) < 1e-3 * np.ptp(shop.problem.bounds, axis=0)).any():
+    elif ((box[1] - box[0]) < 1e-3 * np.ptp(context.problem.bounds, axis=0)).any():
         fix = "the solution is singular or very steep there: smooth the data or the shape at that place"
     else:
         fix = ""
     return note(
-        fit.blame[cell], f"the largest residual, {residual:.1e}, is in this line, at {region(shop.problem, box)}", fix
+        fit.blame[cell],
+        f"the largest residual, {residual:.1e}, is in this line, at {region(context.problem, box)}",
+        fix,
     )
 
 
-def unfinished(shop: Workshop, fit: Fit) -> Diagnostic:
+def unfinished(context: Context, fit: Fit) -> Diagnostic:
     cell = int(fit.residuals.argmax())
-    where = region(shop.problem, fit.network.mesh.boxes[cell])
+    where = region(context.problem, fit.network.mesh.boxes[cell])
     message = f"the solve stopped before its error could be estimated; this line's residual was largest, at {where}"
     return note(fit.blame[cell], message)
 
@@ -73,24 +75,26 @@ def no_estimate(problem: Problem) -> Diagnostic:
     return note(_main_line(problem), "the solve stopped before its error could be estimated")
 
 
-def breakdown(shop: Workshop, fit: Fit) -> Diagnostic:
-    assert fit.window.axis is not None
-    cell, name = int(fit.residuals.argmax()), shop.problem.symbols[fit.window.axis]
-    where = region(shop.problem, fit.network.mesh.boxes[cell])
-    message = f"the solution cannot be followed past {name} = {fit.window.start:.6g}: this line is not met at {where}"
+def breakdown(context: Context, fit: Fit) -> Diagnostic:
+    assert fit.slab.axis is not None
+    cell, name = int(fit.residuals.argmax()), context.problem.symbols[fit.slab.axis]
+    where = region(context.problem, fit.network.mesh.boxes[cell])
+    message = f"the solution cannot be followed past {name} = {fit.slab.start:.6g}: this line is not met at {where}"
     fix = f"it may blow up or form a shock there: end the range of {name} earlier, or add a small diffusion term"
-    return note(fit.blame[cell], message, "" if shop.monitor.limit else fix)
+    return note(fit.blame[cell], message, "" if context.monitor.limit else fix)
 
 
-def not_unique(shop: Workshop, stability: Stability) -> Diagnostic:
-    free = [u for u, share in zip(shop.problem.unknowns, stability.unknowns) if share > 1e-3]
+def not_unique(context: Context, stability: Stability) -> Diagnostic:
+    free = [u for u, share in zip(context.problem.unknowns, stability.unknowns) if share > 1e-3]
     if free:
         names = ", ".join(u.symbol.name for u in free)
         return note(
             free[0].position, f"the data and conditions do not determine {names}", "fix a value, or add readings"
         )
     message = "the solution is not unique, or there is none: some function can be added at no cost in any equation"
-    return note(_main_line(shop.problem), message, "add the missing condition or readings, or move off the resonance")
+    return note(
+        _main_line(context.problem), message, "add the missing condition or readings, or move off the resonance"
+    )
 
 
 def trivial(problem: Problem) -> Diagnostic:
@@ -98,10 +102,10 @@ def trivial(problem: Problem) -> Diagnostic:
     return note(_main_line(problem), message, f"to reach one, add `guess {problem.fields[0].name} = ...`")
 
 
-def unstable(shop: Workshop) -> Diagnostic:
+def unstable(context: Context) -> Diagnostic:
     message = "each refinement finds a function that the equations hold less firmly, so the error has no bound"
     fix = "the problem may be ill-posed: look for a missing condition, a wrong sign or a resonance"
-    return note(_main_line(shop.problem), message, fix)
+    return note(_main_line(context.problem), message, fix)
 
 
 def stalled(position: Position, residual: float) -> Diagnostic:
@@ -109,9 +113,11 @@ def stalled(position: Position, residual: float) -> Diagnostic:
     return note(position, message, "without `option` lines the solver chooses and refines its own network")
 
 
-def growing_waves(shop: Workshop) -> Diagnostic:
+def growing_waves(context: Context) -> Diagnostic:
     message = "waves shorter than any in the solution grow faster than it does, so the least error may swamp it"
-    return note(_main_line(shop.problem), message, "check the sign of the highest derivative, or end the range earlier")
+    return note(
+        _main_line(context.problem), message, "check the sign of the highest derivative, or end the range earlier"
+    )
 
 
 def unstable_solution(problem: Problem, rate: complex, has_searched: bool) -> Diagnostic:
@@ -152,9 +158,9 @@ def interrupted(problem: Problem, error: Exception) -> Diagnostic:
     return note(_main_line(problem), f"the solve was cut short by an error: {cause}", "this is the best it had found")
 
 
-def poorly_determined(shop: Workshop, model: Model, errors: Mapping[str, float]) -> tuple[Diagnostic, ...]:
+def poorly_determined(context: Context, model: Model, errors: Mapping[str, float]) -> tuple[Diagnostic, ...]:
     return tuple(
         note(u.position, f"the data do not tell {u.symbol.name} from zero", "its standard error exceeds its value")
-        for u, value in zip(shop.problem.unknowns, model.constants.tolist())
+        for u, value in zip(context.problem.unknowns, model.constants.tolist())
         if abs(value) < errors[u.symbol.name] < math.inf
     )

@@ -10,21 +10,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
+from pdesym.methods.collocation.adaptation import residual_of
+from pdesym.methods.collocation.amplification import Amplification, amplification
+from pdesym.methods.collocation.fitting import Fit, fit
+from pdesym.methods.collocation.marching import models_of
+from pdesym.models.base import Model
+from pdesym.models.chebyshev import Chebyshev
 from pdesym.problem.interfaces import order
-from pdesym.problem.shapes import Array
 from pdesym.solver import diagnosis
-from pdesym.solver.adaptation import residual_of
-from pdesym.solver.amplification import Amplification, amplification
-from pdesym.solver.fitting import Fit, fit
+from pdesym.solver.context import Context
 from pdesym.solver.modes import normalised
+from pdesym.solver.norms import Norm
 from pdesym.solver.outcome import NO_DIGIT, Outcome
 from pdesym.solver.outputs import ZERO, output_errors
-from pdesym.solver.ruler import Ruler
-from pdesym.solver.windows import models_of
-from pdesym.solver.workshop import Workshop
-from pdesym.training.model import Model
-from pdesym.training.networks.chebyshev import Chebyshev
 
 SINGULAR = 1e10
 """A stability constant past which the solution is taken not to be unique."""
@@ -45,28 +45,28 @@ class Assessment:
     """The e-foldings by which the march can magnify an error."""
 
 
-def distance(shop: Workshop, model: Model, reference: Model, spread: Array | None = None) -> float:
+def distance(context: Context, model: Model, reference: Model, spread: Array | None = None) -> float:
     """The largest relative difference in a field or an unknown. `spread` holds the unknowns' standard errors."""
-    ruler = Ruler.over(shop.problem, reference, shop.rng)
-    gap = float(ruler.errors(ruler.read(model), ruler.read(reference), shop.scales.size).max())
+    norm = Norm.over(context.problem, reference, context.rng)
+    gap = float(norm.errors(norm.read(model), norm.read(reference), context.scales.size).max())
     rough, fine = (m.constants.double().cpu().numpy() for m in (model, reference))
     moved, spread = np.abs(rough - fine), 0 * fine if spread is None else spread
-    is_zero = (np.abs(fine) < np.maximum(moved, 2 * spread)) & (not shop.problem.is_eigenproblem)
-    scale = np.where(is_zero, shop.scales.unknown, 0)
+    is_zero = (np.abs(fine) < np.maximum(moved, 2 * spread)) & (not context.problem.is_eigenproblem)
+    scale = np.where(is_zero, context.scales.unknown, 0)
     gaps = [gap, *(moved / np.max([np.abs(fine), spread, scale], 0).clip(1e-300))]
     return float(np.nan_to_num(np.max(gaps), nan=math.inf, posinf=math.inf))
 
 
-def with_outputs(shop: Workshop, outcome: Outcome, factor: float, trail: Sequence[Chebyshev] = ()) -> Assessment:
+def with_outputs(context: Context, outcome: Outcome, factor: float, trail: Sequence[Chebyshev] = ()) -> Assessment:
     """Each output counts relative to itself. `factor` turns a distance from the reference into an error."""
     strict = lenient = outcome
-    if not shop.problem.outputs or outcome.estimate == math.inf:
+    if not context.problem.outputs or outcome.estimate == math.inf:
         return Assessment(strict, lenient, outcome.estimate)
-    shown = normalised(shop.problem, outcome)
-    for error in output_errors(shop, shown.models[0], shown.references[0], factor, trail):
+    shown = normalised(context.problem, outcome)
+    for error in output_errors(context, shown.models[0], shown.references[0], factor, trail):
         advice = (diagnosis.unsettled(error.definition, error.rough, error.fine, error.diverges),)
-        as_zero = error.level <= shop.settings.tol
-        if error.diverges and error.relative > NO_DIGIT and outcome.estimate <= shop.settings.tol:
+        as_zero = error.level <= context.settings.tol
+        if error.diverges and error.relative > NO_DIGIT and outcome.estimate <= context.settings.tol:
             final = replace(outcome, estimate=math.inf, advice=advice, is_final=True)
             return Assessment(final, final, outcome.estimate)
         if error.level > ZERO and error.relative > strict.estimate:
@@ -78,11 +78,11 @@ def with_outputs(shop: Workshop, outcome: Outcome, factor: float, trail: Sequenc
     return Assessment(strict, lenient, outcome.estimate)
 
 
-def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit], trail: list[Chebyshev]) -> Assessment:
-    models, references = (models_of(shop, [f.networks for f in fits]) for fits in (coarse, fine))
+def assess(context: Context, coarse: list[Fit], fine: list[Fit], trail: list[Chebyshev]) -> Assessment:
+    models, references = (models_of(context, [f.networks for f in fits]) for fits in (coarse, fine))
     spread, notes = fine[0].spread, tuple[Diagnostic, ...]()
-    gap = max(distance(shop, model, reference, spread) for model, reference in zip(models, references))
-    before, after = (math.hypot(*(residual_of(shop, f) for f in fits)) for fits in (coarse, fine))
+    gap = max(distance(context, model, reference, spread) for model, reference in zip(models, references))
+    before, after = (math.hypot(*(residual_of(context, f) for f in fits)) for fits in (coarse, fine))
     ratio = after / max(before, 1e-300)
     constants = [f.stability().constant for f in fine]
     # The most error that the finer fit's residual could hide.
@@ -91,46 +91,48 @@ def assess(shop: Workshop, coarse: list[Fit], fine: list[Fit], trail: list[Cheby
     estimate = factor * gap + bound * (ratio >= 0.9) + max(f.quadrature_error for f in fine)
     estimate = max(estimate, 2e-17 * max(constants) * fine[0].trust, 1e-16)
     # Along directions that the equations hardly see, the finer fit may not have moved from the coarse one.
-    estimate += max(c * residual_of(shop, f) * (c > STIFF) for c, f in zip(constants, fine)) / 10
-    advice, hopeless = diagnosis.largest_residual(shop, coarse), False
+    estimate += max(c * residual_of(context, f) * (c > STIFF) for c, f in zip(constants, fine)) / 10
+    advice, hopeless = diagnosis.largest_residual(context, coarse), False
     growths = [
-        Amplification() if f.window.axis is None else amplification(shop, f.network, f.window.axis, f.window.sign)
+        Amplification() if f.slab.axis is None else amplification(context, f.network, f.slab.axis, f.slab.sign)
         for f in fine
     ]
     # What the cells do not resolve in one window may grow in all that follow, unseen by either solve.
     later = np.cumsum([growth.excess for growth in reversed(growths)])[::-1].clip(max=700)
-    hidden = max(residual_of(shop, f) * math.exp(excess) * (excess > 1) for f, excess in zip(fine, later))
+    hidden = max(residual_of(context, f) * math.exp(excess) * (excess > 1) for f, excess in zip(fine, later))
     if hidden > estimate:
-        estimate, advice = hidden, diagnosis.growing_waves(shop)
+        estimate, advice = hidden, diagnosis.growing_waves(context)
     worst = fine[int(np.argmax(constants))]
-    if max(constants) > SINGULAR and not shop.problem.is_eigenproblem:
+    if max(constants) > SINGULAR and not context.problem.is_eigenproblem:
         hopeless = coarse[int(np.argmax(constants))].stability().constant > SINGULAR or len(worst.network.mesh) == 1
-        estimate, advice = math.inf, diagnosis.not_unique(shop, worst.stability())
-    elif not shop.problem.is_eigenproblem and any(map(lambda a, b: _grew(shop, a, b), coarse, fine)):
-        estimate, advice = math.inf, diagnosis.unstable(shop)
-    elif not all(f.settled or residual_of(shop, f) < 1e-11 for f in fine):
+        estimate, advice = math.inf, diagnosis.not_unique(context, worst.stability())
+    elif not context.problem.is_eigenproblem and any(map(lambda a, b: _grew(context, a, b), coarse, fine)):
+        estimate, advice = math.inf, diagnosis.unstable(context)
+    elif not all(f.settled or residual_of(context, f) < 1e-11 for f in fine):
         estimate += bound
-    if shop.may_stray and not (shop.is_driven or shop.start or shop.problem.guesses):
-        notes += (diagnosis.trivial(shop.problem),)
+    if context.may_stray and not (context.is_driven or context.start or context.problem.guesses):
+        notes += (diagnosis.trivial(context.problem),)
     errors = {}
-    if shop.problem.data:
+    if context.problem.data:
         free = (worst.stability().unknowns > 1e-3) & (max(constants) > SINGULAR)
         errors = {
             u.symbol.name: math.inf if is_free else float(s)
-            for u, s, is_free in zip(shop.problem.unknowns, spread, free)
+            for u, s, is_free in zip(context.problem.unknowns, spread, free)
         }
-        notes += diagnosis.poorly_determined(shop, models[0], errors)
-    trail = [*trail, fine[0].network] if trail and not shop.problem.is_eigenproblem else []
+        notes += diagnosis.poorly_determined(context, models[0], errors)
+    trail = [*trail, fine[0].network] if trail and not context.problem.is_eigenproblem else []
     outcome = Outcome(models, references, estimate, errors, (advice,), notes, is_final=hopeless)
-    return replace(with_outputs(shop, outcome, factor, trail), growth=sum(growth.resolved for growth in growths))
+    return replace(with_outputs(context, outcome, factor, trail), growth=sum(growth.resolved for growth in growths))
 
 
-def _grew(shop: Workshop, coarse: Fit, fine: Fit) -> bool:
+def _grew(context: Context, coarse: Fit, fine: Fit) -> bool:
     allowed = GROWTH * coarse.trust / fine.trust
     if len(fine.network.mesh) > len(coarse.network.mesh):
-        allowed *= 2.0 ** max(order(e.residual, x) - 1 for e in shop.problem.equations for x in shop.problem.symbols)
+        allowed *= 2.0 ** max(
+            order(e.residual, x) - 1 for e in context.problem.equations for x in context.problem.symbols
+        )
     if fine.stability().constant <= allowed * coarse.stability().constant:
         return False
     # A nonlinear fit's rows were scaled at its guess, so each is linearised once more at its own solution.
-    before, after = (f if shop.is_linear else fit(shop, f.networks, f.window, f.trust) for f in (coarse, fine))
+    before, after = (f if context.is_linear else fit(context, f.networks, f.slab, f.trust) for f in (coarse, fine))
     return after.stability().constant > allowed * before.stability().constant

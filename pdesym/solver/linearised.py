@@ -7,12 +7,12 @@ from math import comb
 import numpy as np
 from numpy.typing import NDArray
 
-from pdesym.compiler.forms import Index
+from pdesym.arrays import Array
+from pdesym.compiler.binding import reader
+from pdesym.compiler.kernels import Index
 from pdesym.compiler.quadrature import Inputs, point_inputs
-from pdesym.compiler.stencils import reader
-from pdesym.problem.shapes import Array
+from pdesym.models.base import Model
 from pdesym.problem.terms import ACROSS
-from pdesym.training.model import Model
 from pdesym.training.objective import CompiledTerm
 
 Coefficients = dict[Index, Array]
@@ -27,23 +27,25 @@ def coefficients(
 ) -> Coefficients:
     """Integrals, and values taken elsewhere, are left out. A face has more `inputs` than x, and a seam two sides."""
     found: Coefficients = {}
-    shape, first = (len(x), sum(t.form.rows for t in terms), len(terms[0].problem.fields)), 0
+    shape, first = (len(x), sum(t.kernel.rows for t in terms), len(terms[0].problem.fields)), 0
     for compiled in terms:
-        form, fields = compiled.form, compiled.problem.fields
-        stencil = model.bind(form, inputs or point_inputs(compiled.problem, x), 1.0)
-        slopes = stencil.slopes(stencil.evaluate(reader(model.derivatives), model.constants))
+        kernel, fields = compiled.kernel, compiled.problem.fields
+        bound = model.bind(kernel, inputs or point_inputs(compiled.problem, x), 1.0)
+        partials = bound.partials(bound.evaluate(reader(model.differentiate), model.constants))
         # A field with fewer arguments is always read elsewhere: along the coordinates that it lacks.
-        taps = [
-            tap if [to for s, to in site.moves if s in fields[tap.field].arguments] == [ACROSS] * across else None
-            for site in form.sites
-            for tap in site.taps
+        derivatives = [
+            derivative
+            if [to for s, to in location.substitutions if s in fields[derivative.field].arguments] == [ACROSS] * across
+            else None
+            for location in kernel.locations
+            for derivative in location.derivatives
         ]
-        for (row, column), slope in slopes.items():
-            if column < len(taps) and (tap := taps[column]):
-                for index, factor in tap.parts:
+        for (row, column), slope in partials.items():
+            if column < len(derivatives) and (derivative := derivatives[column]):
+                for index, factor in derivative.parts:
                     table = found.setdefault(index, np.zeros(shape))
-                    table[:, first + row, tap.field] += factor * slope.nan_to_num(0, 0, 0).cpu().numpy()
-        first += form.rows
+                    table[:, first + row, derivative.field] += factor * slope.nan_to_num(0, 0, 0).cpu().numpy()
+        first += kernel.rows
     return found
 
 

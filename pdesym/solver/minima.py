@@ -9,18 +9,18 @@ import numpy as np
 import sympy as sp
 from torch.quasirandom import SobolEngine
 
+from pdesym.arrays import Array
 from pdesym.errors import Position, SpecError
+from pdesym.methods.collocation.adaptation import adapt, residual_of
+from pdesym.methods.collocation.fitting import HEAVY, Fit, TimeSlab, work_of
+from pdesym.methods.collocation.marching import first_guess
+from pdesym.models.base import Model
+from pdesym.models.chebyshev import Chebyshev
 from pdesym.problem.record import Problem, Unknown
-from pdesym.problem.shapes import Array
-from pdesym.problem.terms import READING, divisors
+from pdesym.problem.terms import OBSERVED, divisors
 from pdesym.solver import diagnosis
-from pdesym.solver.adaptation import adapt, residual_of
-from pdesym.solver.fitting import HEAVY, Fit, Window, work_of
+from pdesym.solver.context import Context
 from pdesym.solver.outcome import Outcome
-from pdesym.solver.windows import first_guess
-from pdesym.solver.workshop import Workshop
-from pdesym.training.model import Model
-from pdesym.training.networks.chebyshev import Chebyshev
 
 Verdict = Literal["noise", "doubtful", "systematic"]
 
@@ -44,16 +44,16 @@ class Misfit:
     position: Position
 
 
-def misfit_of(shop: Workshop, model: Model, accuracy: float) -> Misfit:
+def misfit_of(context: Context, model: Model, accuracy: float) -> Misfit:
     """Residuals within `accuracy` of the readings' size need no explaining."""
-    problem, found = shop.problem, []
-    for term in (t.term for t in shop.equations if t.term.readings):
-        inputs = shop.domain.readings(term)
-        x, readings = np.column_stack([inputs[symbol] for symbol in problem.symbols]), inputs[READING]
-        residuals = model.evaluate(problem, [term.residuals[0] + READING], x)[0].double().cpu().numpy() - readings
+    problem, found = context.problem, []
+    for term in (t.term for t in context.equations if t.term.observations):
+        inputs = context.domain.observations(term)
+        x, readings = np.column_stack([inputs[symbol] for symbol in problem.symbols]), inputs[OBSERVED]
+        residuals = model.evaluate(problem, [term.residuals[0] + OBSERVED], x)[0].double().cpu().numpy() - readings
         size, level = (float(np.sqrt(np.mean(values**2))) for values in (residuals, readings))
         relative = size / max(float(readings.std()), accuracy * level, 1e-300)
-        is_small = size <= accuracy * (level or shop.scales.size.max())
+        is_small = size <= accuracy * (level or context.scales.size.max())
         verdict = "noise" if is_small else _verdict(x / np.ptp(problem.bounds, axis=0), residuals, relative)
         found.append(Misfit(verdict, relative if math.isfinite(relative) else math.inf, term.positions[0]))
     worst = max(found, key=lambda m: (STARTS.get(m.verdict, 0), m.relative))
@@ -104,42 +104,44 @@ def _range_of_position(problem: Problem, unknown: Unknown) -> Array | None:
 
 @dataclass
 class Minima:
-    shop: Workshop
+    context: Context
     misfit: Misfit | None = None
     has_searched: bool = False
 
     @property
     def is_doubtful(self) -> bool:
-        is_open = bool(self.shop.problem.unknowns) and not self.has_searched
+        is_open = bool(self.context.problem.unknowns) and not self.has_searched
         return is_open and self.misfit is not None and self.misfit.verdict != "noise"
 
     def reviewed(self, outcome: Outcome, fit: Fit | None = None) -> Outcome:
         """A systematic misfit leaves no estimate. The numerical error may explain a small one."""
         numerical = outcome.estimate if outcome.estimate < 10 * ROUGH or outcome.estimate <= self._tol else 0.0
-        self.misfit = misfit_of(self.shop, outcome.references[0], 3 * max(min(self._tol, ROUGH / 10), numerical))
+        self.misfit = misfit_of(self.context, outcome.references[0], 3 * max(min(self._tol, ROUGH / 10), numerical))
         if self.misfit.verdict != "systematic" or not numerical:
             return outcome
-        advice = diagnosis.systematic(self.shop.problem, self.misfit.position, self.misfit.relative)
+        advice = diagnosis.systematic(self.context.problem, self.misfit.position, self.misfit.relative)
         return replace(outcome, estimate=math.inf, advice=(advice,), is_final=not self.is_doubtful)
 
     @property
     def _tol(self) -> float:
-        return self.shop.settings.tol
+        return self.context.settings.tol
 
     def alternative(self, fit: Fit) -> Chebyshev | None:
         """The best of some rough fits from other starts, if it is clearly better."""
         assert self.misfit
-        self.has_searched, shop, best, least = True, self.shop, None, self.misfit.relative
+        self.has_searched, context, best, least = True, self.context, None, self.misfit.relative
         count = int(np.clip(10 * HEAVY / work_of(fit.network), 2, STARTS[self.misfit.verdict]))
-        shop.monitor.activity = "trying other starts"
-        for values in other_guesses(shop.problem, count):
-            trial = shop.with_guesses(values)
+        context.monitor.activity = "trying other starts"
+        for values in other_guesses(context.problem, count):
+            trial = context.with_guesses(values)
             trial.most_work = max(10 * work_of(fit.network), HEAVY / 30)
             try:
-                found = adapt(trial, (first_guess(trial, trial.first_mesh()),), Window(), ROUGH, None, lambda fit: None)
+                found = adapt(
+                    trial, (first_guess(trial, trial.first_mesh()),), TimeSlab(), ROUGH, None, lambda fit: None
+                )
             except SpecError:  # The equations are undefined at these values.
                 continue
-            misfit = misfit_of(shop, found.network, 10 * ROUGH)
+            misfit = misfit_of(context, found.network, 10 * ROUGH)
             if residual_of(trial, found) < 10 * ROUGH and misfit.relative < 0.9 * least:
                 best, least = found.network, misfit.relative
                 if misfit.verdict == "noise" and least < 0.3 * self.misfit.relative:

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from pdesym.compiler.quadrature import point_inputs
-from pdesym.problem.nodes import Payload, SpaceIntegral
-from pdesym.problem.numeric import evaluate
+from pdesym.methods.collocation.eigen import value_of
+from pdesym.models.base import Model
+from pdesym.models.chebyshev import Chebyshev
 from pdesym.problem.record import Place, Problem
-from pdesym.solver.eigen import value_of
 from pdesym.solver.outcome import Outcome
-from pdesym.training.model import Model
-from pdesym.training.networks.chebyshev import Chebyshev
+from pdesym.symbolic.nodes import Payload, SpaceIntegral
+from pdesym.symbolic.numeric import evaluate
 
 EQUAL = 1e-4
 """Eigenvalues closer than this part of their size count as one repeated eigenvalue."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pdesym.errors import Diagnostic
-from pdesym.training.model import Model
+from pdesym.models.base import Model
 
 NO_DIGIT = 0.2
 """A relative error above this leaves no digit that can be believed."""

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdesym.compiler.forms import Form, Tap
+from pdesym.arrays import Array
+from pdesym.compiler.binding import TOLERANCE, BoundKernel, Evaluation, reader
+from pdesym.compiler.kernels import Derivative, Kernel
 from pdesym.compiler.quadrature import point_inputs
-from pdesym.compiler.stencils import TOLERANCE, Reading, Stencil, reader
+from pdesym.geometry.rules import off_centre
+from pdesym.models.base import Model
+from pdesym.models.chebyshev import Chebyshev
 from pdesym.problem import places
-from pdesym.problem.geometry.rules import off_centre
 from pdesym.problem.record import Definition, Place
-from pdesym.problem.shapes import Array
+from pdesym.solver.context import Context
 from pdesym.solver.outcome import NO_DIGIT
-from pdesym.solver.workshop import Workshop
-from pdesym.training.model import Model
-from pdesym.training.networks.chebyshev import Chebyshev
 
 NEAR = 0.1
 """Relative to the domain: about twice the distance at which a field's size near a point is read."""
@@ -35,24 +35,24 @@ HALVINGS = 30
 class Output:
     """One output of one model. `other` is a model that differs from it by about its error."""
 
-    shop: Workshop
-    form: Form
+    context: Context
+    kernel: Kernel
     model: Model
     other: Model
     tolerance: float
 
     @classmethod
-    def of(cls, shop: Workshop, form: Form, model: Model, other: Model | None = None) -> "Output":
+    def of(cls, context: Context, kernel: Kernel, model: Model, other: Model | None = None) -> "Output":
         """An integral is taken to rounding only if its parts cancel."""
-        output = cls(shop, form, model, other or model, max(TOLERANCE, 1e-3 * shop.settings.tol))
-        is_enough = not output.quadrature_error > 0.1 * shop.settings.tol * abs(output.value)
-        return output if is_enough else cls(shop, form, model, other or model, TOLERANCE)
+        output = cls(context, kernel, model, other or model, max(TOLERANCE, 1e-3 * context.settings.tol))
+        is_enough = not output.quadrature_error > 0.1 * context.settings.tol * abs(output.value)
+        return output if is_enough else cls(context, kernel, model, other or model, TOLERANCE)
 
     @cached_property
-    def _evaluated(self) -> tuple[Stencil, Reading]:
-        problem = self.shop.problem
-        stencil = self.model.bind(self.form, point_inputs(problem, problem.bounds.mean(0)[None]), self.tolerance)
-        return stencil, stencil.evaluate(reader(self.model.derivatives), self.model.constants)
+    def _evaluated(self) -> tuple[BoundKernel, Evaluation]:
+        problem = self.context.problem
+        bound = self.model.bind(self.kernel, point_inputs(problem, problem.bounds.mean(0)[None]), self.tolerance)
+        return bound, bound.evaluate(reader(self.model.differentiate), self.model.constants)
 
     @property
     def value(self) -> float:
@@ -68,28 +68,30 @@ class Output:
         """What the output would come to if nothing cancelled, and each field had the size that it has nearby."""
         return self._size(*self._evaluated, True).item()
 
-    def _size(self, stencil: Stencil, reading: Reading, is_nearby: bool) -> Tensor:
+    def _size(self, bound: BoundKernel, evaluation: Evaluation, is_nearby: bool) -> Tensor:
         sizes = [
-            self._nearby(tap, x) if is_nearby else 0.0
-            for site, x in zip(stencil.form.sites, stencil.points)
-            for tap in site.taps
+            self._nearby(derivative, x) if is_nearby else 0.0
+            for location, x in zip(bound.kernel.locations, bound.points)
+            for derivative in location.derivatives
         ]
-        for integral, inner in zip(stencil.integrals, reading.integrals):
-            sizes.append(integral.total(integral.weights.abs() * self._size(integral.stencil, inner, is_nearby)))
+        for integral, inner in zip(bound.integrals, evaluation.integrals):
+            sizes.append(integral.total(integral.weights.abs() * self._size(integral.bound, inner, is_nearby)))
         constants = self.model.constants.abs()
-        if self.shop.problem.is_eigenproblem:
+        if self.context.problem.is_eigenproblem:
             constants = constants.norm().expand_as(constants)
-        sizes += [float(constants[number]) for number in stencil.form.unknowns]
-        total = sum((slope * sizes[column]).abs() for (_, column), slope in stencil.slopes(reading).items())
-        return torch.fmax(reading.values[0].abs(), torch.as_tensor(total, device=stencil.like.device))
+        sizes += [float(constants[number]) for number in bound.kernel.unknowns]
+        total = sum((slope * sizes[column]).abs() for (_, column), slope in bound.partials(evaluation).items())
+        return torch.fmax(evaluation.values[0].abs(), torch.as_tensor(total, device=bound.like.device))
 
-    def _nearby(self, tap: Tap, x: Array) -> Tensor | float:
+    def _nearby(self, derivative: Derivative, x: Array) -> Tensor | float:
         """A derivative that vanishes everywhere has the size that its field and the domain suggest."""
-        problem, like = self.shop.problem, self.model.constants
-        place, extent = Place(inside=problem.fields[tap.field].region), np.ptp(problem.bounds, axis=0)
-        usual = self.shop.scales.size[tap.field] * sum(abs(c) / extent[list(index)].prod() for index, c in tap.parts)
+        problem, like = self.context.problem, self.model.constants
+        place, extent = Place(inside=problem.fields[derivative.field].region), np.ptp(problem.bounds, axis=0)
+        usual = self.context.scales.size[derivative.field] * sum(
+            abs(c) / extent[list(index)].prod() for index, c in derivative.parts
+        )
         sample = torch.as_tensor(places.sample(problem, place, 256, np.random.default_rng(0)).x, device=like.device)
-        mine, other = (model.derivatives([tap], sample) for model in (self.model, self.other))
+        mine, other = (model.differentiate([derivative], sample) for model in (self.model, self.other))
         if mine.norm() <= (mine - other).norm() + 16 * ZERO * usual:
             return float(usual)
         size, step = like.new_zeros(len(x)), NEAR * extent * off_centre(len(extent))
@@ -97,7 +99,7 @@ class Output:
             near = x + way * step
             near = np.where((near < problem.bounds[0]) | (near > problem.bounds[1]), x - way * step, near)
             near = np.where(places.covers(problem, place, near)[:, None], near, x)
-            size = size.fmax(self.model.derivatives([tap], torch.as_tensor(near, device=like.device))[0].abs())
+            size = size.fmax(self.model.differentiate([derivative], torch.as_tensor(near, device=like.device))[0].abs())
         return size
 
 
@@ -113,8 +115,8 @@ class OutputError:
     diverges: bool = False
 
 
-def output_values(shop: Workshop, model: Model) -> list[float]:
-    return [Output.of(shop, form, model).value for form in shop.outputs]
+def output_values(context: Context, model: Model) -> list[float]:
+    return [Output.of(context, kernel, model).value for kernel in context.outputs]
 
 
 def _depth(network: Chebyshev) -> float:
@@ -143,16 +145,16 @@ def _remainder(depths: Array, values: Array) -> tuple[float, bool]:
 
 
 def output_errors(
-    shop: Workshop, model: Model, reference: Model, factor: float, trail: Sequence[Chebyshev]
+    context: Context, model: Model, reference: Model, factor: float, trail: Sequence[Chebyshev]
 ) -> list[OutputError]:
     """`factor` turns the distance between the two models into an error. `trail` holds the fits that led to them."""
     errors, graded = [], _graded(trail)
-    for definition, form in zip(shop.problem.outputs, shop.outputs):
-        rough, fine = Output.of(shop, form, model), Output.of(shop, form, reference, model)
+    for definition, kernel in zip(context.problem.outputs, context.outputs):
+        rough, fine = Output.of(context, kernel, model), Output.of(context, kernel, reference, model)
         error = factor * abs(rough.value - fine.value) + fine.quadrature_error
         rest, diverges = 0.0, False
         if graded:
-            values = [*(Output.of(shop, form, network).value for network in graded[:2]), fine.value]
+            values = [*(Output.of(context, kernel, network).value for network in graded[:2]), fine.value]
             rest, diverges = _remainder(np.array([*map(_depth, graded)]), np.array(values))
             diverges &= (
                 bool((np.diff(np.abs(values)) > 0).all()) and abs(rough.value - fine.value) < abs(fine.value) / 2

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from pdesym.errors import Diagnostic, SpecError
+from pdesym.problem.discontinuities import natural_cuts
 from pdesym.problem.interfaces import interface_terms
-from pdesym.problem.marching import March, find_march
+from pdesym.problem.marching import Direction, find_direction
 from pdesym.problem.record import Option, Problem
-from pdesym.problem.switches import natural_cuts
 from pdesym.problem.terms import Term, data_terms, equation_terms
 from pdesym.solver.settings import Settings
 
@@ -23,7 +23,7 @@ class Plan:
     terms: list[Term]
     cuts: dict[int, tuple[float, ...]]
     """By axis, the values at which the domain is cut into its first cells."""
-    march: March | None
+    direction: Direction | None
     """Set if the problem may be solved window after window."""
     weighting: "Callable[[], Weighting] | None" = None
     """Makes the weighting, in place of the one that the settings name."""
@@ -39,7 +39,7 @@ class Plan:
     @classmethod
     def of(cls, problem: Problem, settings: Settings) -> "Plan":
         terms = equation_terms(problem) + interface_terms(problem) + data_terms(problem)
-        return cls(problem, settings, terms, natural_cuts(problem), find_march(problem))
+        return cls(problem, settings, terms, natural_cuts(problem), find_direction(problem))
 
     @property
     def asks_for_perceptrons(self) -> bool:

@@ -9,8 +9,8 @@ from pdesym.solver.plan import Plan
 from pdesym.solver.settings import Rule
 
 if TYPE_CHECKING:
+    from pdesym.solver.context import Context
     from pdesym.solver.outcome import Outcome
-    from pdesym.solver.workshop import Workshop
 
 
 class Stage:
@@ -42,7 +42,7 @@ class Stage:
     def configure(self, plan: Plan) -> None:
         """Add terms or cuts, or set the weighting."""
 
-    def finish(self, outcome: "Outcome", shop: "Workshop") -> "Outcome":
+    def finish(self, outcome: "Outcome", context: "Context") -> "Outcome":
         return outcome
 
     def refuse(self, message: str, fix: str) -> NoReturn:

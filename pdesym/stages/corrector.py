@@ -10,14 +10,14 @@ from sympy.core.function import AppliedUndef
 
 from pdesym.errors import PdesymError
 from pdesym.problem.interfaces import is_rough, order
-from pdesym.problem.nodes import Binder, expand_derivatives
 from pdesym.problem.record import Equation, Place, Problem
 from pdesym.solver.settings import Rule, number, one_of
 from pdesym.stages.base import Stage
+from pdesym.symbolic.nodes import NonlocalTerm, expand_derivatives
 
 if TYPE_CHECKING:
+    from pdesym.solver.context import Context
     from pdesym.solver.outcome import Outcome
-    from pdesym.solver.workshop import Workshop
 
 MOST_STEPS = 1_000_000
 DEFAULT_STEPS = 1000
@@ -40,7 +40,9 @@ def evolutions(problem: Problem) -> tuple[float, dict[int, Evolution]]:
     orders = {
         f.function: n for f in problem.fields if (n := max(order(e.residual, t, f.function) for e in interior)) > 0
     }
-    starts = {dict(e.place.pins)[t] for e in problem.equations if list(dict(e.place.pins)) == [t]}
+    starts = {
+        dict(e.place.fixed_coordinates)[t] for e in problem.equations if list(dict(e.place.fixed_coordinates)) == [t]
+    }
     if not orders or max(orders.values()) > 2 or len(starts) != 1:
         raise PdesymError("it needs first or second time derivatives, and initial values at one time")
     if any(e.place != Place() or any(is_rough(e.residual, x) for x in problem.symbols) for e in interior):
@@ -49,7 +51,7 @@ def evolutions(problem: Problem) -> tuple[float, dict[int, Evolution]]:
     rates = _solved(interior, [u.diff(t, n) for u, n in orders.items()])
     at_start = [e for e in problem.equations if e.place == Place(((t, start),))]
     initial = _solved(at_start, [u.diff(t, k) for u, n in orders.items() for k in range(n)])
-    if any(value.has(AppliedUndef, Binder) for value in initial.values()):
+    if any(value.has(AppliedUndef, NonlocalTerm) for value in initial.values()):
         raise PdesymError("it needs initial values that are given as formulas")
     found = {
         number: Evolution(
@@ -64,7 +66,7 @@ def evolutions(problem: Problem) -> tuple[float, dict[int, Evolution]]:
 def _solved(equations: list[Equation], wanted: list[sp.Expr]) -> dict[sp.Expr, sp.Expr]:
     """The equations that hold any of the wanted derivatives, solved for them as a linear system."""
     residuals = [expand_derivatives(e.residual) for e in equations]
-    others = {node for r in residuals for node in r.atoms(sp.Derivative, Binder)} - set(wanted)
+    others = {node for r in residuals for node in r.atoms(sp.Derivative, NonlocalTerm)} - set(wanted)
     names = {node: sp.Dummy(real=True) for node in (*wanted, *others)}
     symbols = [names[node] for node in wanted]
     rows = sp.Matrix([row for r in residuals if (row := r.xreplace(names)).has(*symbols)])
@@ -91,10 +93,10 @@ class Corrector(Stage):
         except PdesymError as error:
             self.refuse(f"the corrector cannot apply: {error}", "leave out this stage")
 
-    def finish(self, outcome: "Outcome", shop: "Workshop") -> "Outcome":
-        from pdesym.stages.corrected import Corrected, ruler_along_time
+    def finish(self, outcome: "Outcome", context: "Context") -> "Outcome":
+        from pdesym.models.corrected import Corrected, norm_along_time
 
-        problem, (predictor,) = shop.problem, outcome.models
+        problem, (predictor,) = context.problem, outcome.models
         assert problem.time
         if isinstance(predictor, Corrected) or predictor.coverage < 1:  # A resumed run may be corrected already.
             return outcome
@@ -102,14 +104,14 @@ class Corrector(Stage):
         corrected = Corrected(problem, predictor, dt, self.arguments.get("method", "rk4"))
         after = math.inf
         if outcome.references and outcome.estimate < math.inf:
-            ruler = ruler_along_time(problem, shop.rng)
-            reference = ruler.read(outcome.references[0])
+            norm = norm_along_time(problem, context.rng)
+            reference = norm.read(outcome.references[0])
             old, new = (
-                float(ruler.errors(ruler.read(m), reference, shop.scales.size).max()) for m in (predictor, corrected)
+                float(norm.errors(norm.read(m), reference, context.scales.size).max()) for m in (predictor, corrected)
             )
             # What the estimate allows for the reference's own error stays.
             after = max(0.1 * outcome.estimate, outcome.estimate - old) + new
-        keep = shop.settings.protocol or after < outcome.estimate
+        keep = context.settings.protocol or after < outcome.estimate
         figures = {"estimate_before": outcome.estimate, "estimate_after": after}
         report = {k: v if v < math.inf else None for k, v in figures.items()} | {
             "kept": "corrected" if keep else "predictor"

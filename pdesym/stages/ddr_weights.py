@@ -6,9 +6,9 @@ import sympy as sp
 import torch
 from torch import Tensor
 
-from pdesym.problem.nodes import normal
 from pdesym.problem.record import Problem
 from pdesym.problem.terms import Term
+from pdesym.symbolic.nodes import normal
 from pdesym.training.objective import Objective, State
 from pdesym.training.weightings import Weighting, role_matrix
 
@@ -49,7 +49,7 @@ class DomainGradients(Weighting):
         """|D|, summed over the term's fields. Where no coordinate varies, as at an ODE's start, it is 1."""
         if not any(term.role in group for group in GROUPS):
             return []
-        free = [x for x in problem.symbols if x not in dict(term.place.pins)]
+        free = [x for x in problem.symbols if x not in dict(term.place.fixed_coordinates)]
         across = [c.symbol for c in problem.space] if term.place.surface else []
         if len(free) <= bool(across):
             return [sp.S.One]
@@ -63,7 +63,7 @@ class DomainGradients(Weighting):
 
     def weights(self, state: State, step: int) -> Tensor:
         layout = self._layout = self._layout if step and self._layout else _lay_out(state)
-        slopes = torch.cat([state.theta[:0], *(state.readings[number].values[-1] for number in layout.batches)])
+        slopes = torch.cat([state.theta[:0], *(state.evaluations[number].values[-1] for number in layout.batches)])
         products = state.objective.total(layout.averages @ slopes) * (layout.members @ state.losses)
         return torch.addmv(layout.others, layout.members.T, layout.formula(products))
 

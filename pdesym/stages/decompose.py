@@ -8,7 +8,7 @@ import sympy as sp
 
 from pdesym.problem.interfaces import jump
 from pdesym.problem.record import Problem
-from pdesym.problem.terms import Seam, Term
+from pdesym.problem.terms import Interface, Term
 from pdesym.solver.plan import Plan
 from pdesym.solver.settings import WIDTHS, Rule, list_of, number, one_of
 from pdesym.stages.base import Stage
@@ -91,7 +91,7 @@ class Decompose(Stage):
         plan.warm_start = preset == "idpinn"
         plan.terms = weighed(plan.terms, weights)
         if PRESETS[preset] and plan.settings.protocol:
-            plan.terms = [t for t in plan.terms if not t.seam or t.seam.periodic]
+            plan.terms = [t for t in plan.terms if not t.interface or t.interface.periodic]
         position = next(e.position for e in problem.equations if e.place.is_interior)
         for axis, cuts in plan.subdomains.items():
             plan.cuts[axis] = (*natural[axis], *cuts)
@@ -102,6 +102,6 @@ class Decompose(Stage):
                 residuals = interface_residuals(problem, problem.symbols[axis])
                 rows, factors = zip(*((r, weights[n - 1]) for n in PRESETS[preset] for r in residuals[n]))
                 plan.terms.append(
-                    Term(rows, (position,) * len(rows), "interface", seam=Seam(axis, smooth), weight=factors)
+                    Term(rows, (position,) * len(rows), "interface", interface=Interface(axis, smooth), weight=factors)
                 )
-                plan.march = None if plan.march and plan.march.axis == axis else plan.march
+                plan.direction = None if plan.direction and plan.direction.axis == axis else plan.direction

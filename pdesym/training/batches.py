@@ -8,18 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdesym.compiler.forms import Form
-from pdesym.compiler.stencils import Reading, Stencil
-from pdesym.problem.shapes import Array
+from pdesym.arrays import Array, Ints
+from pdesym.compiler.binding import BoundKernel, Evaluation
+from pdesym.compiler.kernels import Kernel
+from pdesym.models.base import Model
+from pdesym.models.network import Network, Request, Tabulation
 from pdesym.problem.terms import ACROSS
-from pdesym.training.mesh import Ints
-from pdesym.training.model import Model
-from pdesym.training.moments import Emphasis
-from pdesym.training.networks.base import Network, Probe, Request
-from pdesym.training.networks.regrouped import Regrouped
-from pdesym.training.sampling import Rows
+from pdesym.training.regrouped import Regrouped
+from pdesym.training.residual_weighting import ResidualWeighting
+from pdesym.training.sampling import CollocationPoints
 
-Key = tuple[Stencil, int]
+Key = tuple[BoundKernel, int]
 """A stencil and the number of one of its sites."""
 Passes = dict[Key, tuple[Tensor, Any]]
 """What each probe read, and its tape."""
@@ -36,55 +35,64 @@ class Jacobian:
     dense: Tensor | None
 
 
-def is_frozen(form: Form, site: int, previous: Model | None) -> bool:
-    return previous is not None and any(value == ACROSS for _, value in form.sites[site].moves)
+def is_frozen(kernel: Kernel, location: int, previous: Model | None) -> bool:
+    return previous is not None and any(value == ACROSS for _, value in kernel.locations[location].substitutions)
 
 
 class Batch:
     """`previous`, if given, answers for whatever is read across the seam. A `lean` batch keeps no probes."""
 
     def __init__(
-        self, term: int, form: Form, rows: Rows, groups: int, network: Network, previous: Model | None, lean: bool
+        self,
+        term: int,
+        kernel: Kernel,
+        rows: CollocationPoints,
+        groups: int,
+        network: Network,
+        previous: Model | None,
+        recomputes: bool,
     ) -> None:
-        self.term, self.rows, self.groups, self.network, self.lean = term, rows, groups, network, lean
-        self.stencil = network.bind(form, rows.inputs)
-        self.weight = network.theta.new_tensor(np.sqrt(rows.weight)).expand(form.rows, -1)
-        self.emphasis: Emphasis | None = None
+        self.term, self.rows, self.groups, self.network, self.recomputes = term, rows, groups, network, recomputes
+        self.bound = network.bind(kernel, rows.inputs)
+        self.weight = network.theta.new_tensor(np.sqrt(rows.weight)).expand(kernel.rows, -1)
+        self.residual_weighting: ResidualWeighting | None = None
         self.requests: dict[Key, Request] = {}
         self.frozen: dict[Key, Tensor] = {}
-        self._probes: dict[Key, Probe] = {}
-        for stencil in self.stencil.family():
-            count = groups if stencil is self.stencil else stencil.count
-            for number, (site, x) in enumerate(zip(stencil.form.sites, stencil.points)):
-                if previous and is_frozen(stencil.form, number, previous):
-                    self.frozen[stencil, number] = previous.derivatives(
-                        site.taps, torch.as_tensor(x, device=network.theta.device)
+        self._tabulations: dict[Key, Tabulation] = {}
+        for bound in self.bound.family():
+            count = groups if bound is self.bound else bound.count
+            for number, (location, x) in enumerate(zip(bound.kernel.locations, bound.points)):
+                if previous and is_frozen(bound.kernel, number, previous):
+                    self.frozen[bound, number] = previous.differentiate(
+                        location.derivatives, torch.as_tensor(x, device=network.theta.device)
                     )
                     continue
                 x = x.reshape(count, -1, x.shape[1])
-                own = stencil is self.stencil and not (site.moves or site.region)
+                own = bound is self.bound and not (location.substitutions or location.region)
                 cells = rows.cell.reshape(count, -1)[:, 0] if own else network.mesh.locate(x[:, 0])
-                self.requests[stencil, number] = Request(site.taps, x, cells)
+                self.requests[bound, number] = Request(location.derivatives, x, cells)
 
-    def probe(self, key: Key) -> Probe:
-        request, is_own = self.requests[key], key[0] is self.stencil
-        probe = self._probes.get(key) or (self.network.probe(request) if is_own else Regrouped(self.network, request))
-        if not self.lean:
-            self._probes[key] = probe
-        return probe
+    def tabulate(self, key: Key) -> Tabulation:
+        request, is_own = self.requests[key], key[0] is self.bound
+        tabulation = self._tabulations.get(key) or (
+            self.network.tabulate(request) if is_own else Regrouped(self.network, request)
+        )
+        if not self.recomputes:
+            self._tabulations[key] = tabulation
+        return tabulation
 
     def passes(self, blocks: Tensor) -> Passes:
-        return {key: self.probe(key).read(blocks) for key in self.requests}
+        return {key: self.tabulate(key).read(blocks) for key in self.requests}
 
-    def evaluate(self, passes: Passes, constants: Tensor) -> Reading:
-        return self.stencil.evaluate(lambda *key: self.frozen[key] if key in self.frozen else passes[key][0], constants)
+    def evaluate(self, passes: Passes, constants: Tensor) -> Evaluation:
+        return self.bound.evaluate(lambda *key: self.frozen[key] if key in self.frozen else passes[key][0], constants)
 
-    def emphasised(self, values: Tensor) -> Tensor:
+    def weighted(self, values: Tensor) -> Tensor:
         """Maps [row, point]."""
-        if self.emphasis is None:
+        if self.residual_weighting is None:
             return values
         return (
-            self.emphasis(values.view(len(values), self.groups, -1).transpose(0, 1))
+            self.residual_weighting(values.view(len(values), self.groups, -1).transpose(0, 1))
             .transpose(0, 1)
             .flatten(1)
             .contiguous()
@@ -94,88 +102,101 @@ class Batch:
         """[row, group * point] as [group, row * point]."""
         return values.reshape(len(values), self.groups, -1).transpose(0, 1).flatten(1)
 
-    def sensitivities(self, reading: Reading, sizes: Array, stencil: Stencil | None = None) -> Tensor:
+    def sensitivities(self, evaluation: Evaluation, sizes: Array, bound: BoundKernel | None = None) -> Tensor:
         """[row, field, point]: how much each residual moves when a field changes by its usual size and fineness."""
-        stencil = stencil or self.stencil
-        like = stencil.like
-        result = like.new_zeros(stencil.form.rows, len(sizes), stencil.count)
-        for row, kind, number, tap_number, slope in _slopes(stencil, reading):
-            if kind == "tap" and (request := self.requests.get((stencil, number))):
-                tap, wavenumbers = request.taps[tap_number], self.network.wavenumbers[request.cells]
-                usual = sizes[tap.field] * sum(abs(c) * wavenumbers[:, index].prod(1) for index, c in tap.parts)
-                result[row, tap.field] += slope.abs() * like.new_tensor(usual).repeat_interleave(request.x.shape[1])
+        bound = bound or self.bound
+        like = bound.like
+        result = like.new_zeros(bound.kernel.rows, len(sizes), bound.count)
+        for row, kind, number, derivative_number, slope in _partials(bound, evaluation):
+            if kind == "tap" and (request := self.requests.get((bound, number))):
+                derivative, wavenumbers = (
+                    request.derivatives[derivative_number],
+                    self.network.wavenumbers[request.cells],
+                )
+                usual = sizes[derivative.field] * sum(
+                    abs(c) * wavenumbers[:, index].prod(1) for index, c in derivative.parts
+                )
+                result[row, derivative.field] += slope.abs() * like.new_tensor(usual).repeat_interleave(
+                    request.x.shape[1]
+                )
             elif kind == "integral":
-                integral = stencil.integrals[number]
+                integral = bound.integrals[number]
                 inner = (
-                    self.sensitivities(reading.integrals[number], sizes, integral.stencil)[0] * integral.weights.abs()
+                    self.sensitivities(evaluation.integrals[number], sizes, integral.bound)[0] * integral.weights.abs()
                 )
                 result[row] += slope.abs() * torch.stack([integral.total(values) for values in inner])
         return result
 
-    def pull_back(
+    def vjp(
         self,
-        reading: Reading,
-        seeds: Tensor,
+        evaluation: Evaluation,
+        cotangents: Tensor,
         sink: Callable[[Key, Tensor], None],
         unknowns: Tensor,
-        stencil: Stencil | None = None,
+        bound: BoundKernel | None = None,
     ) -> None:
         """Pass the derivative of sum(seeds * residuals) on to each site's taps, and add it up for the unknowns."""
-        stencil = stencil or self.stencil
-        taps = [seeds.new_zeros(len(site.taps), stencil.count) for site in stencil.form.sites]
-        for row, kind, number, tap, slope in _slopes(stencil, reading):
+        bound = bound or self.bound
+        derivatives = [
+            cotangents.new_zeros(len(location.derivatives), bound.count) for location in bound.kernel.locations
+        ]
+        for row, kind, number, derivative, slope in _partials(bound, evaluation):
             if kind == "tap":
-                taps[number][tap].addcmul_(seeds[row], slope)
+                derivatives[number][derivative].addcmul_(cotangents[row], slope)
             elif kind == "unknown":
-                unknowns[number] += (seeds[row] * slope).sum() * self.network.scales.unknown[number]
+                unknowns[number] += (cotangents[row] * slope).sum() * self.network.scales.unknown[number]
             else:
-                integral = stencil.integrals[number]
-                owners = seeds.new_zeros(integral.owners).index_add_(0, integral.point_owner, seeds[row] * slope)
+                integral = bound.integrals[number]
+                owners = cotangents.new_zeros(integral.owners).index_add_(
+                    0, integral.point_owner, cotangents[row] * slope
+                )
                 inner = owners[integral.node_owner] * integral.weights
-                self.pull_back(reading.integrals[number], inner[None], sink, unknowns, integral.stencil)
-        for number, seed in enumerate(taps):
-            if (stencil, number) in self.requests:
-                sink((stencil, number), seed)
+                self.vjp(evaluation.integrals[number], inner[None], sink, unknowns, integral.bound)
+        for number, cotangent in enumerate(derivatives):
+            if (bound, number) in self.requests:
+                sink((bound, number), cotangent)
 
     def jacobian(
-        self, blocks: Tensor, passes: Passes, reading: Reading, weight: Tensor, stencil: Stencil | None = None
+        self, blocks: Tensor, passes: Passes, evaluation: Evaluation, weight: Tensor, bound: BoundKernel | None = None
     ) -> Jacobian:
-        stencil = stencil or self.stencil
-        form, network = stencil.form, self.network
-        groups = self.groups if stencil is self.stencil else stencil.count
-        seeds: list[dict[tuple[int, int], Tensor]] = [{} for _ in form.sites]
-        unknowns = blocks.new_zeros(groups, len(network.scales.unknown), form.rows, stencil.count // groups)
-        dense = blocks.new_zeros(form.rows, stencil.count, len(network.theta)) if form.integrals else None
-        for row, kind, number, tap, slope in _slopes(stencil, reading):
-            seed = weight[row] * slope
+        bound = bound or self.bound
+        kernel, network = bound.kernel, self.network
+        groups = self.groups if bound is self.bound else bound.count
+        cotangents: list[dict[tuple[int, int], Tensor]] = [{} for _ in kernel.locations]
+        unknowns = blocks.new_zeros(groups, len(network.scales.unknown), kernel.rows, bound.count // groups)
+        dense = blocks.new_zeros(kernel.rows, bound.count, len(network.theta)) if kernel.integrals else None
+        for row, kind, number, derivative, slope in _partials(bound, evaluation):
+            cotangent = weight[row] * slope
             if kind == "tap":
-                seeds[number][row, tap] = seed.view(groups, -1)
+                cotangents[number][row, derivative] = cotangent.view(groups, -1)
             elif kind == "unknown":
-                unknowns[:, number, row] = seed.view(groups, -1) * network.scales.unknown[number]
+                unknowns[:, number, row] = cotangent.view(groups, -1) * network.scales.unknown[number]
             elif dense is not None:
-                owners = self._integral_jacobian(blocks, passes, reading, stencil, number)
-                dense[row].addcmul_(seed[:, None], owners[stencil.integrals[number].point_owner])
+                owners = self._integral_jacobian(blocks, passes, evaluation, bound, number)
+                dense[row].addcmul_(cotangent[:, None], owners[bound.integrals[number].point_owner])
         pieces = [
-            (self.requests[key].cells, self.probe(key).jacobian(blocks, passes[key][1], seed, form.rows))
-            for number, seed in enumerate(seeds)
-            if (key := (stencil, number)) in self.requests
+            (self.requests[key].cells, self.tabulate(key).jacobian(blocks, passes[key][1], cotangent, kernel.rows))
+            for number, cotangent in enumerate(cotangents)
+            if (key := (bound, number)) in self.requests
         ]
-        if form.unknowns:
+        if kernel.unknowns:
             pieces.append((np.full(groups, len(blocks)), unknowns.flatten(2)))
-        if self.emphasis and stencil is self.stencil:
-            shape = groups, -1, stencil.count // groups
-            pieces = [(cells, self.emphasis(piece.reshape(shape)).view(piece.shape)) for cells, piece in pieces]
+        if self.residual_weighting and bound is self.bound:
+            shape = groups, -1, bound.count // groups
+            pieces = [
+                (cells, self.residual_weighting(piece.reshape(shape)).view(piece.shape)) for cells, piece in pieces
+            ]
         if dense is None:
             return Jacobian(pieces, None)
-        dense = dense.view(form.rows, groups, -1, dense.shape[2]).transpose(0, 1).flatten(1, 2).contiguous()
+        dense = dense.view(kernel.rows, groups, -1, dense.shape[2]).transpose(0, 1).flatten(1, 2).contiguous()
         return Jacobian([], spread(Jacobian(pieces, dense), network.block, len(network.theta)))
 
     def _integral_jacobian(
-        self, blocks: Tensor, passes: Passes, reading: Reading, stencil: Stencil, number: int
+        self, blocks: Tensor, passes: Passes, evaluation: Evaluation, bound: BoundKernel, number: int
     ) -> Tensor:
         """[owner, parameter]"""
-        integral = stencil.integrals[number]
-        nodes = self.jacobian(blocks, passes, reading.integrals[number], integral.weights[None], integral.stencil)
+        integral = bound.integrals[number]
+        nodes = self.jacobian(blocks, passes, evaluation.integrals[number], integral.weights[None], integral.bound)
         result = blocks.new_zeros(integral.owners, len(self.network.theta))
         if nodes.dense is not None:
             result.index_add_(0, integral.node_owner, nodes.dense[:, 0])
@@ -197,11 +218,15 @@ def spread(jacobian: Jacobian, block: int, total: int) -> Tensor:
     return dense
 
 
-def _slopes(stencil: Stencil, reading: Reading) -> Iterator[tuple[int, str, int, int, Tensor]]:
+def _partials(bound: BoundKernel, evaluation: Evaluation) -> Iterator[tuple[int, str, int, int, Tensor]]:
     """Each nonzero slope with its row, its variable's kind and number (a tap's site), and a tap's own number."""
-    form = stencil.form
-    variables = [("tap", number, tap) for number, site in enumerate(form.sites) for tap in range(len(site.taps))]
-    variables += [("integral", number, 0) for number in range(len(form.integrals))]
-    variables += [("unknown", number, 0) for number in form.unknowns]
-    for (row, column), slope in stencil.slopes(reading).items():
+    kernel = bound.kernel
+    variables = [
+        ("tap", number, derivative)
+        for number, location in enumerate(kernel.locations)
+        for derivative in range(len(location.derivatives))
+    ]
+    variables += [("integral", number, 0) for number in range(len(kernel.integrals))]
+    variables += [("unknown", number, 0) for number in kernel.unknowns]
+    for (row, column), slope in bound.partials(evaluation).items():
         yield row, *variables[column], slope

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from pdesym.problem.nodes import Tabulated
+from pdesym.symbolic.nodes import Tabulated
 from pdesym.training.objective import Objective, State
 from pdesym.training.optimisers import Adam, Status
 
@@ -15,7 +15,7 @@ WARM_UP = 3
 def can_replay(objective: Objective) -> bool:
     """A graph cannot hold a step that waits for the host or for other processes."""
     looks_up = any(r.has(Tabulated) for t in objective.terms for r in t.term.residuals)
-    return objective.network.theta.is_cuda and not (objective.shared or objective.lean or looks_up)
+    return objective.network.theta.is_cuda and not (objective.shared or objective.recomputes or looks_up)
 
 
 @dataclass

@@ -7,7 +7,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from pdesym.training import team
+from pdesym.training import distributed
 from pdesym.training.batches import Jacobian, spread
 from pdesym.training.cholesky import PANEL, BlockCholesky, Blocks, NotDefiniteError, add_gram, elimination
 from pdesym.training.objective import State
@@ -45,9 +45,9 @@ class Linearisation:
             if number not in self._kept:
                 if not self.objective.shared:
                     self.tick()
-                passes, reading = self.objective.reading(self.state, number)
-                self._kept[number] = batch.jacobian(blocks, passes, reading, batch.weight * self.factors[batch.term])
-            yield self._kept.pop(number) if self.objective.lean else self._kept[number]
+                passes, evaluation = self.objective.evaluation(self.state, number)
+                self._kept[number] = batch.jacobian(blocks, passes, evaluation, batch.weight * self.factors[batch.term])
+            yield self._kept.pop(number) if self.objective.recomputes else self._kept[number]
 
     def times(self, v: Tensor) -> Tensor:
         """J v"""
@@ -92,9 +92,9 @@ class Linearisation:
                         if i >= j:
                             gram[i, j] = gram[i, j].add_(block) if (i, j) in gram else block
         if self.objective.shared:
-            for i, j in sorted({pair for pairs in team.gather(list(gram)) for pair in pairs}):
-                team.total(gram.setdefault((i, j), like.new_zeros(sizes[i], sizes[j])))
-            dense = [rows.to(like) for rows in team.gather(torch.cat(dense).cpu())]
+            for i, j in sorted({pair for pairs in distributed.gather(list(gram)) for pair in pairs}):
+                distributed.total(gram.setdefault((i, j), like.new_zeros(sizes[i], sizes[j])))
+            dense = [rows.to(like) for rows in distributed.gather(torch.cat(dense).cpu())]
         wide = torch.cat(dense)
         if len(wide) and len(like) <= max(2000, len(wide)):
             parts = wide.split(sizes, 1)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pdesym.training import team
-from pdesym.training.model import Model
+from pdesym.models.base import Model
+from pdesym.training import distributed
 
 Record = dict[str, Any]
 """One entry of the history: `seconds`, `step`, `activity`, and what was measured (`loss`, `estimate`, ...)."""
@@ -42,13 +42,13 @@ class Monitor:
 
     def elapsed(self) -> float:
         """The first process's clock, so that a team takes its decisions together."""
-        return team.gather(time.monotonic() - self.began)[0]
+        return distributed.gather(time.monotonic() - self.began)[0]
 
     def left(self) -> float:
         return self.max_time - self.elapsed()
 
     def tick(self) -> None:
-        if any(team.gather(self.stop.is_set() or time.monotonic() - self.began > self.max_time)):
+        if any(distributed.gather(self.stop.is_set() or time.monotonic() - self.began > self.max_time)):
             self.limit = "stop" if self.stop.is_set() else "time"
             raise Stopped
 

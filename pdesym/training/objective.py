@@ -9,18 +9,18 @@ import sympy as sp
 import torch
 from torch import Tensor
 
-from pdesym.compiler.forms import Form
-from pdesym.compiler.stencils import Reading, site_points
+from pdesym.arrays import Array
+from pdesym.compiler.binding import Evaluation, location_points
+from pdesym.compiler.kernels import Kernel
 from pdesym.errors import Diagnostic, SpecError
+from pdesym.models.base import Model
+from pdesym.models.network import Network, group_rows
 from pdesym.problem.record import Problem
-from pdesym.problem.shapes import Array
 from pdesym.problem.terms import Term
-from pdesym.training import team
+from pdesym.training import distributed
 from pdesym.training.batches import Batch, Key, Passes, is_frozen
-from pdesym.training.model import Model
-from pdesym.training.moments import Emphasis
-from pdesym.training.networks.base import Network, group_rows
-from pdesym.training.sampling import FAMILIES, NARROW, Rows
+from pdesym.training.residual_weighting import ResidualWeighting
+from pdesym.training.sampling import FAMILIES, NARROW, CollocationPoints
 
 LONGEST_GROUP = 1024
 BATCH_ENTRIES = 2_000_000
@@ -38,8 +38,8 @@ class CompiledTerm:
     watched: tuple[sp.Expr, ...] = ()
 
     @cached_property
-    def form(self) -> Form:
-        return Form(self.problem, self.term.residuals, self.watched)
+    def kernel(self) -> Kernel:
+        return Kernel(self.problem, self.term.residuals, self.watched)
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class State:
     theta: Tensor
     residuals: list[Tensor]
     """Scaled and weighted, as [row, point]."""
-    readings: list[Reading]
+    evaluations: list[Evaluation]
     passes: list[Passes]
 
     @cached_property
@@ -68,28 +68,30 @@ class Objective:
     def __init__(
         self,
         terms: Sequence[CompiledTerm],
-        drawn: Sequence[Rows],
+        samples: Sequence[CollocationPoints],
         network: Network,
         sizes: Array | None,
         previous: Model | None = None,
         shared: bool = True,
     ) -> None:
-        self.terms, self.network, self.shared = terms, network, shared and team.size() > 1
-        self.is_linear = network.is_linear and all(t.form.is_linear for t, rows in zip(terms, drawn) if len(rows.cell))
-        self.row_count = sum(len(rows.cell) * len(t.term.residuals) for t, rows in zip(terms, drawn))
-        self.lean = self._is_lean()
+        self.terms, self.network, self.shared = terms, network, shared and distributed.size() > 1
+        self.is_linear = network.is_linear and all(
+            t.kernel.is_linear for t, rows in zip(terms, samples) if len(rows.cell)
+        )
+        self.row_count = sum(len(rows.cell) * len(t.term.residuals) for t, rows in zip(terms, samples))
+        self.recomputes = self._must_recompute()
         self.batches: list[Batch] = []
         self._dealt = 0
         self._medians: dict[tuple[int, int], Tensor] = {}
-        for number, (compiled, rows) in enumerate(zip(terms, drawn)):
-            if len(rows.cell) and compiled.form.variables:
-                self._add(number, compiled.form, rows, previous if compiled.term.role == "handover" else None)
+        for number, (compiled, rows) in enumerate(zip(terms, samples)):
+            if len(rows.cell) and compiled.kernel.variables:
+                self._add(number, compiled.kernel, rows, previous if compiled.term.role == "initial_state" else None)
         self._owners = torch.tensor(
             [batch.term for batch in self.batches], dtype=torch.int64, device=network.theta.device
         )
         self.start = self._weigh(sizes)
 
-    def _is_lean(self) -> bool:
+    def _must_recompute(self) -> bool:
         return self.row_count * self.network.block > KEPT_ENTRIES
 
     def _batch_sizes(self, rows: int) -> tuple[int, int]:
@@ -100,30 +102,31 @@ class Objective:
         """Every batch's passes at once, where that is quicker than one batch after another."""
         return None
 
-    def _add(self, number: int, form: Form, rows: Rows, previous: Model | None) -> None:
-        if not form.sites:
+    def _add(self, number: int, kernel: Kernel, rows: CollocationPoints, previous: Model | None) -> None:
+        if not kernel.locations:
             # Only integrals and unknowns: the rows repeat, but for the coordinates that are left free.
             free = set().union(
-                *(e.free_symbols for e in form.expressions), *(i.node.free_symbols for i in form.integrals)
+                *(e.free_symbols for e in kernel.expressions), *(i.node.free_symbols for i in kernel.integrals)
             )
             keys = np.column_stack([0 * rows.weight, *(v for s, v in rows.inputs.items() if s in free)])
             rows = rows.take(np.unique(keys, axis=0, return_index=True)[1])
-            rows = Rows(rows.inputs, np.full(len(rows.cell), 1 / len(rows.cell)), rows.cell)
+            rows = CollocationPoints(rows.inputs, np.full(len(rows.cell), 1 / len(rows.cell)), rows.cell)
         others = [
             self.network.mesh.locate(x)
-            for site, x in enumerate(site_points(form, rows.inputs))
-            if (form.sites[site].moves or form.sites[site].region) and not is_frozen(form, site, previous)
+            for location, x in enumerate(location_points(kernel, rows.inputs))
+            if (kernel.locations[location].substitutions or kernel.locations[location].region)
+            and not is_frozen(kernel, location, previous)
         ]
-        longest, most = (128, 128) if form.integrals else self._batch_sizes(form.rows)
+        longest, most = (128, 128) if kernel.integrals else self._batch_sizes(kernel.rows)
         for table, real in group_rows(np.column_stack([rows.cell, *others]), longest, most):
             if self.shared:
-                mine = (np.arange(len(table)) + self._dealt) % team.size() == team.rank()
+                mine = (np.arange(len(table)) + self._dealt) % distributed.size() == distributed.rank()
                 self._dealt += len(table)
                 table, real = table[mine], real[mine]
             if len(table):
                 chosen = rows.take(table.ravel())
-                chosen = Rows(chosen.inputs, chosen.weight * real.ravel(), chosen.cell, rows.share)
-                self.batches.append(Batch(number, form, chosen, len(table), self.network, previous, self.lean))
+                chosen = CollocationPoints(chosen.inputs, chosen.weight * real.ravel(), chosen.cell, rows.share)
+                self.batches.append(Batch(number, kernel, chosen, len(table), self.network, previous, self.recomputes))
 
     def _weigh(self, sizes: Array | None) -> State:
         start = self.evaluate(self.network.theta)
@@ -132,7 +135,9 @@ class Objective:
             term, factor = self.terms[batch.term].term, self.network.theta.new_ones(())
             if sizes is not None:
                 scale = (
-                    batch.sensitivities(self.reading(start, number)[1], sizes).sum(1).unflatten(1, (batch.groups, -1))
+                    batch.sensitivities(self.evaluation(start, number)[1], sizes)
+                    .sum(1)
+                    .unflatten(1, (batch.groups, -1))
                 )
                 scale = self._levelled(batch, scale)
                 factor = torch.where(scale > 0, 1 / scale, 1).flatten(1)
@@ -141,7 +146,7 @@ class Objective:
             factor = factor * factor.new_tensor(term.weight).sqrt().view(-1, 1)
             batch.weight = batch.weight * factor
             residuals.append(start.residuals[number] * factor)
-        return State(self, start.theta, residuals, start.readings, start.passes)
+        return State(self, start.theta, residuals, start.evaluations, start.passes)
 
     def _levelled(self, batch: Batch, scale: Tensor) -> Tensor:
         """No row's scale is far below its cell's. In a narrow feature none is above it: that would hide a spike."""
@@ -155,7 +160,7 @@ class Objective:
 
     def total(self, tensor: Tensor) -> Tensor:
         """A sum over this process's rows, completed over those of the whole team."""
-        return team.total(tensor) if self.shared else tensor
+        return distributed.total(tensor) if self.shared else tensor
 
     def per_term(self, values: list[Tensor]) -> Tensor:
         """Add up one number for each batch into one for each term."""
@@ -168,35 +173,35 @@ class Objective:
         together = self._passes(blocks)
         for number, batch in enumerate(self.batches):
             passes = batch.passes(blocks) if together is None else together[number]
-            reading = batch.evaluate(passes, constants)
-            state.residuals.append(batch.emphasised(torch.stack(reading.values[: len(batch.weight)]) * batch.weight))
-            state.readings.append(Reading([], reading.values, []) if self.lean else reading)
-            state.passes.append({} if self.lean else passes)
+            evaluation = batch.evaluate(passes, constants)
+            state.residuals.append(batch.weighted(torch.stack(evaluation.values[: len(batch.weight)]) * batch.weight))
+            state.evaluations.append(Evaluation([], evaluation.values, []) if self.recomputes else evaluation)
+            state.passes.append({} if self.recomputes else passes)
         return state
 
-    def reading(self, state: State, number: int) -> tuple[Passes, Reading]:
-        if not self.lean:
-            return state.passes[number], state.readings[number]
+    def evaluation(self, state: State, number: int) -> tuple[Passes, Evaluation]:
+        if not self.recomputes:
+            return state.passes[number], state.evaluations[number]
         passes = self.batches[number].passes(self.network.split(state.theta)[0])
         return passes, self.batches[number].evaluate(passes, self.network.constants_at(state.theta))
 
-    def pull_back(self, state: State, seeds: Sequence[Tensor]) -> Tensor:
+    def vjp(self, state: State, cotangents: Sequence[Tensor]) -> Tensor:
         """The gradient of sum(seeds * residuals), without forming the Jacobian."""
         gradient = torch.zeros_like(state.theta)
         blocks, (block_gradient, unknowns) = self.network.split(state.theta)[0], self.network.split(gradient)
-        for number, (batch, seed) in enumerate(zip(self.batches, seeds)):
-            passes, reading = self.reading(state, number)
+        for number, (batch, cotangent) in enumerate(zip(self.batches, cotangents)):
+            passes, evaluation = self.evaluation(state, number)
 
-            def sink(key: Key, taps: Tensor, batch: Batch = batch, passes: Passes = passes) -> None:
-                batch.probe(key).pull_back(blocks, passes[key][1], taps, block_gradient)
+            def sink(key: Key, derivatives: Tensor, batch: Batch = batch, passes: Passes = passes) -> None:
+                batch.tabulate(key).vjp(blocks, passes[key][1], derivatives, block_gradient)
 
-            batch.pull_back(reading, batch.emphasised(seed) * batch.weight, sink, unknowns)
+            batch.vjp(evaluation, batch.weighted(cotangent) * batch.weight, sink, unknowns)
         return self.total(gradient)
 
     def gradient(self, state: State, weights: Tensor) -> Tensor:
         """The gradient of the loss, with each term multiplied by its weight."""
         factors = (2 * weights).unbind(0)
-        return self.pull_back(state, [r * factors[batch.term] for batch, r in zip(self.batches, state.residuals)])
+        return self.vjp(state, [r * factors[batch.term] for batch, r in zip(self.batches, state.residuals)])
 
     def require_finite(self, state: State) -> None:
         if bool(state.losses.isfinite().all()):
@@ -205,7 +210,7 @@ class Objective:
         for batch, residuals in zip(self.batches, state.residuals):
             for row, point in (~residuals.isfinite()).nonzero()[:1].tolist():
                 where = ", ".join(
-                    f"{x} = {batch.rows.inputs[x][point]:.6g}" for x in batch.stencil.form.problem.symbols
+                    f"{x} = {batch.rows.inputs[x][point]:.6g}" for x in batch.bound.kernel.problem.symbols
                 )
                 fix = "look for a division by zero, or a root or logarithm of a negative number"
                 found.append(
@@ -213,7 +218,7 @@ class Objective:
                         self.terms[batch.term].term.positions[row], f"this is not a finite real number at {where}", fix
                     )
                 )
-        everywhere = [d for mine in (team.gather(found) if self.shared else [found]) for d in mine]
+        everywhere = [d for mine in (distributed.gather(found) if self.shared else [found]) for d in mine]
         raise SpecError(
             *everywhere[:1] or [Diagnostic(self.terms[0].term.positions[0], "the residuals are too large to square")]
         )
@@ -226,9 +231,11 @@ class BalancedObjective(Objective):
         start, network = super()._weigh(sizes), self.network
         degree = min(network.order // 2 - 1, 6 if network.mesh.boxes.shape[2] < 3 else 4)
         for batch in self.batches:
-            form, shape = batch.stencil.form, (batch.groups, -1)
-            x = np.stack([batch.rows.inputs[symbol].reshape(shape) for symbol in form.problem.symbols], 2)
-            if x.shape[2] <= 3 and not form.integrals and not self.terms[batch.term].term.readings:
-                batch.emphasis = Emphasis.at(x, batch.rows.weight.reshape(shape), degree, network.theta)
-        residuals = [batch.emphasised(r) for batch, r in zip(self.batches, start.residuals)]
-        return State(self, start.theta, residuals, start.readings, start.passes)
+            kernel, shape = batch.bound.kernel, (batch.groups, -1)
+            x = np.stack([batch.rows.inputs[symbol].reshape(shape) for symbol in kernel.problem.symbols], 2)
+            if x.shape[2] <= 3 and not kernel.integrals and not self.terms[batch.term].term.observations:
+                batch.residual_weighting = ResidualWeighting.at(
+                    x, batch.rows.weight.reshape(shape), degree, network.theta
+                )
+        residuals = [batch.weighted(r) for batch, r in zip(self.batches, start.residuals)]
+        return State(self, start.theta, residuals, start.evaluations, start.passes)

@@ -9,13 +9,13 @@ import numpy as np
 import sympy as sp
 from torch.quasirandom import SobolEngine
 
+from pdesym.arrays import Array, Flags, Ints
 from pdesym.compiler.quadrature import Inputs, facing_in, point_inputs
+from pdesym.geometry.rules import gauss
+from pdesym.models.mesh import BoxMesh
 from pdesym.problem import places
-from pdesym.problem.geometry.rules import gauss
 from pdesym.problem.record import Place, Problem
-from pdesym.problem.shapes import Array
-from pdesym.problem.terms import ACROSS, READING, Term
-from pdesym.training.mesh import Flags, Ints, Mesh
+from pdesym.problem.terms import ACROSS, OBSERVED, Term
 
 FAMILIES = {
     "interior": "interior",
@@ -69,7 +69,7 @@ class Scatter:
 
 
 @dataclass(frozen=True)
-class Rows:
+class CollocationPoints:
     """A term's points. The weights of each cell or face sum to 1, and `share` counts those of the term's family."""
 
     inputs: Inputs
@@ -77,15 +77,19 @@ class Rows:
     cell: Ints
     share: int = 1
 
-    def take(self, rows: Ints) -> "Rows":
-        return Rows({s: v[rows] for s, v in self.inputs.items()}, self.weight[rows], self.cell[rows], self.share)
+    def take(self, rows: Ints) -> "CollocationPoints":
+        return CollocationPoints(
+            {s: v[rows] for s, v in self.inputs.items()}, self.weight[rows], self.cell[rows], self.share
+        )
 
-    def marked(self, is_narrow: bool) -> "Rows":
+    def marked(self, is_narrow: bool) -> "CollocationPoints":
         return replace(self, inputs=self.inputs | {NARROW: np.full(len(self.cell), is_narrow)})
 
-    def __add__(self, other: "Rows") -> "Rows":
+    def __add__(self, other: "CollocationPoints") -> "CollocationPoints":
         inputs = {s: np.append(v, other.inputs[s]) for s, v in self.inputs.items()}
-        return Rows(inputs, np.append(self.weight, other.weight), np.append(self.cell, other.cell), self.share)
+        return CollocationPoints(
+            inputs, np.append(self.weight, other.weight), np.append(self.cell, other.cell), self.share
+        )
 
 
 @dataclass
@@ -108,21 +112,23 @@ class Domain:
             self._crossed[key] = len(places.sample(self.problem, place, 1, np.random.default_rng(0), core).x) > 0
         return self._crossed[key]
 
-    def occupied(self, mesh: Mesh) -> Flags:
+    def occupied(self, mesh: BoxMesh) -> Flags:
         """Which cells hold some of the domain."""
         return np.array([not self.problem.shape or self._reaches(Place(), box) for box in mesh.boxes])
 
-    def crossed(self, mesh: Mesh, place: Place | None = None) -> Flags:
+    def crossed(self, mesh: BoxMesh, place: Place | None = None) -> Flags:
         """Which cells the boundary of the domain's shape, or of a place's region, passes through."""
         walls = [Place(surface=shape) for shape in (self.problem.shape, place and place.inside) if shape]
         return np.array([any(self._reaches(wall, box) for wall in walls) for box in mesh.boxes])
 
-    def cut(self, mesh: Mesh) -> Flags:
+    def cut(self, mesh: BoxMesh) -> Flags:
         """Which cells some field does not fill."""
         regions = {f.region for f in self.problem.fields}
         return np.asarray(np.any([self.crossed(mesh, Place(inside=region)) for region in regions], 0))
 
-    def draw(self, terms: Sequence[Term], mesh: Mesh, sampler: Sampler, start: float | None = None) -> list[Rows]:
+    def sample(
+        self, terms: Sequence[Term], mesh: BoxMesh, sampler: Sampler, start: float | None = None
+    ) -> list[CollocationPoints]:
         """Each term's points. `start` is where a window meets the one before it."""
         supports = [self._supports(term, mesh, start) for term in terms]
         families = [FAMILIES.get(term.role, "interface") for term in terms]
@@ -130,49 +136,49 @@ class Domain:
         shares: Counter[str] = Counter()
         for (family, _), count in distinct.items():
             shares[family] += count
-        drawn = []
+        samples = []
         for term, family, (cells, boxes) in zip(terms, families, supports):
-            if term.readings:
-                inputs = self.readings(term)
+            if term.observations:
+                inputs = self.observations(term)
                 x = np.column_stack([inputs[symbol] for symbol in self.problem.symbols])
-                drawn.append(Rows(inputs, np.ones(len(x)) / max(1, len(x)), mesh.locate(x)))
+                samples.append(CollocationPoints(inputs, np.ones(len(x)) / max(1, len(x)), mesh.locate(x)))
                 continue
             rows = self._fill(term, mesh, cells, boxes, sampler, family, max(1, shares[family]))
-            drawn.append(self._straddle(term, mesh, rows) if term.seam else rows)
-        return drawn
+            samples.append(self._straddle(term, mesh, rows) if term.interface else rows)
+        return samples
 
-    def _supports(self, term: Term, mesh: Mesh, start: float | None) -> tuple[Ints, Array]:
+    def _supports(self, term: Term, mesh: BoxMesh, start: float | None) -> tuple[Ints, Array]:
         """The cells that a term touches, and the part of each: a box that is flat along pinned axes."""
-        pins = {self.problem.symbols.index(x): float(value) for x, value in term.place.pins}
+        fixed_coordinates = {self.problem.symbols.index(x): float(value) for x, value in term.place.fixed_coordinates}
         cells, boxes = np.arange(len(mesh)), mesh.boxes.copy()
-        if term.seam and term.role == "handover":
-            pins[term.seam.axis] = np.nan if start is None else start
-        elif term.seam:
-            axis = term.seam.axis
-            cells, boxes = mesh.faces(axis, self.problem.bounds[:, axis] if term.seam.periodic else None)
-            if term.seam.at is not None:
+        if term.interface and term.role == "initial_state":
+            fixed_coordinates[term.interface.axis] = np.nan if start is None else start
+        elif term.interface:
+            axis = term.interface.axis
+            cells, boxes = mesh.faces(axis, self.problem.bounds[:, axis] if term.interface.periodic else None)
+            if term.interface.at is not None:
                 chosen = (
-                    np.abs(boxes[:, 0, axis, None] - term.seam.at) < 1e-11 * np.ptp(self.problem.bounds[:, axis])
+                    np.abs(boxes[:, 0, axis, None] - term.interface.at) < 1e-11 * np.ptp(self.problem.bounds[:, axis])
                 ).any(1)
                 cells, boxes = cells[chosen], boxes[chosen]
-        for axis, value in pins.items():
+        for axis, value in fixed_coordinates.items():
             chosen = (boxes[:, 0, axis] <= value) & (value <= boxes[:, 1, axis])
             cells, boxes = cells[chosen], boxes[chosen]
             boxes[:, :, axis] = value
         return cells, boxes
 
     def _fill(
-        self, term: Term, mesh: Mesh, cells: Ints, boxes: Array, sampler: Sampler, family: str, share: int
-    ) -> Rows:
+        self, term: Term, mesh: BoxMesh, cells: Ints, boxes: Array, sampler: Sampler, family: str, share: int
+    ) -> CollocationPoints:
         problem, place, dimension = self.problem, term.place, mesh.boxes.shape[2]
         if not len(cells):
-            return Rows(point_inputs(problem, np.zeros((0, dimension))), np.zeros(0), cells)
+            return CollocationPoints(point_inputs(problem, np.zeros((0, dimension))), np.zeros(0), cells)
         free = np.flatnonzero(boxes[0, 1] > boxes[0, 0]).tolist()
         unit, weight = sampler.unit(family, free, share) if free else (np.zeros((1, 0)), np.ones(1))
         x = np.repeat(boxes[:, :1], len(unit), 1)
         x[:, :, free] += unit * (boxes[:, 1:] - boxes[:, :1])[:, :, free]
-        if not problem.shape and place == Place(place.pins):
-            return Rows(
+        if not problem.shape and place == Place(place.fixed_coordinates):
+            return CollocationPoints(
                 point_inputs(problem, x.reshape(-1, dimension)),
                 np.tile(weight, len(cells)),
                 cells.repeat(len(unit)),
@@ -205,18 +211,22 @@ class Domain:
                 (points, np.zeros_like(points) if normals is None else normals, weights, np.full(len(points), cell))
             )
         points, normals, weights, owners = map(np.concatenate, zip(*pieces))
-        return Rows(point_inputs(problem, points, normals if place.surface else None), weights, owners, share)
+        return CollocationPoints(
+            point_inputs(problem, points, normals if place.surface else None), weights, owners, share
+        )
 
-    def _straddle(self, term: Term, mesh: Mesh, rows: Rows) -> Rows:
+    def _straddle(self, term: Term, mesh: BoxMesh, rows: CollocationPoints) -> CollocationPoints:
         """Move a seam's points just inside their cell, and add the value just across."""
-        assert term.seam
-        axis, problem = term.seam.axis, self.problem
+        assert term.interface
+        axis, problem = term.interface.axis, self.problem
         symbol = problem.symbols[axis]
         at = rows.inputs[symbol]
         outward = np.where(at == mesh.boxes[rows.cell, 1, axis], 1.0, -1.0)
-        over = np.full(len(at), problem.bounds[0, axis]) if term.seam.periodic else at
+        over = np.full(len(at), problem.bounds[0, axis]) if term.interface.periodic else at
         nudge = outward * self.nudge[axis]
-        rows = Rows(rows.inputs | {symbol: at - nudge, ACROSS: over + nudge}, rows.weight, rows.cell, rows.share)
+        rows = CollocationPoints(
+            rows.inputs | {symbol: at - nudge, ACROSS: over + nudge}, rows.weight, rows.cell, rows.share
+        )
         if not len(at) or not (problem.shape or term.place.inside):
             return rows
         # A face may run along the boundary, with the domain on one side only.
@@ -226,9 +236,9 @@ class Domain:
             both &= places.covers(problem, term.place, x)
         return rows.take(np.flatnonzero(both))
 
-    def readings(self, term: Term) -> Inputs:
-        assert term.readings
-        data, name = term.readings
+    def observations(self, term: Term) -> Inputs:
+        assert term.observations
+        data, name = term.observations
         known = np.flatnonzero(np.isfinite(data.columns[name]))
         middle = self.problem.bounds.mean(0)
         x = np.column_stack(
@@ -237,9 +247,11 @@ class Domain:
                 for c, m in zip(self.problem.coordinates, middle)
             ]
         )
-        return point_inputs(self.problem, x) | {READING: data.columns[name][known]}
+        return point_inputs(self.problem, x) | {OBSERVED: data.columns[name][known]}
 
 
 def _pinned(problem: Problem, place: Place, values: Mapping[object, float]) -> Place:
-    pins = {x: sp.Float(value) for x, value in values.items()} | dict(place.pins)
-    return replace(place, pins=tuple((x, pins[x]) for x in problem.symbols if x in pins))
+    fixed_coordinates = {x: sp.Float(value) for x, value in values.items()} | dict(place.fixed_coordinates)
+    return replace(
+        place, fixed_coordinates=tuple((x, fixed_coordinates[x]) for x in problem.symbols if x in fixed_coordinates)
+    )

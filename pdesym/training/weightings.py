@@ -47,7 +47,7 @@ class Apinn(Weighting):
                 ("boundary",),
                 ("initial",),
                 ("velocity", "flux"),
-                ("interface", "handover"),
+                ("interface", "initial_state"),
                 ("data",),
             ]
             members = role_matrix(state, groups)

@@ -41,7 +41,7 @@ def test_a_killed_solve_is_resumed(endless, next_checkpoint, cli, kills):
     assert load_run("run").history[-1]["step"] > steps[-1]
 
 
-def team(endless, *arguments):
+def distributed(endless, *arguments):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
@@ -50,13 +50,13 @@ def team(endless, *arguments):
 
 
 def test_only_the_first_rank_speaks_and_writes(endless):
-    first, second = team(endless, "--option", "steps=5")
+    first, second = distributed(endless, "--option", "steps=5")
     assert second.communicate(timeout=90) == ("", "")
     assert json.loads(first.communicate(timeout=90)[0])["seconds"] == load_run("run").summary.seconds
 
 
 def test_a_lost_rank_ends_the_job_and_spares_the_checkpoint(endless, next_checkpoint):
-    first, second = team(endless)
+    first, second = distributed(endless)
     next_checkpoint(first)
     second.kill()
     err = first.communicate(timeout=60)[1]

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 
 import pdesym
 from pdesym.compiler import products
-from pdesym.compiler.autograd import read_taps
-from pdesym.compiler.forms import Tap
+from pdesym.compiler.autograd import differentiate
+from pdesym.compiler.kernels import Derivative
 from pdesym.compiler.programs import Program
-from pdesym.training.mesh import Mesh
-from pdesym.training.networks.base import Request, Scales
-from pdesym.training.networks.basis import basis_up_to
-from pdesym.training.networks.chebyshev import Chebyshev
-from pdesym.training.networks.perceptron import Architecture, Perceptron
+from pdesym.models.basis import basis_up_to
+from pdesym.models.chebyshev import Chebyshev
+from pdesym.models.mesh import BoxMesh
+from pdesym.models.network import Request, Scales
+from pdesym.models.perceptron import Architecture, Perceptron
 
 BOX = np.array([[-1.0, 0.5, 2.0], [2.0, 1.5, 2.7]])
 SCALES = Scales(np.array([0.3, -2.0]), np.array([1.5, 0.2]), np.zeros(0))
@@ -28,15 +28,15 @@ combined = st.dictionaries(
     indices.filter(lambda i: len(i) > 1), st.sampled_from([-2.0, 0.5, 3.0]), min_size=2, max_size=3
 )
 parts = single | combined.map(lambda factors: tuple(sorted(factors.items())))
-taps = st.lists(st.builds(Tap, st.integers(0, 1), parts), min_size=1, max_size=4, unique=True)
+derivatives = st.lists(st.builds(Derivative, st.integers(0, 1), parts), min_size=1, max_size=4, unique=True)
 
 
 def network_of(kind, rng):
     if kind == "chebyshev":
-        network = Chebyshev.flat(Mesh.of(BOX[None]), SCALES, basis_up_to((4, 5, 4)), NONE)
+        network = Chebyshev.flat(BoxMesh.of(BOX[None]), SCALES, basis_up_to((4, 5, 4)), NONE)
     else:
         shape = Architecture(kind, ((5, 4),), periodic=(1,) if kind == "sine" else ())
-        network = Perceptron.random(Mesh.of(BOX[None]), SCALES, shape, NONE, rng)
+        network = Perceptron.random(BoxMesh.of(BOX[None]), SCALES, shape, NONE, rng)
     return network.at(torch.tensor(rng.normal(0, 0.6, len(network.theta))))
 
 
@@ -49,10 +49,10 @@ def plainly(network, theta):
             lines = [torch.ones_like(z), z]
             for _ in range(4):
                 lines.append(2 * z * lines[-1] - lines[-2])
-            table, units = torch.stack(lines), network.basis.units
-            out = (table[units[:, 0], :, 0] * table[units[:, 1], :, 1] * table[units[:, 2], :, 2]).T @ theta.view(
-                2, -1
-            ).T
+            table, multi_indices = torch.stack(lines), network.basis.multi_indices
+            out = (
+                table[multi_indices[:, 0], :, 0] * table[multi_indices[:, 1], :, 1] * table[multi_indices[:, 2], :, 2]
+            ).T @ theta.view(2, -1).T
         else:
             if network.architecture.periodic:
                 z = torch.stack([z[:, 0], torch.cos(torch.pi * z[:, 1]), z[:, 2], torch.sin(torch.pi * z[:, 1])], 1)
@@ -69,21 +69,21 @@ def plainly(network, theta):
 
 @pytest.mark.parametrize("kind", ["tanh", "sine", "chebyshev"])
 @settings(max_examples=15, derandomize=True, deadline=None)
-@given(taps=taps, seed=st.integers(0, 1000))
-def test_derivatives_and_jacobians_agree_with_autograd(kind, taps, seed):
+@given(derivatives=derivatives, seed=st.integers(0, 1000))
+def test_derivatives_and_jacobians_agree_with_autograd(kind, derivatives, seed):
     rng = np.random.default_rng(seed)
     network, x = network_of(kind, rng), rng.uniform(*BOX, (3, 3))
     theta = network.theta.clone().requires_grad_()
-    expected = read_taps(plainly(network, theta), taps, torch.tensor(x))
-    seeds = torch.tensor(rng.normal(size=expected.shape))
-    sums = (seeds * expected).sum(0) + 0 * theta.sum()
+    expected = differentiate(plainly(network, theta), derivatives, torch.tensor(x))
+    cotangents = torch.tensor(rng.normal(size=expected.shape))
+    sums = (cotangents * expected).sum(0) + 0 * theta.sum()
     rows = torch.stack([torch.autograd.grad(total, theta, retain_graph=True)[0] for total in sums])
 
-    probe, blocks = network.probe(Request(taps, x[None], np.zeros(1, int))), network.theta[None]
-    values, tape = probe.read(blocks)
-    jacobian = probe.jacobian(blocks, tape, {(0, number): s[None] for number, s in enumerate(seeds)}, 1)[0].T
+    tabulation, blocks = network.tabulate(Request(derivatives, x[None], np.zeros(1, int))), network.theta[None]
+    values, tape = tabulation.read(blocks)
+    jacobian = tabulation.jacobian(blocks, tape, {(0, number): s[None] for number, s in enumerate(cotangents)}, 1)[0].T
     gradient = torch.zeros_like(blocks)
-    probe.pull_back(blocks, tape, seeds, gradient)
+    tabulation.vjp(blocks, tape, cotangents, gradient)
     for found, wanted in ((values, expected.detach()), (jacobian, rows), (gradient[0], rows.sum(0))):
         torch.testing.assert_close(found, wanted, rtol=0, atol=1e-11 * (1 + float(wanted.abs().max())))
 
@@ -116,8 +116,8 @@ X = sp.Symbol("x", real=True)
 def test_programs_give_sympy_values_and_finite_gradients(expression):
     x = torch.tensor([-0.7, 0.4], dtype=torch.float64, requires_grad=True)
     (values,) = Program([expression], [X]).bind({}, x.detach())([x])
-    (slopes,) = torch.autograd.grad(values.sum(), x)
-    for found, wanted in ((values, expression), (slopes, expression.diff(X))):
+    (partials,) = torch.autograd.grad(values.sum(), x)
+    for found, wanted in ((values, expression), (partials, expression.diff(X))):
         assert found.tolist() == pytest.approx([float(wanted.subs(X, v)) for v in (-0.7, 0.4)], rel=1e-13, abs=1e-15)
 
 

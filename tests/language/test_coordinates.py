@@ -80,7 +80,7 @@ def test_the_axis_is_no_boundary_and_integrals_have_their_elements():
         "coordinates spherical\nspace r in [0, 2], theta in [0, pi]\nfield u\nu = 0 on boundary\n"
         "output area = integral(u on boundary)"
     )
-    assert [equation.place.pins for equation in problem.equations] == [((r, 2),)]
+    assert [equation.place.fixed_coordinates for equation in problem.equations] == [((r, 2),)]
     body = problem.outputs[0].expression.body / problem.fields[0].function
     assert sp.integrate(body.subs(r, 2), (theta, 0, sp.pi)) == 16 * sp.pi
 

@@ -3,7 +3,7 @@ import sympy as sp
 
 from pdesym.errors import SpecError, UnsupportedError
 from pdesym.language import load, parse, parse_expression, parse_option, parse_stage, to_latex, to_spec
-from pdesym.problem.nodes import At, LineIntegral, expand_derivatives
+from pdesym.symbolic.nodes import At, LineIntegral, expand_derivatives
 
 x, y, t, s = sp.symbols("x y t s", real=True)
 u, v = (sp.Function(name, real=True)(x, y, t) for name in "uv")

@@ -3,7 +3,7 @@ import pytest
 
 from pdesym.errors import SpecError
 from pdesym.language import load, parse, parse_expression, to_spec
-from pdesym.problem.numeric import evaluate
+from pdesym.symbolic.numeric import evaluate
 
 ROD = "space x in [0, 1]\ntime t in [0, 2]\nfield u, a(x)\nu_t = a*u_xx\n"
 PLATE = "space x, y in disk([0, 0], 1)\nfield u\nfield v in disk([0, 0], 0.5)\nlap(u) = 0\n"

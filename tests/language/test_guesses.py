@@ -3,7 +3,7 @@ import sympy as sp
 
 from pdesym.errors import SpecError
 from pdesym.language import parse, to_latex, to_spec
-from pdesym.problem.phases import split_phases
+from pdesym.problem.subdomains import split_subdomains
 
 x, y = sp.symbols("x y", real=True)
 BRATU = "space x in [0, 1]\nfield u\nu'' + exp(u) = 0\nu = 0 on boundary\n"
@@ -83,5 +83,5 @@ def test_an_equation_that_reads_as_a_guess_gets_a_warning():
 
 def test_each_phase_has_the_guess_of_its_field():
     text = "space x, y in [-1, 1]\nfield u\nlet k = if x^2 + y^2 < 1/4 then 5 else 1\ndiv(k*grad(u)) = u^3 - 1\n"
-    problem = split_phases(parse(text + "u = 0 on boundary\nguess u = x")).problem
+    problem = split_subdomains(parse(text + "u = 0 on boundary\nguess u = x")).problem
     assert [(guess.name, guess.expression) for guess in problem.guesses] == [("u[1]", x), ("u[2]", x)]

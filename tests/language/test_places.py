@@ -4,8 +4,8 @@ import sympy as sp
 
 from pdesym.errors import SpecError
 from pdesym.language import parse, to_spec
-from pdesym.problem.nodes import At, expand_derivatives, normal
 from pdesym.problem.places import covers
+from pdesym.symbolic.nodes import At, expand_derivatives, normal
 
 x, y, t = sp.symbols("x y t", real=True)
 ROD = "space x in [0, 1]\ntime t in [0, 1]\nfield u\n"

@@ -5,7 +5,7 @@ import pytest
 import sympy as sp
 
 from pdesym.language import parse, to_spec
-from pdesym.problem.nodes import At, LineIntegral
+from pdesym.symbolic.nodes import At, LineIntegral
 
 PROBLEMS = {
     "a system of ODEs": """
@@ -172,5 +172,5 @@ def test_the_known_solution_solves_the_lowered_problem(text):
     point = dict(zip(problem.symbols, np.random.default_rng(0).uniform(*problem.bounds)))
     for equation in problem.equations:
         sides = (worked_out(side.xreplace(solution)) for side in (equation.lhs, equation.rhs))
-        lhs, rhs = (float(side.subs(point | dict(equation.place.pins))) for side in sides)
+        lhs, rhs = (float(side.subs(point | dict(equation.place.fixed_coordinates))) for side in sides)
         assert lhs == pytest.approx(rhs, abs=1e-10), equation.position.text

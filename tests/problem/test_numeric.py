@@ -3,7 +3,7 @@ import pytest
 import sympy as sp
 
 from pdesym.errors import PdesymError
-from pdesym.problem.numeric import FUNCTIONS, REWRITES, evaluate
+from pdesym.symbolic.numeric import FUNCTIONS, REWRITES, evaluate
 
 x, y = sp.symbols("x y")
 UNARY = [f for f in (*FUNCTIONS, *REWRITES) if issubclass(f, sp.Function) and f is not sp.atan2]

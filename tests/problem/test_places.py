@@ -5,9 +5,9 @@ import pytest
 import sympy as sp
 from scipy.integrate import dblquad, quad
 
+from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Union
 from pdesym.problem.places import TYPED, covers, is_empty, quadrature, sample
 from pdesym.problem.record import Coordinate, Place, Problem
-from pdesym.problem.shapes import Ball, Box, Difference, Intersection, Polygon, Union
 
 x, y, z, t = sp.symbols("x y z t", real=True)
 PI, HALF = math.pi, sp.S.Half
@@ -123,10 +123,10 @@ def test_slivers_and_tiny_cells(shape, edge, depth, size):
         (domain(DISK), Place(((x, HALF),), surface=DISK), 2),
         (domain(DISK), Place(((x, sp.S.One),), surface=DISK), 1),
         (domain(DISK), Place(((x, HALF), (y, HALF))), 1),
-        (domain(DISK), Place(surface=DISK, guard=y > HALF), 2 * PI / 3),
-        (domain(DISK), Place(surface=DISK, guard=(y > x) | (y > 0)), 1.25 * PI),
-        (domain(DISK), Place(surface=DISK, guard=x * y > 0), PI),
-        (domain(DISK), Place(surface=DISK, guard=sp.Eq(x, 1)), 0),
+        (domain(DISK), Place(surface=DISK, predicate=y > HALF), 2 * PI / 3),
+        (domain(DISK), Place(surface=DISK, predicate=(y > x) | (y > 0)), 1.25 * PI),
+        (domain(DISK), Place(surface=DISK, predicate=x * y > 0), PI),
+        (domain(DISK), Place(surface=DISK, predicate=sp.Eq(x, 1)), 0),
         (domain(DISK), Place(inside=Ball((2, 0), 1)), 0),
         (domain(DISK), Place(inside=Ball((1, 0), 1)), LENS),
         (domain(DISK), Place(without=(Place(inside=HOLE),)), 0.75 * PI),
@@ -134,28 +134,28 @@ def test_slivers_and_tiny_cells(shape, edge, depth, size):
         (domain(PLATE), Place(((x, sp.S.Zero), (y, sp.S.Zero))), 0),
         (domain(PLATE), Place(surface=PLATE, on=(HOLE,)), PI),
         (domain(PLATE), Place(surface=PLATE, on=(DISK,)), 0),
-        (domain(PLATE), Place(surface=PLATE, guard=sp.Eq(x, 1)), 2),
-        (domain(PLATE), Place(surface=PLATE, guard=sp.Eq(x, 0)), 0),
-        (domain(PLATE), Place(surface=PLATE, guard=x < 1), 6 + PI),
-        (domain(PLATE), Place(surface=PLATE, guard=x >= 1), 2),
-        (domain(PLATE), Place(surface=PLATE, guard=sp.Eq(x**2 + y**2, HALF**2)), PI),
-        (domain(PLATE), Place(surface=PLATE, without=(Place(surface=PLATE, guard=sp.Eq(y, 1) & (x > 0)),)), 7 + PI),
-        (domain(TRIANGLE), Place(surface=TRIANGLE, guard=sp.Eq(3 * x + 4 * y, 12)), 5),
+        (domain(PLATE), Place(surface=PLATE, predicate=sp.Eq(x, 1)), 2),
+        (domain(PLATE), Place(surface=PLATE, predicate=sp.Eq(x, 0)), 0),
+        (domain(PLATE), Place(surface=PLATE, predicate=x < 1), 6 + PI),
+        (domain(PLATE), Place(surface=PLATE, predicate=x >= 1), 2),
+        (domain(PLATE), Place(surface=PLATE, predicate=sp.Eq(x**2 + y**2, HALF**2)), PI),
+        (domain(PLATE), Place(surface=PLATE, without=(Place(surface=PLATE, predicate=sp.Eq(y, 1) & (x > 0)),)), 7 + PI),
+        (domain(TRIANGLE), Place(surface=TRIANGLE, predicate=sp.Eq(3 * x + 4 * y, 12)), 5),
         (domain(SQUARE), Place(surface=Ball((1, 1), 1)), PI / 2),
-        (domain(SQUARE), Place(guard=y > x**2), 4 / 3),
-        (domain(SQUARE), Place(guard=4 * x**2 + 9 * y**2 < 1), PI / 6),
-        (domain(SQUARE), Place(guard=(x - 0.3) ** 2 + y**2 < 1e-8), PI * 1e-8),
-        (domain(SQUARE), Place(((y, sp.S.One),), guard=sp.sin(10 * x) > 0), 1),
-        (domain(SQUARE), Place(guard=x + y > 2), 0),
+        (domain(SQUARE), Place(predicate=y > x**2), 4 / 3),
+        (domain(SQUARE), Place(predicate=4 * x**2 + 9 * y**2 < 1), PI / 6),
+        (domain(SQUARE), Place(predicate=(x - 0.3) ** 2 + y**2 < 1e-8), PI * 1e-8),
+        (domain(SQUARE), Place(((y, sp.S.One),), predicate=sp.sin(10 * x) > 0), 1),
+        (domain(SQUARE), Place(predicate=x + y > 2), 0),
         (domain(BALL), Place(((z, HALF),)), 0.75 * PI),
         (domain(BALL), Place(((y, HALF),), surface=BALL), math.sqrt(3) * PI),
-        (domain(BALL), Place(surface=BALL, guard=x > HALF), PI),
-        (domain(CAVITY), Place(surface=CAVITY, guard=sp.Eq(z, -1)), 4),
+        (domain(BALL), Place(surface=BALL, predicate=x > HALF), PI),
+        (domain(CAVITY), Place(surface=CAVITY, predicate=sp.Eq(z, -1)), 4),
         (domain(CAVITY), Place(((x, sp.S.One), (y, HALF)), surface=CAVITY), 2),
         (domain(DISK, "space"), Place(surface=DISK), 4 * PI),
-        (domain(DISK, "space"), Place(surface=DISK, guard=z < 1 + x), 2 * PI),
+        (domain(DISK, "space"), Place(surface=DISK, predicate=z < 1 + x), 2 * PI),
         (domain(DISK, "space"), Place(((z, sp.S.Zero),)), PI),
-        (domain(DISK, "space", "time"), Place(((t, sp.S.Zero),), guard=(z < HALF) | (z > 1)), 1.5 * PI),
+        (domain(DISK, "space", "time"), Place(((t, sp.S.Zero),), predicate=(z < HALF) | (z > 1)), 1.5 * PI),
     ],
 )
 def test_pins_guards_and_regions(problem, place, expected):
@@ -186,12 +186,12 @@ def test_twenty_dimensions():
     assert measure(domain(ball), Place(), order=2) == pytest.approx(PI**10 / math.factorial(10))
     assert measure(domain(ball), Place(surface=ball), order=2) == pytest.approx(20 * PI**10 / math.factorial(10))
     assert not is_empty(domain(Union(ball, Ball((1,) * 20, 1))), Place())
-    assert measure(domain(Box(((0, 1),) * 20)), Place(guard=x < HALF), order=2) == pytest.approx(0.5)
+    assert measure(domain(Box(((0, 1),) * 20)), Place(predicate=x < HALF), order=2) == pytest.approx(0.5)
 
 
 def test_a_guard_may_mix_scales_and_time():
     problem = domain(Box(((0, 1e-9),)), "time")
-    points = draw(problem, Place(guard=t < 10**9 * x), 1000).x
+    points = draw(problem, Place(predicate=t < 10**9 * x), 1000).x
     assert points.mean(axis=0) / [1e-9, 1] == pytest.approx([2 / 3, 1 / 3], abs=0.01)
 
 

@@ -4,10 +4,10 @@ import sympy as sp
 import trimesh
 
 from pdesym.errors import PdesymError
-from pdesym.problem.numeric import evaluate
+from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Polyhedron, Union
 from pdesym.problem.places import covers, is_empty, quadrature, sample
 from pdesym.problem.record import Coordinate, Place, Problem
-from pdesym.problem.shapes import Ball, Box, Difference, Intersection, Mesh, Polygon, Union
+from pdesym.symbolic.numeric import evaluate
 
 x, y, z = sp.symbols("x y z", real=True)
 SQUARE = Box(((0, 2), (0, 2)))
@@ -27,7 +27,7 @@ def on(shape):
 
 
 def stl(part):
-    return Mesh(part.export(file_type="stl"), "part.stl")
+    return Polyhedron(part.export(file_type="stl"), "part.stl")
 
 
 @pytest.mark.parametrize(
@@ -54,9 +54,9 @@ def test_normals_in_numbers_and_in_symbols(shape, point, normal):
 
 
 def test_a_shared_side_is_no_boundary():
-    seam = np.array([[2.0, 1.0]])
-    assert not Union(SQUARE, Box(((2, 3), (0, 2)))).on_boundary(seam)[0]
-    assert not Difference(SQUARE, Box(((1, 2), (0, 2)))).contains(seam)[0]
+    interface = np.array([[2.0, 1.0]])
+    assert not Union(SQUARE, Box(((2, 3), (0, 2)))).on_boundary(interface)[0]
+    assert not Difference(SQUARE, Box(((1, 2), (0, 2)))).contains(interface)[0]
 
 
 @pytest.mark.parametrize(
@@ -71,8 +71,8 @@ def test_a_shared_side_is_no_boundary():
         (lambda: Union(SQUARE, Ball((0, 0, 0), 1)), "do not combine"),
         (lambda: stl(trimesh.Trimesh(BRICK.vertices, BRICK.faces[1:])), "part.stl is not closed"),
         (lambda: stl(BRICK + BRICK.copy().apply_translation([0.03, 0.03, 0.03])), "overlap"),
-        (lambda: Mesh(b"x,u\n1,2\n", "part.stl"), "part.stl"),
-        (lambda: Mesh(BRICK.export(file_type="stl")[:-20], "part.stl"), "part.stl"),
+        (lambda: Polyhedron(b"x,u\n1,2\n", "part.stl"), "part.stl"),
+        (lambda: Polyhedron(BRICK.export(file_type="stl")[:-20], "part.stl"), "part.stl"),
     ],
 )
 def test_bad_shapes(build, cause):
@@ -96,7 +96,7 @@ def test_parts_agree_with_trimesh(part, accuracy):
 
 def test_text_and_inside_out_files_give_the_same_solid():
     inverted = trimesh.Trimesh(BRICK.vertices, BRICK.faces[:, ::-1])
-    for shape in (Mesh(BRICK.export(file_type="stl_ascii").encode()), stl(inverted)):
+    for shape in (Polyhedron(BRICK.export(file_type="stl_ascii").encode()), stl(inverted)):
         assert shape.extent.tolist() == [[0, 0, 0], [0.1, 0.2, 0.3]]
         assert shape.normal(np.array([[0.1, 0.1, 0.1]])).tolist() == [[1, 0, 0]]
 
@@ -141,17 +141,17 @@ def test_text_files_as_programs_save_them():
     text = one + other
     named = text.replace("solid", "solid Gehäuse", 1).encode("cp1252")
     for content in (named, text.upper().encode(), text.replace("\n", "\r").encode(), text.encode("utf-8-sig")):
-        assert Mesh(content).extent.tolist() == [[0, 0, 0], [12, 9, 9]]
+        assert Polyhedron(content).extent.tolist() == [[0, 0, 0], [12, 9, 9]]
     with pytest.raises(PdesymError, match="not a readable"):
-        Mesh(text[:-200].encode())
+        Polyhedron(text[:-200].encode())
 
 
 def test_faces_sections_and_combinations_of_a_part():
     brick = stl(BRICK)
     cut = Difference(brick, Box(((0.05, 1), (0.1, 0.2), (0, 0.3))))
     for shape, place, expected in [
-        (brick, Place(surface=brick, guard=sp.Eq(z, sp.Rational(3, 10))), 0.02),
-        (brick, Place(surface=brick, guard=z > sp.Rational(1, 5)), 0.08),
+        (brick, Place(surface=brick, predicate=sp.Eq(z, sp.Rational(3, 10))), 0.02),
+        (brick, Place(surface=brick, predicate=z > sp.Rational(1, 5)), 0.08),
         (brick, Place(((z, sp.Rational(1, 10)),)), 0.02),
         (brick, Place(((z, sp.Rational(1, 10)),), surface=brick), 0.6),
         (cut, Place(), 0.0045),
@@ -159,4 +159,4 @@ def test_faces_sections_and_combinations_of_a_part():
     ]:
         assert quadrature(on(shape), place, 4).weight.sum() == pytest.approx(expected)
         assert len(sample(on(shape), place, 50, np.random.default_rng(0)).x) == 50
-    assert is_empty(on(brick), Place(surface=brick, guard=sp.Eq(z, sp.Rational(1, 10))))
+    assert is_empty(on(brick), Place(surface=brick, predicate=sp.Eq(z, sp.Rational(1, 10))))

@@ -7,10 +7,10 @@ from scipy.interpolate import CubicSpline
 
 from pdesym import parse, solve
 from pdesym.errors import SpecError
-from pdesym.problem import sheets
-from pdesym.problem.nodes import Payload, Tabulated
-from pdesym.problem.numeric import evaluate
+from pdesym.problem import csv_reader
 from pdesym.problem.tables import Table, read_csv, read_table
+from pdesym.symbolic.nodes import Payload, Tabulated
+from pdesym.symbolic.numeric import evaluate
 
 CLEAN = "x,u\n0.5,-1250.75\n2,0.003\n"
 
@@ -140,7 +140,7 @@ def test_mistakes_are_located(text, line, cause):
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS"])
 def test_limits(monkeypatch, limit):
-    monkeypatch.setattr(sheets, limit, 3)
+    monkeypatch.setattr(csv_reader, limit, 3)
     with pytest.raises(SpecError, match="over the limit"):
         read(CLEAN)
 

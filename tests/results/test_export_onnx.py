@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pdesym import PdesymError, parse
+from pdesym.models.base import TimeSlabs
+from pdesym.models.mesh import BoxMesh
+from pdesym.models.network import Scales
+from pdesym.models.perceptron import Architecture, Perceptron
 from pdesym.results.export import export
-from pdesym.training.mesh import Mesh
-from pdesym.training.model import Windows
-from pdesym.training.networks.base import Scales
-from pdesym.training.networks.perceptron import Architecture, Perceptron
 
 SPEC = "space x in [-1, 3]\ntime t in [{}, {}]\nfield u, a(x)\nu_t = u_xx + a"
 
@@ -59,7 +59,7 @@ def test_a_field_is_read_from_its_own_side_of_an_interface(interpolated, exporte
 def test_windows(interpolated, exported):
     ends = [(0, 0.5), (0.5, 0.75), (0.75, 2)]
     parts = [interpolated(SPEC.format(*end), lambda x, t, n=n: [n + x * t, x], 1) for n, end in enumerate(ends)]
-    model = Windows(1, tuple(part.models[0] for part in parts))
+    model = TimeSlabs(1, tuple(part.models[0] for part in parts))
     network = exported(replace(parts[0], problem=parse(SPEC.format(0, 2)), models=(model,)))
     for x, t in (points(600), np.array([[1.0], [0.5]])):
         assert_allclose(network(x, t)[0], np.digitize(t, [0.5, 0.75]) + x * t, atol=1e-12)
@@ -76,7 +76,7 @@ def test_windows(interpolated, exported):
 def test_perceptrons_on_a_base_agree_with_torch(interpolated, exported, shape):
     base = interpolated(SPEC.format(0, 2), lambda x, t: [x * t, x], 1)
     mesh, scales = (
-        Mesh.grid(base.problem.bounds, {1: [0.7]}),
+        BoxMesh.grid(base.problem.bounds, {1: [0.7]}),
         Scales(np.array([1.0, -2]), np.array([300.0, 50]), np.ones(0)),
     )
     model = Perceptron.random(mesh, scales, shape, base.model().constants, np.random.default_rng(0), base.model())

@@ -43,13 +43,13 @@ def deltas(rng):
 
 
 def wells(rng):
-    drawn = list(zip(10 ** rng.uniform(3, 6, 3), rng.uniform(0.1, 0.9, 3), 10 ** rng.uniform(-3, -2, 3)))
+    samples = list(zip(10 ** rng.uniform(3, 6, 3), rng.uniform(0.1, 0.9, 3), 10 ** rng.uniform(-3, -2, 3)))
 
     def differences(n):
-        depth = sum(d * np.exp(-(((np.arange(1, n) / n - at) / width) ** 2)) for d, at, width in drawn)
+        depth = sum(d * np.exp(-(((np.arange(1, n) / n - at) / width) ** 2)) for d, at, width in samples)
         return eigh_tridiagonal(2.0 * n * n - depth, np.full(n - 2, -1.0 * n * n), True, "i", (0, 0))
 
-    depth = " + ".join(f"{d}*exp(-((x - {at})/{width})^2)" for d, at, width in drawn)
+    depth = " + ".join(f"{d}*exp(-((x - {at})/{width})^2)" for d, at, width in samples)
     return f"{LINE} -u'' - ({depth})*u = E*u; u = 0 on boundary", (4 * differences(60_000) - differences(30_000)) / 3
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pdesym
-from pdesym.solver import polynomials
+from pdesym.methods.collocation import polynomials
 
 SPRING = "time t in [0, 300]; field u; u'' + u^3 + u = 0; u(0) = 1; u'(0) = 0; output last = u(300)"
 ROD = "space x in [0, 1]; field u; u'' = 30*sin(40*x); u = 0 on boundary"

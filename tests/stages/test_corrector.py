@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import pdesym
+from pdesym.models.corrected import Corrected
 from pdesym.resources import shipped
 from pdesym.stages import resolve
-from pdesym.stages.corrected import Corrected
 
 SYSTEM = "time t in [0, 2]\nfield u, v, w\nu' = v\nu' + v' = v - u\nw = u*v\nu(0) = 1\nv(0) = 0"
 WAVE = "space x in [0, pi]\ntime t in [0, 2]\nfield u\nu_tt = u_xx\nu = 0 on boundary\nu(x, 0) = 0\nu_t(x, 0) = sin(x)"

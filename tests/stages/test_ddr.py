@@ -5,12 +5,12 @@ import pytest
 import torch
 
 import pdesym
+from pdesym.models.basis import basis_up_to
+from pdesym.models.chebyshev import Chebyshev
+from pdesym.models.mesh import BoxMesh
+from pdesym.models.network import Scales
 from pdesym.problem.terms import equation_terms
 from pdesym.stages.ddr_weights import DomainGradients, Formula
-from pdesym.training.mesh import Mesh
-from pdesym.training.networks.base import Scales
-from pdesym.training.networks.basis import basis_up_to
-from pdesym.training.networks.chebyshev import Chebyshev
 from pdesym.training.objective import CompiledTerm, Objective
 from pdesym.training.sampling import Domain, Scatter
 from pdesym.training.weightings import Apinn
@@ -20,20 +20,20 @@ HEAD = "space x in [-1, 1]\ntime t in [-1, 1]\nfield u\nu(-1, t) = 1\nu(1, t) = 
 
 def state_and_points(text, weighting):
     problem, rng = pdesym.parse(HEAD + text), np.random.default_rng(0)
-    mesh, terms, basis = Mesh.of(problem.bounds[None]), equation_terms(problem), basis_up_to((2, 2))
+    mesh, terms, basis = BoxMesh.of(problem.bounds[None]), equation_terms(problem), basis_up_to((2, 2))
     network = Chebyshev.flat(
         mesh, Scales(np.zeros(1), np.ones(1), np.zeros(0)), basis, torch.zeros(0, dtype=torch.float64)
     )
     for unit, value in {(2, 0): 0.5, (1, 1): 3, (0, 2): -0.5}.items():
         network.theta[basis.numbers[unit]] = value
-    drawn = Domain(problem, rng).draw(
+    samples = Domain(problem, rng).sample(
         terms, mesh, Scatter({"interior": 40, "boundary": 30, "initial": 20}, rng, "random")
     )
     points = {}
-    for term, rows in zip(terms, drawn):
+    for term, rows in zip(terms, samples):
         points.setdefault(term.role, []).append([rows.inputs[x] for x in problem.symbols])
     compiled = [CompiledTerm(t, problem, tuple(weighting.watched(problem, t))) for t in terms]
-    return Objective(compiled, drawn, network, None).start, {role: np.hstack(parts) for role, parts in points.items()}
+    return Objective(compiled, samples, network, None).start, {role: np.hstack(parts) for role, parts in points.items()}
 
 
 def by_role(state, weights):

@@ -4,15 +4,15 @@ import sympy as sp
 import torch
 
 import pdesym
+from pdesym.models.basis import basis_up_to
+from pdesym.models.chebyshev import Chebyshev
+from pdesym.models.mesh import BoxMesh
+from pdesym.models.network import Scales
+from pdesym.models.perceptron import Architecture, Perceptron
 from pdesym.resources import shipped
 from pdesym.solver.plan import Plan
 from pdesym.solver.settings import Settings
 from pdesym.stages import Decompose, resolve
-from pdesym.training.mesh import Mesh
-from pdesym.training.networks.base import Scales
-from pdesym.training.networks.basis import basis_up_to
-from pdesym.training.networks.chebyshev import Chebyshev
-from pdesym.training.networks.perceptron import Architecture, Perceptron
 from pdesym.training.objective import CompiledTerm, Objective
 from pdesym.training.sampling import Domain, GaussGrid
 
@@ -53,13 +53,13 @@ def loss(interface, weights):
     problem = pdesym.parse(BURGERS)
     plan = Plan.of(problem, Settings(protocol=True))
     resolve(problem, [Decompose(x=[0], interface=interface, weights=weights)])[0].configure(plan)
-    mesh, basis = Mesh.grid(problem.bounds, plan.cuts), basis_up_to((3, 2))
+    mesh, basis = BoxMesh.grid(problem.bounds, plan.cuts), basis_up_to((3, 2))
     network = Chebyshev.flat(mesh, UNIT, basis, NONE)
     for cell, unit, value in [(0, (3, 1), 1), (0, (0, 2), 1), (1, (2, 0), 2), (1, (1, 1), 1)]:
         network.coefficients[cell, 0, basis.numbers[unit]] = value
-    drawn = Domain(problem, np.random.default_rng(0)).draw(plan.terms, mesh, GaussGrid([8, 8]))
+    samples = Domain(problem, np.random.default_rng(0)).sample(plan.terms, mesh, GaussGrid([8, 8]))
     return float(
-        Objective([CompiledTerm(term, problem) for term in plan.terms], drawn, network, None).start.losses.sum()
+        Objective([CompiledTerm(term, problem) for term in plan.terms], samples, network, None).start.losses.sum()
     )
 
 
@@ -91,8 +91,8 @@ def test_subdomains_have_their_own_widths():
 
 def test_a_warm_start_copies_the_function():
     rng, bounds = np.random.default_rng(0), np.array([[0.0, 1.0], [4.0, 2.0]])
-    whole = Perceptron.random(Mesh.of(bounds[None]), UNIT, Architecture("tanh", ((4, 3),)), NONE, rng)
-    parts = Perceptron.random(Mesh.grid(bounds, {0: [1.0]}), UNIT, Architecture("tanh", ((4, 3), (6, 5))), NONE, rng)
+    whole = Perceptron.random(BoxMesh.of(bounds[None]), UNIT, Architecture("tanh", ((4, 3),)), NONE, rng)
+    parts = Perceptron.random(BoxMesh.grid(bounds, {0: [1.0]}), UNIT, Architecture("tanh", ((4, 3), (6, 5))), NONE, rng)
     points = rng.uniform(*bounds, (50, 2))
     torch.testing.assert_close(parts.starting_from(whole).values(1, points), whole.values(1, points))
 

@@ -1,8 +1,8 @@
 import pytest
 
 from pdesym.cli import main
+from pdesym.models.perceptron import Architecture
 from pdesym.reproduction.protocols import trials
-from pdesym.training.networks.perceptron import Architecture
 
 
 def run(capsys, *arguments):

@@ -3,13 +3,13 @@ import pytest
 import torch
 
 import pdesym
+from pdesym.models.basis import basis_up_to
+from pdesym.models.chebyshev import Chebyshev
+from pdesym.models.mesh import BoxMesh
+from pdesym.models.network import Scales
+from pdesym.models.perceptron import Architecture, Perceptron
 from pdesym.problem.interfaces import interface_terms
 from pdesym.problem.terms import equation_terms
-from pdesym.training.mesh import Mesh
-from pdesym.training.networks.base import Scales
-from pdesym.training.networks.basis import basis_up_to
-from pdesym.training.networks.chebyshev import Chebyshev
-from pdesym.training.networks.perceptron import Architecture, Perceptron
 from pdesym.training.objective import CompiledTerm, Objective
 from pdesym.training.sampling import Domain, Scatter
 
@@ -33,7 +33,7 @@ def objective_of():
 
     def build(network="chebyshev", kind=Objective, device="cpu", integral="", weighting=None, points=12):
         problem, rng = pdesym.parse(TANGLED.format(integral=integral)), np.random.default_rng(0)
-        mesh = Mesh.grid(problem.bounds, {0: [0.4], 1: [0.5]})
+        mesh = BoxMesh.grid(problem.bounds, {0: [0.4], 1: [0.5]})
         scales, k = (
             Scales(np.array([0.1, 1.0]), np.array([2.0, 0.5]), np.array([0.3])),
             torch.ones(1, dtype=torch.float64),
@@ -45,8 +45,8 @@ def objective_of():
         model = model.at(torch.tensor(rng.normal(0, 0.4, len(model.theta)), device=device))
         terms = equation_terms(problem) + interface_terms(problem)
         counts = dict.fromkeys(["interior", "boundary", "initial", "interface"], points)
-        drawn = Domain(problem, rng).draw(terms, mesh, Scatter(counts, rng))
+        samples = Domain(problem, rng).sample(terms, mesh, Scatter(counts, rng))
         compiled = [CompiledTerm(t, problem, tuple(weighting.watched(problem, t)) if weighting else ()) for t in terms]
-        return kind(compiled, drawn, model, None)
+        return kind(compiled, samples, model, None)
 
     return build

@@ -3,12 +3,12 @@ import pytest
 import torch
 
 import pdesym
+from pdesym.models.mesh import BoxMesh
 from pdesym.stages.ddr_weights import DomainGradients
 from pdesym.training import objective as objectives
-from pdesym.training.bundles import BundledObjective
 from pdesym.training.cholesky import NotDefiniteError, elimination
+from pdesym.training.fused import FusedObjective
 from pdesym.training.linearisation import Linearisation
-from pdesym.training.mesh import Mesh
 from pdesym.training.optimisers import Adam, LevenbergMarquardt
 
 
@@ -26,8 +26,8 @@ def by_differences(system):
     ("network", "integral", "lean"),
     [("chebyshev", "", False), ("chebyshev", "+ integral(u*v)", True), ((3,), "", False)],
 )
-def test_products_and_solves_match_a_dense_jacobian(objective_of, monkeypatch, network, integral, lean):
-    if lean:
+def test_products_and_solves_match_a_dense_jacobian(objective_of, monkeypatch, network, integral, recomputes):
+    if recomputes:
         monkeypatch.setattr(objectives, "KEPT_ENTRIES", 0)
     system = linearised(objective_of(network, objectives.BalancedObjective, integral=integral))
     dense, r, v = by_differences(system), system.flat(system.state), system.state.theta
@@ -50,7 +50,7 @@ def test_the_dual_form_takes_the_same_step(objective_of):
 
 
 def test_bundles_change_neither_loss_nor_gradient(objective_of):
-    plain, bundled = (objective_of((4, 3), kind) for kind in (objectives.Objective, BundledObjective))
+    plain, bundled = (objective_of((4, 3), kind) for kind in (objectives.Objective, FusedObjective))
     weights = torch.linspace(0.5, 2, len(plain.terms), dtype=torch.float64)
     torch.testing.assert_close(bundled.start.losses, plain.start.losses)
     torch.testing.assert_close(bundled.gradient(bundled.start, weights), plain.gradient(plain.start, weights))
@@ -77,7 +77,7 @@ def test_adam_is_torchs(objective_of):
 def test_an_adam_step_with_ddr_never_reads_from_the_device(objective_of):
     """Meta tensors hold no values, so a host read or a tensor left on the CPU raises."""
     weighting, adam = DomainGradients(), Adam(halve_every=10)
-    state = objective_of((4, 3), BundledObjective, "meta", weighting=weighting).start
+    state = objective_of((4, 3), FusedObjective, "meta", weighting=weighting).start
     for step in range(2):
         state, _ = adam.step(state, weighting.weights(state, step))
     assert state.theta.is_meta
@@ -92,7 +92,7 @@ def test_the_gram_matrix_is_built_on_the_device(objective_of, network):
 
 
 def test_cells_are_located_after_splits():
-    rng, mesh = np.random.default_rng(0), Mesh.grid(np.array([[0.0, 0.0], [3.0, 1.0]]), {0: [1.0]})
+    rng, mesh = np.random.default_rng(0), BoxMesh.grid(np.array([[0.0, 0.0], [3.0, 1.0]]), {0: [1.0]})
     for _ in range(4):
         mesh, _ = mesh.split(rng.random((len(mesh), 2)) < 0.5)
     x = rng.uniform(*mesh.bounds, (500, 2))
@@ -109,7 +109,7 @@ def test_a_solve_leaves_torchs_global_state_alone():
 
 
 def test_sixteen_subdomains_take_a_seventh_of_a_dense_factorisation():
-    mesh = Mesh.grid(np.array([[0.0, 0.0], [4.0, 4.0]]), {0: [1, 2, 3], 1: [1, 2, 3]})
+    mesh = BoxMesh.grid(np.array([[0.0, 0.0], [4.0, 4.0]]), {0: [1, 2, 3], 1: [1, 2, 3]})
     touching = np.argwhere(np.abs(mesh.boxes[:, None, 0] - mesh.boxes[None, :, 0]).sum(2) == 1).tolist()
     later = np.array([len(blocks) for blocks in elimination(touching, 16).values()])
     assert (1 / 3 + later + later**2).sum() < 0.15 * 16**3 / 3

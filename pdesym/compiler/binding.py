@@ -1,0 +1,142 @@
+"""A form bound to its points. Any provider of derivatives can then evaluate it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdesym.arrays import Array
+from pdesym.compiler.cubature import Integrand
+from pdesym.compiler.kernels import Derivative, Kernel, Substitutions
+from pdesym.compiler.programs import Bound
+from pdesym.compiler.quadrature import Inputs, Quadrature
+from pdesym.symbolic.numeric import evaluate
+
+Read = Callable[["BoundKernel", int], Tensor]
+"""Gives the taps of a stencil's site, as [tap, point]."""
+Provider = Callable[[Sequence[Derivative], Tensor], Tensor]
+"""Gives taps at float64 points [point, axis], as [tap, point]."""
+
+
+TOLERANCE = 1e-13
+"""Of an integral, relative to that of its absolute value, unless less is asked for."""
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The functions and unknowns that integrals adapt their nodes to."""
+
+    provider: Provider
+    constants: Tensor
+    tolerance: float = TOLERANCE
+
+
+def moved(inputs: Inputs, substitutions: Substitutions) -> Inputs:
+    return inputs | {x: evaluate(value, inputs) for x, value in substitutions}
+
+
+def location_points(kernel: Kernel, inputs: Inputs) -> list[Array]:
+    """For each site, where it reads the fields."""
+    shifted = [moved(inputs, location.substitutions) for location in kernel.locations]
+    points = [np.column_stack([values[x] for x in kernel.problem.symbols]) for values in shifted]
+    # The cell across a region's edge may not hold the field.
+    return [location.region.just_inside(x) if location.region else x for location, x in zip(kernel.locations, points)]
+
+
+@dataclass(frozen=True)
+class Summation:
+    """An integral: the stencil of its body at the nodes, and how the nodes add up to a value for each point."""
+
+    bound: "BoundKernel"
+    weights: Tensor
+    node_owner: Tensor
+    point_owner: Tensor
+    owners: int
+
+    def total(self, values: Tensor) -> Tensor:
+        return values.new_zeros(self.owners).index_add(0, self.node_owner, values)[self.point_owner]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The values of a stencil's variables, and of its expressions (the residuals, then the watched ones)."""
+
+    variables: list[Tensor]
+    values: list[Tensor]
+    integrals: list["Evaluation"]
+
+
+class BoundKernel:
+    """`error` is the largest that is left in any of its integrals, relative to that of the absolute value."""
+
+    def __init__(
+        self, kernel: Kernel, inputs: Inputs, quadrature: Quadrature, like: Tensor, fields: Fields | None = None
+    ) -> None:
+        self.kernel, self.like, self.error = kernel, like, 0.0
+        self.count = len(inputs[kernel.problem.symbols[0]])
+        self.points = location_points(kernel, inputs)
+        self._inputs = {symbol: torch.as_tensor(values, device=like.device) for symbol, values in inputs.items()}
+        self._program = kernel.program.bind(self._inputs, like)
+        self.integrals = []
+        for integral in kernel.integrals:
+            variables = partial(variables_at, integral.body, quadrature, fields) if fields else None
+            integrand = Integrand(integral.body, variables, fields.tolerance if fields else TOLERANCE)
+            nodes = quadrature.nodes(kernel.problem, integral.node, moved(inputs, integral.substitutions), integrand)
+            node_owner, point_owner = (
+                torch.as_tensor(owner, device=like.device) for owner in (nodes.node_owner, nodes.point_owner)
+            )
+            body = BoundKernel(integral.body, nodes.inputs, quadrature, like, fields)
+            self.error = max(self.error, nodes.error, body.error)
+            self.integrals.append(
+                Summation(
+                    body, like.new_tensor(nodes.weights), node_owner, point_owner, int(nodes.point_owner.max()) + 1
+                )
+            )
+
+    def family(self) -> Iterator["BoundKernel"]:
+        yield self
+        for integral in self.integrals:
+            yield from integral.bound.family()
+
+    def evaluate(self, read: Read, constants: Tensor) -> Evaluation:
+        inner = [integral.bound.evaluate(read, constants) for integral in self.integrals]
+        variables = [row for location in range(len(self.points)) for row in read(self, location).unbind(0)]
+        variables += [i.total(i.weights * evaluation.values[0]) for i, evaluation in zip(self.integrals, inner)]
+        variables += [constants[number] for number in self.kernel.unknowns]
+        return Evaluation(variables, self.at(variables).values, inner)
+
+    def at(self, variables: list[Tensor]) -> Evaluation:
+        return Evaluation(variables, [v if v.ndim else v.expand(self.count) for v in self._program(variables)], [])
+
+    def partials(self, evaluation: Evaluation) -> dict[tuple[int, int], Tensor]:
+        """The residuals' nonzero derivatives, by row and variable."""
+        partials = self._partials(evaluation.variables)
+        if not self.kernel.is_linear:
+            # 0/0 marks a corner, such as that of sqrt(u^2 + v^2) at rest.
+            partials = [slope.nan_to_num(0, math.inf, -math.inf) for slope in partials]
+        return dict(zip(self.kernel.partials, partials))
+
+    @cached_property
+    def _partials(self) -> Bound:
+        return self.kernel.partials_program.bind(self._inputs, self.like)
+
+
+def variables_at(kernel: Kernel, quadrature: Quadrature, fields: Fields, inputs: Inputs) -> Inputs:
+    """The value of each of a form's variables at these points."""
+    bound = BoundKernel(kernel, inputs, quadrature, fields.constants, fields)
+    variables = bound.evaluate(reader(fields.provider), fields.constants).variables
+    return {s: v.expand(bound.count).double().cpu().numpy() for s, v in zip(kernel.variables, variables)}
+
+
+def reader(provider: Provider) -> Read:
+    def read(bound: BoundKernel, location: int) -> Tensor:
+        return provider(
+            bound.kernel.locations[location].derivatives,
+            torch.as_tensor(bound.points[location], device=bound.like.device),
+        )
+
+    return read

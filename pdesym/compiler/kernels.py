@@ -1,0 +1,176 @@
+"""Lower residuals to pointwise programs of the coordinates and a list of derivatives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from pdesym.compiler.programs import Program
+from pdesym.errors import PdesymError
+from pdesym.geometry.shapes import Shape
+from pdesym.problem.record import Problem
+from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, expand_derivatives
+
+Index = tuple[int, ...]
+"""A derivative, as its sorted axes: (0, 0, 1) is twice along the first coordinate and once along the second."""
+Substitutions = tuple[tuple[sp.Symbol, sp.Expr], ...]
+"""New values for some coordinates. No moves is the point itself."""
+
+
+@dataclass(frozen=True, order=True)
+class Derivative:
+    """One number read from a field at a point: a derivative, or a fixed combination such as a Laplacian."""
+
+    field: int
+    parts: tuple[tuple[Index, float], ...] = (((), 1.0),)
+
+    @property
+    def order(self) -> int:
+        return max(len(index) for index, _ in self.parts)
+
+
+@dataclass(frozen=True)
+class Location:
+    substitutions: Substitutions
+    derivatives: tuple[Derivative, ...]
+    region: Shape | None = None
+    """Of its fields."""
+
+
+@dataclass(frozen=True)
+class Integral:
+    substitutions: Substitutions
+    node: NonlocalTerm
+    body: "Kernel"
+
+
+class Kernel:
+    """Expressions as functions of their variables: the taps of each site, then the integrals, then the unknowns.
+
+    `watched` expressions are evaluated alongside, and never differentiated.
+    """
+
+    def __init__(self, problem: Problem, residuals: Sequence[sp.Expr], watched: Sequence[sp.Expr] = ()) -> None:
+        self.problem = problem
+        self.rows = len(residuals)
+        self._fields = {f.function: (number, f) for number, f in enumerate(problem.fields)}
+        self._derivatives: dict[tuple[Substitutions, Derivative], sp.Dummy] = {}
+        self._integrals: dict[tuple[Substitutions, NonlocalTerm], sp.Dummy] = {}
+        lowered = [self._lower(expand_derivatives(sp.S(e)), {}) for e in (*residuals, *watched)]
+        self.expressions = self._collapse(lowered)
+        used = set().union(*(e.free_symbols for e in self.expressions))
+        by_location: dict[tuple[Substitutions, Shape | None], dict[Derivative, sp.Dummy]] = {}
+        for (substitutions, derivative), symbol in sorted(
+            self._derivatives.items(), key=lambda item: (str(item[0][0]), item[0][1])
+        ):
+            if symbol in used:
+                by_location.setdefault((substitutions, problem.fields[derivative.field].region), {})[derivative] = (
+                    symbol
+                )
+        self.locations = [
+            Location(substitutions, tuple(derivatives), region)
+            for (substitutions, region), derivatives in by_location.items()
+        ]
+        self.integrals = [
+            Integral(substitutions, node, Kernel(problem, [node.body])) for substitutions, node in self._integrals
+        ]
+        self.unknowns = [number for number, unknown in enumerate(problem.unknowns) if unknown.symbol in used]
+        self.variables = [
+            *(symbol for derivatives in by_location.values() for symbol in derivatives.values()),
+            *self._integrals.values(),
+            *(problem.unknowns[number].symbol for number in self.unknowns),
+        ]
+
+    @cached_property
+    def program(self) -> Program:
+        return Program(self.expressions, self.variables)
+
+    @cached_property
+    def partials(self) -> dict[tuple[int, int], sp.Expr]:
+        """The nonzero derivatives of the residuals, by row and variable."""
+        return {
+            (row, column): slope
+            for row, residual in enumerate(self.expressions[: self.rows])
+            for column, variable in enumerate(self.variables)
+            if (slope := _pointwise(_partial(residual, variable))) != 0
+        }
+
+    @cached_property
+    def partials_program(self) -> Program:
+        return Program(list(self.partials.values()), self.variables)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        # A jump such as sign(u) has a zero slope, yet is not linear.
+        stepped = (node for e in self.expressions[: self.rows] for node in e.atoms(sp.Heaviside, sp.sign, sp.Rel))
+        constant = not any(node.has(*self.variables) for node in (*self.partials.values(), *stepped))
+        return constant and all(integral.body.is_linear for integral in self.integrals)
+
+    def _lower(self, node: sp.Expr, substitutions: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
+        if isinstance(node, AppliedUndef | sp.Derivative):
+            return self._derivative(node, substitutions)
+        if isinstance(node, At):
+            _require_known(self.problem, node.values)
+            return self._lower(
+                node.body, substitutions | {x: v.xreplace(substitutions) for x, v in zip(node.bound, node.values)}
+            )
+        if isinstance(node, NonlocalTerm):
+            _require_known(self.problem, node.limits if isinstance(node, LineIntegral) else ())
+            return self._integrals.setdefault((_frozen(substitutions), node), sp.Dummy(real=True))
+        if isinstance(node, sp.DiracDelta):
+            return sp.S.Zero
+        if not node.args:
+            return substitutions.get(node, node)
+        return _rebuilt(node, lambda argument: self._lower(argument, substitutions))
+
+    def _derivative(self, node: sp.Expr, substitutions: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
+        function, variables = (node.expr, node.variables) if isinstance(node, sp.Derivative) else (node, ())
+        number, field = self._fields[function]
+        # A field with fewer arguments than there are coordinates is the network's slice through a fixed value.
+        absent = {c.symbol: (c.low + c.high) / 2 for c in self.problem.coordinates if c.symbol not in field.arguments}
+        derivative = Derivative(number, ((tuple(sorted(map(self.problem.symbols.index, variables))), 1.0),))
+        return self._derivatives.setdefault((_frozen(substitutions | absent), derivative), sp.Dummy(real=True))
+
+    def _collapse(self, expressions: list[sp.Expr]) -> list[sp.Expr]:
+        """Merge derivatives of second and higher order that enter one expression only, with constant factors."""
+        groups: dict[tuple[int, Substitutions, int], dict[Derivative, sp.Expr]] = {}
+        for (substitutions, derivative), symbol in self._derivatives.items():
+            rows = (
+                [row for row, e in enumerate(expressions) if symbol in e.free_symbols] if derivative.order > 1 else []
+            )
+            if len(rows) == 1 and (factor := _partial(expressions[rows[0]], symbol)).is_number and factor != 0:
+                groups.setdefault((rows[0], substitutions, derivative.field), {})[derivative] = factor
+        for (row, substitutions, field), factors in groups.items():
+            if len(factors) > 1:
+                merged = Derivative(
+                    field, tuple(sorted((derivative.parts[0][0], float(c)) for derivative, c in factors.items()))
+                )
+                rest = expressions[row].xreplace(
+                    {self._derivatives[substitutions, derivative]: 0 for derivative in factors}
+                )
+                expressions[row] = rest + self._derivatives.setdefault((substitutions, merged), sp.Dummy(real=True))
+        return expressions
+
+
+def _partial(expression: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+    return sp.Add(*(part.diff(variable) for part in sp.Add.make_args(expression) if variable in part.free_symbols))
+
+
+def _rebuilt(node: sp.Expr, change: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+    arguments = tuple(map(change, node.args))
+    return node if arguments == node.args else node.func(*arguments)
+
+
+def _pointwise(expression: sp.Expr) -> sp.Expr:
+    return expression.xreplace(dict.fromkeys(expression.atoms(sp.DiracDelta), sp.S.Zero))
+
+
+def _frozen(substitutions: dict[sp.Symbol, sp.Expr]) -> Substitutions:
+    return tuple(sorted(substitutions.items(), key=lambda move: move[0].name))
+
+
+def _require_known(problem: Problem, places: Sequence[sp.Expr]) -> None:
+    if any(place.has(AppliedUndef, *(unknown.symbol for unknown in problem.unknowns)) for place in places):
+        raise PdesymError("a field's argument or an integral's limit cannot depend on a field or an unknown")

@@ -1,0 +1,104 @@
+"""Shapes given by the signs of expressions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+
+from pdesym.arrays import Array
+from pdesym.geometry.predicates import Gap
+from pdesym.geometry.rules import roots
+from pdesym.geometry.solid import Bounds, Primitive, Shape
+from pdesym.geometry.walls import Walls
+from pdesym.symbolic.numeric import evaluate
+
+Pattern = tuple[int, ...]
+"""A sign for each of several levels."""
+
+
+@dataclass(frozen=True)
+class LevelSet(Primitive):
+    """Where `expression` is negative, within a (low, high) for each of `symbols`.
+
+    Its boundary is the zero set alone. That can be sampled, but integrated over only if it is a sphere or a line.
+    """
+
+    expression: sp.Expr
+    symbols: tuple[sp.Symbol, ...]
+    limits: Bounds
+
+    @property
+    def bounds(self) -> Bounds:
+        return self.limits
+
+    def value(self, points: Array) -> Array:
+        return evaluate(self.expression, dict(zip(self.symbols, points.T)))
+
+    @cached_property
+    def _slopes(self) -> list[sp.Expr]:
+        return [self.expression.diff(symbol) for symbol in self.symbols]
+
+    def _slope(self, points: Array) -> tuple[Array, Array]:
+        values = dict(zip(self.symbols, points.T))
+        slope = np.nan_to_num(np.column_stack([evaluate(part, values) for part in self._slopes]), posinf=0, neginf=0)
+        return slope, np.maximum(np.linalg.norm(slope, axis=1), 1e-100)
+
+    def distance(self, points: Array) -> Array:
+        return np.nan_to_num(self.value(points) / self._slope(points)[1], nan=1e100).clip(-1e100, 1e100)
+
+    def gradient(self, points: Array) -> Array:
+        slope, length = self._slope(points)
+        return slope / length[:, None]
+
+    @cached_property
+    def walls(self) -> Walls:
+        constant, rest = self.expression.as_independent(*self.symbols, as_Add=True)
+        is_radius = (rest if constant.is_negative else -rest).as_base_exp()[1] == sp.S.Half
+        gap = Gap(rest**2 - constant**2 if is_radius else self.expression, self.symbols, self.extent)
+        is_exact = len(gap.axes) == self.dimension and not gap.zeros.levels
+        return gap.zeros if is_exact else replace(Walls.none(self.dimension), levels=(self.value,))
+
+    def sign_changes(self, points: Array) -> Array:
+        """Where the sign changes on the way from each point to the next: at a zero, or else at a pole or a jump."""
+        start, step = points[:-1], np.diff(points, axis=0)
+        line, t = roots(lambda i, t: self.value(start[i] + t[:, None] * step[i]), len(step))
+        return start[line] + t[:, None] * step[line]
+
+
+@dataclass(frozen=True)
+class Subdomain(Shape):
+    """Where the signs of some levels form one of `patterns`. `others` are the patterns in the rest of the domain."""
+
+    levels: tuple[LevelSet, ...]
+    patterns: tuple[Pattern, ...]
+    others: tuple[Pattern, ...]
+
+    @property
+    def bounds(self) -> Bounds:
+        return self.levels[0].bounds
+
+    @property
+    def leaves(self) -> tuple[tuple[Primitive, int], ...]:
+        return tuple((level, 1) for level in self.levels)
+
+    @property
+    def condition(self) -> sp.Basic:
+        sides = [{-1: level.expression < 0, 1: level.expression >= 0} for level in self.levels]
+        return sp.Or(*(sp.And(*(side[sign] for side, sign in zip(sides, signs))) for signs in self.patterns))
+
+    def combine(self, distances: Iterator[Array]) -> Array:
+        table = np.array(list(distances))
+        own, other = (
+            np.min([(-np.array(signs)[:, None] * table).max(axis=0) for signs in patterns], axis=0)
+            for patterns in (self.patterns, self.others)
+        )
+        level: Array = (own - other) / 2
+        return level
+
+    def normal(self, points: Array) -> Array:
+        normals = super().normal(points)
+        return np.where(
+            self.level(points[:, : self.dimension] + 4 * self.slack() * normals) > 0, normals.T, -normals.T
+        ).T

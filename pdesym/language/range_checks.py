@@ -1,0 +1,111 @@
+"""Refuses a table that is read outside its range, and an integral that takes a field outside the domain.
+
+Arguments are tried at sample points and at the ends of every range. One that holds a field cannot be tried.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import sympy as sp
+from sympy.core.function import AppliedUndef
+
+from pdesym.arrays import Array
+from pdesym.language.calculus import pins_of
+from pdesym.language.diagnostics import Errors, Mistake
+from pdesym.problem import places
+from pdesym.problem.record import Place, Problem
+from pdesym.symbolic import numeric
+from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, SpaceIntegral, Tabulated
+
+Points = Mapping[sp.Symbol, Array]
+SAMPLES = 256
+
+
+def check(problem: Problem, errors: Errors) -> None:
+    lines = [(sp.Tuple(e.lhs, e.rhs), e.place, e.position) for e in problem.equations]
+    lines += [(output.expression, Place(), output.position) for output in problem.outputs]
+    regions = {field.name: field.region for field in problem.fields}
+    given = (*problem.exact, *problem.guesses)
+    lines += [(d.expression, Place(inside=regions.get(d.name)), d.position) for d in given]
+    for expression, place, position in lines:
+        if expression.has(Tabulated, LineIntegral):
+            with errors.caught(position):
+                _visit(problem, expression, _points(problem, place))
+
+
+def _points(problem: Problem, place: Place) -> Points:
+    x = places.sample(problem, place, SAMPLES, np.random.default_rng(0)).x
+    choice = np.random.default_rng(0).integers(3, size=x.shape)
+    ends = np.choose(choice, [*problem.bounds, x])
+    return dict(zip(problem.symbols, np.vstack([x, ends[places.covers(problem, place, ends)]]).T))
+
+
+def _values(expression: sp.Basic, points: Points) -> Array | None:
+    is_known = expression.free_symbols <= points.keys() and not expression.has(
+        AppliedUndef, NonlocalTerm, sp.Derivative
+    )
+    return numeric.evaluate(expression, points) if is_known else None
+
+
+def _moved(points: Points, moves: Mapping[sp.Symbol, Array | None]) -> Points:
+    return {symbol: values for symbol, values in {**points, **moves}.items() if values is not None}
+
+
+def _visit(problem: Problem, node: sp.Basic, points: Points) -> None:
+    if not points or not node.has(Tabulated, NonlocalTerm, AppliedUndef):
+        return
+    if isinstance(node, AppliedUndef):
+        _check_field(problem, node.name, points)
+    elif isinstance(node, sp.Piecewise):
+        _visit_branches(problem, node, points)
+    elif isinstance(node, NonlocalTerm):
+        for limit in node.args[2:]:
+            _visit(problem, limit, points)
+        _visit(problem, node.body, _within(problem, node, points))
+    else:
+        for argument in node.args:
+            _visit(problem, argument, points)
+        if isinstance(node, Tabulated):
+            table = node.args[0].value
+            if stray := _stray(_values(node.args[1], points), table.low, table.high):
+                message = f"{table.name} runs from {table.low:.12g} to {table.high:.12g}, but is needed at {stray}"
+                raise Mistake(message, "a table is never extrapolated: add rows to it, or narrow the range")
+
+
+def _visit_branches(problem: Problem, node: sp.Piecewise, points: Points) -> None:
+    for value, test in node.args:
+        _visit(problem, test, points)
+        if (holds := _values(test, points)) is None:
+            return
+        _visit(problem, value, {symbol: values[holds.astype(bool)] for symbol, values in points.items()})
+        points = {symbol: values[~holds.astype(bool)] for symbol, values in points.items()}
+
+
+def _within(problem: Problem, node: NonlocalTerm, points: Points) -> Points:
+    """The points that the body of an integral or a restriction is taken at."""
+    count = len(next(iter(points.values())))
+    if isinstance(node, SpaceIntegral):
+        inner = _points(problem, node.place)
+        return _moved(points, {x: np.resize(inner[x][::-1], count) for x in node.bound})
+    if isinstance(node, LineIntegral):
+        low, high = (_values(limit, points) for limit in node.limits)
+        share = np.random.default_rng(1).uniform(-0.5, 1.5, count).clip(0, 1)
+        return _moved(points, {node.bound[0]: None if low is None or high is None else low + share * (high - low)})
+    assert isinstance(node, At)
+    return _moved(points, {x: _values(value, points) for x, value in pins_of(node).items()})
+
+
+def _check_field(problem: Problem, name: str, points: Points) -> None:
+    for field in (field for field in problem.fields if field.name == name):
+        for c in (c for c in problem.coordinates if c.symbol in field.arguments and c.symbol not in field.periodic):
+            if stray := _stray(points.get(c.symbol), float(c.low), float(c.high)):
+                message = f"this takes {field.name} at {c.name} = {stray}, outside the domain"
+                raise Mistake(message, f"keep {c.name} within [{c.low}, {c.high}]: change the limits of the integral")
+
+
+def _stray(values: Array | None, low: float, high: float) -> str:
+    """The value that is furthest outside a range, or nothing."""
+    values = np.empty(0) if values is None else values[~np.isnan(values)]
+    excess = np.maximum(low - values, values - high)
+    slack = 1e-9 * (high - low) + 32 * np.spacing(max(abs(low), abs(high)))
+    return f"{values[excess.argmax()]:.12g}" if (excess > slack).any() else ""

@@ -1,0 +1,58 @@
+"""How much a window of a march can magnify an error, by the frozen-coefficient analysis of its equations.
+
+Two solutions that both miss a growing mode agree. A window that is too long damps such a mode, and cells that are too
+coarse do not hold it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pdesym.geometry.rules import lattice, off_centre
+from pdesym.models.chebyshev import Chebyshev
+from pdesym.problem import places
+from pdesym.problem.record import Place
+from pdesym.solver.context import Context
+from pdesym.solver.linearised import Dispersion, coefficients
+
+POINTS = 12
+RESOLVED = 1.3
+"""A polynomial of degree n on a width h follows wavenumbers up to about this times n / h."""
+BAND = 1000.0
+"""How many times shorter than the resolved waves a growing one is looked for."""
+
+
+@dataclass(frozen=True)
+class Amplification:
+    """Natural logarithms of growth factors over one window."""
+
+    resolved: float = 0.0
+    """Of the waves that the cells resolve, at a typical point."""
+    excess: float = 0.0
+    """By how much some shorter wave outgrows them."""
+
+
+def amplification(context: Context, network: Chebyshev, axis: int, sign: int) -> Amplification:
+    problem, mesh = context.problem, network.mesh
+    terms = [t for t in context.equations if t.term.role == "interior"]
+    x = mesh.bounds[0] + lattice(POINTS, off_centre(len(problem.symbols))) * np.ptp(mesh.bounds, axis=0)
+    x = x[places.covers(problem, Place(), x)]
+    if not len(x) or sum(t.kernel.rows for t in terms) != len(problem.fields) or any(f.region for f in problem.fields):
+        return Amplification()
+    tables = coefficients(terms, network, x)
+    if not any(axis in index for index in tables):
+        return Amplification()
+    widths = mesh.widths[mesh.locate(x)]
+    # Points that have the same coefficients and widths need one analysis between them.
+    rows = np.column_stack([widths, *(table.reshape(len(x), -1) for table in tables.values())])
+    _, distinct, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    widths, tables = widths[distinct], {index: table[distinct] for index, table in tables.items()}
+    relation = Dispersion(tables, axis, sign * float(np.ptp(mesh.bounds[:, axis])))
+    is_held = any(t.term.role == "boundary" for t in context.equations)
+    longest = np.pi / widths * np.where(is_held | (widths < np.ptp(mesh.bounds, axis=0)), 1, 1 / BAND)
+    shortest = RESOLVED * network.basis.degrees.clip(1) / widths
+    resolved = relation.greatest(longest, shortest).clip(0)[copies.ravel()]
+    if not relation.across:
+        return Amplification(float(resolved.mean()))
+    beyond = relation.greatest(shortest, BAND * shortest)[copies.ravel()]
+    return Amplification(float(np.median(resolved)), float((beyond - resolved).clip(0).max()))

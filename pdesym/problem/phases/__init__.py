@@ -1,5 +1,0 @@
-"""A jump on a curve, lowered to a copy of each field on either side and the conditions where the copies meet."""
-
-from pdesym.problem.phases.splitting import Split, split_phases
-
-__all__ = ["Split", "split_phases"]

@@ -1,0 +1,178 @@
+"""Each equation, condition, reading and output of a problem, restricted to each phase or summed over them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations, pairwise
+
+import numpy as np
+import sympy as sp
+
+from pdesym.geometry.partition import Partition
+from pdesym.problem import places
+from pdesym.problem.discontinuities import is_along, roots
+from pdesym.problem.record import Coordinate, Definition, Equation, Field, Observations, Place, Problem
+from pdesym.problem.subdomains.finding import (
+    Unsafe,
+    decided,
+    fills_space,
+    laws_of,
+    levels_of,
+    partition_of,
+    pointwise,
+    rebuilt,
+    require,
+)
+from pdesym.problem.subdomains.transmission import Transmission
+from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, Payload, SpaceIntegral
+
+
+def split_subdomains(problem: Problem) -> "Split | None":
+    """None if no law changes on a curve, or if it is not certain what holds there."""
+    try:
+        require(not any(f.region for f in problem.fields) and all(e.place == Place() for e in laws_of(problem)))
+        split = Split(problem, partition_of(problem, levels_of(problem)))
+        require(split.problem)
+    except Unsafe:
+        return None
+    return split
+
+
+@dataclass(frozen=True)
+class Split:
+    original: Problem
+    partition: Partition
+
+    @cached_property
+    def copies(self) -> list[list[Field]]:
+        """[field][phase]. A field that lacks a space coordinate is its own copy everywhere."""
+        return [
+            [
+                replace(f, name=f"{f.name}[{number}]", region=subdomain) if fills_space(self.original, f) else f
+                for number, subdomain in enumerate(self.partition.phases, 1)
+            ]
+            for f in self.original.fields
+        ]
+
+    @cached_property
+    def fields(self) -> tuple[Field, ...]:
+        return tuple(dict.fromkeys(copy for copies in self.copies for copy in copies))
+
+    @cached_property
+    def transmission(self) -> Transmission:
+        return Transmission(self.original, self.partition)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """It has no exact solution: errors are measured on the original fields."""
+        original = self.original
+        return replace(
+            original,
+            fields=self.fields,
+            equations=(*(part for e in original.equations for part in self._parts(e)), *self._interfaces()),
+            data=tuple(map(self._readings, original.data)),
+            outputs=tuple(replace(d, expression=self._within(d.expression, 0)) for d in original.outputs),
+            exact=(),
+            guesses=tuple(self._guesses()),
+        )
+
+    def _guesses(self) -> Iterator[Definition]:
+        copies = {field.name: copies for field, copies in zip(self.original.fields, self.copies)}
+        for guess in self.original.guesses:
+            yield from (replace(guess, name=copy.name) for copy in dict.fromkeys(copies[guess.name]))
+
+    def _parts(self, equation: Equation) -> Iterator[Equation]:
+        phases = range(len(self.partition.phases))
+        parts = [
+            replace(equation, lhs=self._within(equation.residual, subdomain), rhs=sp.S.Zero) for subdomain in phases
+        ]
+        if len(set(parts)) == 1:
+            yield parts[0]
+        else:
+            yield from (replace(parts[subdomain], place=place) for subdomain, place in self._places(equation.place))
+
+    def _places(self, place: Place) -> Iterator[tuple[int, Place]]:
+        require(place.inside is None)
+        for number, subdomain in enumerate(self.partition.phases):
+            if not places.is_empty(self.original, part := replace(place, inside=subdomain)):
+                yield number, part
+
+    def _interfaces(self) -> Iterator[Equation]:
+        quantities, phases = list(self.transmission.continuous()), self.partition.phases
+        for number, level in enumerate(self.partition.levels):
+            for pair in combinations(range(len(phases)), 2):
+                a, b = (phases[subdomain] for subdomain in pair)
+                if len({signs[number] for signs in a.patterns + b.patterns}) == 1:
+                    continue
+                place = Place(surface=level, on=(a, b))
+                if not len((points := places.sample(self.original, place, 15, np.random.default_rng(0))).x):
+                    continue
+                for subdomain in pair:
+                    self.transmission.require_noncharacteristic(subdomain, points)
+                for quantity, position in quantities:
+                    lhs, rhs = (self._within(quantity, subdomain, on_interface=True) for subdomain in pair)
+                    if lhs != rhs:
+                        yield Equation(lhs, rhs, place, position)
+
+    def _within(self, expression: sp.Expr, subdomain: int, on_interface: bool = False) -> sp.Expr:
+        """The expression at the points of one phase, in that phase's copies.
+
+        A switch that varies within the phase is kept. On an interface it would be read at its very jump.
+        """
+        formulas = {decided(expression, self.partition.levels, signs) for signs in self.partition.groups[subdomain]}
+        require(len(formulas) == 1 or not on_interface)
+        copies = {f.function: copies[subdomain].function for f, copies in zip(self.original.fields, self.copies)}
+        return rebuilt(
+            formulas.pop() if len(formulas) == 1 else expression,
+            lambda node: self._elsewhere(node, subdomain) if isinstance(node, NonlocalTerm) else copies.get(node),
+        )
+
+    def _elsewhere(self, node: NonlocalTerm, subdomain: int) -> sp.Expr:
+        phases, symbols = self.partition.phases, self.partition.levels[0].symbols
+        if isinstance(node, SpaceIntegral):
+            total = sp.S.Zero
+            for number, part in self._places(node.place):
+                # An integral along an interface counts it once.
+                part = replace(part, without=(*part.without, *(Place(inside=p) for p in phases[:number])))
+                total += SpaceIntegral(self._within(node.body, number), node.args[1], Payload(part))
+            return total
+        point = dict(zip(node.bound, node.values)) if isinstance(node, At) else {}
+        if all(x in point and point[x].is_number for x in symbols):
+            (owner,), (at,) = self.partition.locate(np.array([[point[x] for x in symbols]], dtype=float))
+            point |= {x: sp.Float(value, 17) for x, value in zip(symbols, at) if value != float(point[x])}
+            return At(self._within(node.body, owner), node.args[1], sp.Tuple(*point.values()))
+        if set(symbols).isdisjoint(node.bound):
+            body = self._within(node.body, subdomain)
+        else:
+            conditions = [*(p.condition for p in phases[:-1]), True]
+            body = sp.Piecewise(*((self._within(node.body, number), c) for number, c in enumerate(conditions)))
+        if isinstance(node, LineIntegral):
+            return sp.Add(*(LineIntegral(body, node.args[1], *ends) for ends in pairwise(self._breaks(node))))
+        return node.with_body(body)
+
+    def _breaks(self, node: LineIntegral) -> list[sp.Expr]:
+        """The limits of an integral, and between them the points at which its path crosses an interface."""
+        (s,), (start, end) = node.bound, node.limits
+        moves = [dict(zip(at.bound, at.values)) for at in node.body.atoms(At)]
+        moves += [{}] if pointwise(node.body).has(s) else []
+        paths = {
+            path for level in self.partition.levels for m in moves if (path := level.expression.xreplace(m)).has(s)
+        }
+        if not paths:
+            return [start, end]
+        require(start.is_number and end.is_number and all(is_along(path, s) for path in paths))
+        span = Coordinate(s, "space", min(start, end), max(start, end))
+        found = sorted({root for path in paths for root in roots(path, span)}, reverse=bool(start > end))
+        return [start, *(sp.Float(root, 17) for root in found), end]
+
+    def _readings(self, data: Observations) -> Observations:
+        named = [(f, copies) for f, copies in zip(self.original.fields, self.copies) if f.name in data.columns]
+        columns, symbols = dict(data.columns), self.partition.levels[0].symbols
+        if copied := [(f, copies) for f, copies in named if f not in copies]:
+            owner, x = self.partition.locate(np.column_stack([columns[symbol.name] for symbol in symbols]))
+            columns |= {symbol.name: column for symbol, column in zip(symbols, x.T)}
+            for field, copies in copied:
+                values = columns.pop(field.name)
+                parts = {copy.name: np.where(owner == number, values, np.nan) for number, copy in enumerate(copies)}
+                columns |= {name: part for name, part in parts.items() if np.isfinite(part).any()}
+        return replace(data, columns=columns)

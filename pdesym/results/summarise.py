@@ -1,0 +1,71 @@
+"""The figures that are reported for an outcome."""
+
+import math
+
+import numpy as np
+
+from pdesym.compiler.quadrature import point_inputs
+from pdesym.models.base import Model, Partial
+from pdesym.models.corrected import Corrected, norm_along_time
+from pdesym.problem.record import Problem
+from pdesym.results.summary import Summary
+from pdesym.solver import diagnosis
+from pdesym.solver.context import Context
+from pdesym.solver.norms import Norm
+from pdesym.solver.outcome import Outcome
+from pdesym.solver.outputs import output_values
+from pdesym.symbolic.numeric import evaluate
+
+
+def exact_error(problem: Problem, model: Model) -> float | None:
+    """Over the fields that the spec gives an exact solution for. An eigenfunction is first scaled to match it."""
+    rng = np.random.default_rng(0)
+    claimed = {d.name: d.expression for d in problem.exact}
+    rows = [number for number, f in enumerate(problem.fields) if f.name in claimed]
+    if not rows or model.coverage < 1:
+        return None
+    l2 = norm_along_time(problem, rng) if isinstance(model, Corrected) else Norm.over(problem, model, rng)
+    constants = {
+        u.symbol: claimed.get(u.symbol.name, value) for u, value in zip(problem.unknowns, model.constants.tolist())
+    }
+    values = l2.read(model)
+    truth = values.copy()
+    for row in rows:
+        truth[row] = evaluate(claimed[problem.fields[row].name].subs(constants).doit(), point_inputs(problem, l2.x))
+    if problem.is_eigenproblem:
+        turned = np.stack([-values[1::2], values[::2]], 1).reshape(values.shape) if len(constants) > 1 else 0 * values
+        norm = np.nansum(l2.weights * values**2).clip(1e-300)
+        values = sum(part * np.nansum(l2.weights * part * truth) for part in (values, turned)) / norm
+    return _finite(l2.errors(values, truth)[rows].max())
+
+
+def summarise(context: Context, outcome: Outcome, refuted: bool) -> Summary:
+    problem, model = context.problem, outcome.models[0]
+    converged = outcome.estimate <= context.settings.tol
+    advice = () if converged or context.settings.protocol else outcome.advice or (diagnosis.no_estimate(problem),)
+    limit = None if converged or outcome.is_final else context.monitor.limit
+    advice = tuple(diagnosis.with_remedy(note, limit) for note in advice)
+    reach = {problem.coordinates[model.axis].name: list(model.reach or ())} if isinstance(model, Partial) else {}
+    eigenvalues = [mode.constants.tolist() for mode in outcome.models if problem.is_eigenproblem and not reach]
+    return Summary(
+        status="converged" if converged else "not_converged",
+        estimated_error=_finite(outcome.estimate),
+        exact_error=None if refuted else exact_error(problem, model),
+        exact_refuted=refuted,
+        network=model.describe(),
+        unknowns={u.symbol.name: _finite(value) for u, value in zip(problem.unknowns, model.constants.tolist())},
+        standard_errors={name: _finite(error) for name, error in outcome.standard_errors.items()},
+        eigenvalues=[value[0] for value in eigenvalues],
+        eigenvalues_im=[part for value in eigenvalues for part in value[1:]],
+        outputs={output.name: _finite(value) for output, value in zip(problem.outputs, output_values(context, model))},
+        stability=outcome.stability,
+        reach=reach,
+        limit=limit,
+        stages=dict(outcome.reports),
+        notes=list(dict.fromkeys(map(str, (*advice, *outcome.notes, *context.plan.notes)))),
+        seconds=context.monitor.seconds(),
+    )
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

@@ -1,0 +1,87 @@
+"""Relative L2 differences between solutions, measured on one set of weighted points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch.quasirandom import SobolEngine
+
+from pdesym.arrays import Array
+from pdesym.compiler.kernels import Kernel
+from pdesym.compiler.quadrature import point_inputs
+from pdesym.models.base import Model
+from pdesym.problem import places
+from pdesym.problem.record import Place, Problem
+from pdesym.symbolic.numeric import evaluate
+
+POINTS = 4096
+
+
+@dataclass(frozen=True)
+class Norm:
+    problem: Problem
+    x: Array
+    weights: Array
+    """[field, point]: zero outside the field's region."""
+
+    @classmethod
+    def at(cls, problem: Problem, x: Array, weights: Array) -> "Norm":
+        weights = weights * np.abs(evaluate(problem.measure, point_inputs(problem, x)))
+        inside = [
+            places.covers(problem, Place(inside=f.region), x) if f.region else weights >= 0 for f in problem.fields
+        ]
+        table = weights * np.array(inside)
+        return cls(problem, x, table / table.sum(1, keepdims=True).clip(1e-300))
+
+    @classmethod
+    def over(cls, problem: Problem, model: Model, rng: np.random.Generator) -> "Norm":
+        """In a box every cell of the model gets its own points, so that thin layers count in full."""
+        if problem.shape or any(f.region for f in problem.fields):
+            regions = dict.fromkeys(f.region for f in problem.fields)
+            samples = {region: places.sample(problem, Place(inside=region), POINTS, rng).x for region in regions}
+            norm = cls.at(problem, x := np.vstack(list(samples.values())), np.ones(len(x)))
+            own = np.array(
+                [np.concatenate([np.full(len(p), r == f.region) for r, p in samples.items()]) for f in problem.fields]
+            )
+            return cls(problem, x, (w := norm.weights * own) / w.sum(1, keepdims=True))
+        boxes, dimension = model.quadrature.boxes, len(problem.symbols)
+        count = max(32 * min(dimension, 4), min(POINTS // len(boxes), 256**dimension))
+        unit = (SobolEngine(dimension).draw(count).double().numpy() + rng.random((len(boxes), 1, dimension))) % 1
+        widths = boxes[:, 1] - boxes[:, 0]
+        x = (boxes[:, :1] + unit * widths[:, None]).reshape(-1, dimension)
+        return cls.at(problem, x, (widths / np.ptp(problem.bounds, axis=0)).prod(1).repeat(count))
+
+    def read(self, model: Model) -> Array:
+        """[field, point]"""
+        fields = self.problem.fields
+        if all(len(f.arguments) == len(self.problem.symbols) for f in fields):
+            return model.values(len(fields), self.x).double().cpu().numpy()
+        return (
+            model.evaluate(self.problem, Kernel(self.problem, [f.function for f in fields]), self.x)
+            .double()
+            .cpu()
+            .numpy()
+        )
+
+    def norms(self, values: Array) -> Array:
+        with np.errstate(all="ignore"):
+            values = np.where(self.weights > 0, values, 0)
+            largest = np.abs(values).max(1, keepdims=True).clip(1e-300)
+            return np.asarray(largest[:, 0] * np.sqrt((self.weights * (values / largest) ** 2).sum(1)))
+
+    def errors(self, values: Array, reference: Array, expected: Array | None = None) -> Array:
+        """By field. A field that is zero is measured against the largest.
+
+        Given the fields' `expected` sizes, the reference is itself approximate: a field is then taken as zero if it is
+        far below its expected size and no larger than its own error, while some other field is not.
+        """
+        gaps, norms = self.norms(values - reference), self.norms(reference)
+        zero = norms == 0
+        if expected is not None:
+            faint = ((norms < 2 * gaps) & (gaps < 1e-2 * expected)) | (norms < 1e-11 * expected)
+            zero |= faint & ~faint.all() | (norms < 1e-14 * expected)
+        errors = gaps / np.where(zero, norms.max() if not zero.all() else np.inf, norms)
+        if expected is not None:
+            errors = np.maximum(errors, zero * gaps / expected)
+        elif zero.all():
+            errors = gaps
+        return np.nan_to_num(errors, nan=np.inf, posinf=np.inf)

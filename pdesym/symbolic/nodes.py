@@ -1,0 +1,118 @@
+"""The nodes that pdesym adds to SymPy's expression tree."""
+
+from typing import Any
+
+import sympy as sp
+
+
+def normal(coordinate: sp.Symbol) -> sp.Symbol:
+    """The outward unit normal's component along a coordinate, on a place with a `surface`."""
+    return sp.Symbol(f"normal[{coordinate.name}]", real=True)
+
+
+class Payload(sp.AtomicExpr):
+    """Carries a hashable record (a Place, a table) as a leaf of an expression."""
+
+    is_commutative = True
+    is_number = False
+    value: Any
+
+    def __new__(cls, value: Any) -> "Payload":
+        leaf: Payload = super().__new__(cls)
+        leaf.value = value
+        return leaf
+
+    def __getnewargs__(self) -> tuple[Any]:
+        return (self.value,)
+
+    def _hashable_content(self) -> tuple[str]:
+        return (repr(self.value),)
+
+    def _sympystr(self, printer: Any) -> str:
+        return repr(self.value)
+
+
+class NonlocalTerm(sp.Expr):
+    """A real value in whose `body` some symbols are bound. Substitute into one with `xreplace` on fields only."""
+
+    is_commutative = True
+    is_real = True
+    is_number = False
+
+    @property
+    def body(self) -> sp.Expr:
+        return self.args[0]
+
+    @property
+    def bound(self) -> tuple[sp.Symbol, ...]:
+        return tuple(self.args[1])
+
+    @property
+    def free_symbols(self) -> set[sp.Symbol]:
+        outer = {symbol for argument in self.args[2:] for symbol in argument.free_symbols}
+        return outer | (set(self.body.free_symbols) - set(self.bound))
+
+    def with_body(self, body: sp.Expr) -> sp.Expr:
+        return sp.S.Zero if body == 0 else self.func(body, *self.args[1:])
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        return sp.S.Zero if symbol in self.bound else self.with_body(self.body.diff(symbol))
+
+
+class At(NonlocalTerm):
+    """`At(body, Tuple(x), Tuple(1))`: the body where x is 1. In an integral, a value may be an expression."""
+
+    @property
+    def values(self) -> tuple[sp.Expr, ...]:
+        return tuple(self.args[2])
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        moved = (self.with_body(self.body.diff(x)) * value.diff(symbol) for x, value in zip(self.bound, self.values))
+        return super()._eval_derivative(symbol) + sp.Add(*moved)
+
+
+class LineIntegral(NonlocalTerm):
+    """`LineIntegral(body, Tuple(s), a, b)`: the integral over s from a to b. s may be a coordinate."""
+
+    @property
+    def limits(self) -> tuple[sp.Expr, sp.Expr]:
+        return self.args[2], self.args[3]
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        low, high = (At(self.body, self.args[1], sp.Tuple(end)) * end.diff(symbol) for end in self.limits)
+        return super()._eval_derivative(symbol) + high - low
+
+
+class SpaceIntegral(NonlocalTerm):
+    """`SpaceIntegral(body, Tuple(*space), Payload(place))`: the integral over a place, in the flat measure.
+
+    The body already holds the coordinate system's volume element. A pinned coordinate is not integrated over.
+    """
+
+    @property
+    def place(self) -> Any:
+        return self.args[2].value
+
+    @property
+    def free_symbols(self) -> set[sp.Symbol]:
+        return super().free_symbols - set(map(normal, self.bound))
+
+
+class Tabulated(sp.Function):
+    """`Tabulated(Payload(table), argument, order)`: a derivative of a measured function.
+
+    The table is called as `table(values, order)` on a NumPy array.
+    """
+
+    nargs = 3
+    is_real = True
+
+    def fdiff(self, argindex: int = 2) -> sp.Expr:
+        return Tabulated(self.args[0], self.args[1], self.args[2] + 1)
+
+
+def expand_derivatives(expression: sp.Expr) -> sp.Expr:
+    """Carry out every derivative, innermost first, so that those left apply to bare fields."""
+    return expression.replace(
+        lambda node: isinstance(node, sp.Derivative), lambda node: node.expr.diff(*node.variable_count)
+    )
