@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pdesym.analysis import check as check
     from pdesym.analysis import manufacture as manufacture
     from pdesym.analysis import verify as verify
     from pdesym.compiler.autograd import compile_residuals
@@ -19,9 +18,10 @@ if TYPE_CHECKING:
     from pdesym.language import to_latex as to_latex
     from pdesym.language import to_spec as to_spec
     from pdesym.pipeline import solve as solve
+    from pdesym.planning import check as check
     from pdesym.problem.record import Problem as Problem
     from pdesym.results.solution import Solution as Solution
-    from pdesym.results.storage import load_run as load_run
+    from pdesym.results.solution import load_run as load_run
     from pdesym.stages import Stage as Stage
 
     compile = compile_residuals
@@ -31,12 +31,13 @@ __version__ = "0.1.0"
 _HOMES = {
     **dict.fromkeys(["PdesymError", "SpecError", "UnsupportedError"], "errors"),
     **dict.fromkeys(["load", "parse", "to_latex", "to_spec"], "language"),
-    **dict.fromkeys(["check", "manufacture", "verify"], "analysis"),
+    **dict.fromkeys(["manufacture", "verify"], "analysis"),
     "Problem": "problem.record",
     "Solution": "results.solution",
     "Stage": "stages",
+    "check": "planning",
     "compile": "compiler.autograd",
-    "load_run": "results.storage",
+    "load_run": "results.solution",
     "solve": "pipeline",
 }
 

@@ -31,6 +31,9 @@ class Analysis:
     sides: tuple[Coverage, ...]
     notes: tuple[Diagnostic, ...]
     """Warnings and remarks, with those from parsing."""
+    method: str | None = None
+    """That a solve would take, if any can."""
+    method_reason: str = ""
 
     @property
     def order(self) -> int:
@@ -52,13 +55,16 @@ class Analysis:
             "linearity": self.linearity,
             "type": self.type,
             "equations": [asdict(equation) for equation in self.equations],
+            "method": self.method,
+            "method_reason": self.method_reason,
             "sides": [asdict(side) | {"lines": list(side.lines)} for side in self.sides],
             "notes": [{"line": n.position.line, "severity": n.severity, "message": n.message} for n in self.notes],
         }
 
     def __str__(self) -> str:
         """The kind of problem and its sides, without the notes."""
-        return "\n".join([f"order {self.order}, {self.linearity}, {self.type}", *map(str, self.sides)])
+        method = [f"method {self.method or 'none'}: {self.method_reason}"] * bool(self.method_reason)
+        return "\n".join([f"order {self.order}, {self.linearity}, {self.type}", *map(str, self.sides), *method])
 
 
 def check(problem: Problem) -> Analysis:

@@ -10,12 +10,7 @@ from pdesym.cli.arguments import AsJson, Constants, Spec, load_spec, print_json,
 
 def check(spec: Spec, constants: Constants = None, as_json: AsJson = False) -> None:
     """Analyse a spec, and print the problem as it was understood."""
-    from pdesym import stages
-    from pdesym.solver import settings
-
     problem = load_spec(spec, constants)
-    settings.resolve(problem.options)
-    stages.resolve(problem, problem.stages)
     analysis = pdesym.check(problem)
     for note in analysis.notes:
         warn(note)

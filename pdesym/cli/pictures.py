@@ -31,7 +31,7 @@ def plot(
     """Draw slices or an animation of a stored run."""
     from pdesym.results.export import require_free
     from pdesym.results.figures import save_figure
-    from pdesym.results.storage import load_run
+    from pdesym.results.solution import load_run
 
     solution = load_run(run)
     file = file or Path(run.resolve().name + (".gif" if animate else ".png"))
@@ -50,7 +50,7 @@ def export(
 ) -> None:
     """Write a stored run as CSV, NumPy, NetCDF, VTK or ONNX."""
     from pdesym.results.export import export as write
-    from pdesym.results.storage import load_run
+    from pdesym.results.solution import load_run
 
     solution = load_run(run)
     write(solution, file, grid=grid, mode=mode, overwrite=overwrite)

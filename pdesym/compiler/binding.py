@@ -120,6 +120,23 @@ class BoundKernel:
             partials = [slope.nan_to_num(0, math.inf, -math.inf) for slope in partials]
         return dict(zip(self.kernel.partials, partials))
 
+    def sensitivities(
+        self, evaluation: Evaluation, usual: Callable[["BoundKernel", int, Derivative], Tensor | float]
+    ) -> Tensor:
+        """[row, field, point]: how much each residual moves when each derivative at a location does by `usual`."""
+        kernel = self.kernel
+        result = self.like.new_zeros(kernel.rows, len(kernel.problem.fields), self.count)
+        for (row, column), slope in self.partials(evaluation).items():
+            kind, number, own = kernel.columns[column]
+            if kind == "derivative":
+                derivative = kernel.locations[number].derivatives[own]
+                result[row, derivative.field] += slope.abs() * usual(self, number, derivative)
+            elif kind == "integral":
+                integral = self.integrals[number]
+                inner = integral.bound.sensitivities(evaluation.integrals[number], usual)[0] * integral.weights.abs()
+                result[row] += slope.abs() * torch.stack([integral.total(values) for values in inner])
+        return result
+
     @cached_property
     def _partials(self) -> Bound:
         return self.kernel.partials_program.bind(self._inputs, self.like)

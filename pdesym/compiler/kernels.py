@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
+import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from pdesym.arrays import Array
 from pdesym.compiler.programs import Program
 from pdesym.errors import PdesymError
 from pdesym.geometry.shapes import Shape
@@ -29,6 +32,15 @@ class Derivative:
     @property
     def order(self) -> int:
         return max(len(index) for index, _ in self.parts)
+
+    @property
+    def of_one(self) -> float:
+        """Its value for the field 1."""
+        return dict(self.parts).get((), 0.0)
+
+    def magnification(self, wavenumbers: Array) -> Array:
+        """A bound on its size for a wave of unit height, with wavenumbers along the last axis."""
+        return np.asarray(sum(abs(c) * wavenumbers[..., list(index)].prod(-1) for index, c in self.parts))
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,15 @@ class Kernel:
             *(symbol for derivatives in by_location.values() for symbol in derivatives.values()),
             *self._integrals.values(),
             *(problem.unknowns[number].symbol for number in self.unknowns),
+        ]
+
+    @cached_property
+    def columns(self) -> list[tuple[Literal["derivative", "integral", "unknown"], int, int]]:
+        """Each variable's kind and number. For a derivative that is its location's, and then comes its own."""
+        return [
+            *(("derivative", n, own) for n, at in enumerate(self.locations) for own in range(len(at.derivatives))),
+            *(("integral", number, 0) for number in range(len(self.integrals))),
+            *(("unknown", number, 0) for number in self.unknowns),
         ]
 
     @cached_property

@@ -1,6 +1,6 @@
 """One layer of Chebyshev units in each cell. It is linear in its parameters, so a linear problem takes one step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,13 +12,10 @@ from torch import Tensor
 from pdesym.arrays import Array, Ints
 from pdesym.compiler.kernels import Derivative, Index
 from pdesym.models.base import StateDict
-from pdesym.models.basis import Basis, basis_up_to, chebyshev, differentiation
+from pdesym.models.basis import Basis, chebyshev, differentiation
 from pdesym.models.mesh import BoxMesh
-from pdesym.models.network import Cotangents, Network, Request, Scales, Tabulation
+from pdesym.models.network import WAVENUMBER, Cotangents, Network, Request, Scales, Tabulation
 from pdesym.problem.record import Problem
-
-WAVENUMBER = 8.0
-"""In units of one over the cell's width. It is the same for every degree, so that residuals can be compared."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +47,6 @@ class Chebyshev(Network):
     def wavenumbers(self) -> Array:
         return WAVENUMBER / self.mesh.widths
 
-    def damping(self, diagonal: Tensor) -> Tensor:
-        return diagonal + 1e-6
-
     def _with(self, mesh: BoxMesh, scales: Scales, basis: Basis, coefficients: Tensor) -> Self:
         unknowns = self.constants / self.theta.new_tensor(scales.unknown)
         return type(self)(mesh, scales, torch.cat([coefficients.flatten(), unknowns]), basis)
@@ -64,16 +58,22 @@ class Chebyshev(Network):
         coefficients[:, :, self.basis.numbers[(0,) * len(self.basis.degrees)]] += shift
         return self._with(self.mesh, scales, self.basis, coefficients)
 
+    def combined(self, terms: Sequence[tuple[Tensor, Self]]) -> Self:
+        """Of models with these cells and this basis, and no offsets."""
+        parts = [matrix @ (m.coefficients * m.theta.new_tensor(m.scales.size)[:, None]) for matrix, m in terms]
+        coefficients = torch.stack(parts).sum(0) / self.theta.new_tensor(self.scales.size)[:, None]
+        return self._with(self.mesh, self.scales, self.basis, coefficients)
+
     def on_basis(self, basis: Basis) -> Self:
         """The same function, less any units that the new basis lacks."""
         sources = [self.basis.numbers.get(unit, len(self.basis)) for unit in basis.numbers]
         padded = torch.nn.functional.pad(self.coefficients, (0, 1))
         return self._with(self.mesh, self.scales, basis, padded[:, :, sources])
 
-    def on_mesh(self, mesh: BoxMesh, parents: Ints | None = None, pin: tuple[int, float] | None = None) -> Self:
+    def on_mesh(self, mesh: BoxMesh, parents: Ints | None = None, fixed: tuple[int, float] | None = None) -> Self:
         """This function interpolated on other cells: each from its parent, or else from whichever cells it covers.
 
-        With `pin`, it is the function's slice at that value of that axis, continued as a constant along it.
+        With `fixed`, it is the function's slice at that value of that axis, continued as a constant along it.
         """
         derivatives = [Derivative(number) for number in range(len(self.scales.size))]
 
@@ -82,21 +82,23 @@ class Chebyshev(Network):
                 return self.values(len(derivatives), x.reshape(-1, x.shape[2]))
             return self.tabulate(Request(derivatives, x, parents)).read(self.split(self.theta)[0])[0]
 
-        return self.interpolating(values, mesh, pin)
+        return self.interpolating(values, mesh, fixed)
 
     def interpolating(
-        self, function: Callable[[Array], Tensor], mesh: BoxMesh, pin: tuple[int, float] | None = None
+        self, function: Callable[[Array], Tensor], mesh: BoxMesh, fixed: tuple[int, float] | None = None
     ) -> Self:
         """`function` maps points [cell, point, axis] to values [field, cell * point]."""
-        counts = [1 if pin and pin[0] == axis else int(degree) + 1 for axis, degree in enumerate(self.basis.degrees)]
+        counts = [
+            1 if fixed and fixed[0] == axis else int(degree) + 1 for axis, degree in enumerate(self.basis.degrees)
+        ]
         if np.prod(counts, dtype=float) > 40 * len(self.basis):
             unit = (1 - np.cos(np.pi * np.random.default_rng(0).random((3 * len(self.basis), len(counts))))) / 2
         else:
             lines = [(1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2 for count in counts]
             unit = np.stack(np.meshgrid(*lines, indexing="ij"), -1).reshape(-1, len(counts))
         x = mesh.boxes[:, :1] + unit * mesh.widths[:, None]
-        if pin:
-            x[:, :, pin[0]] = pin[1]
+        if fixed:
+            x[:, :, fixed[0]] = fixed[1]
         offset, size = (self.theta.new_tensor(values)[:, None] for values in (self.scales.offset, self.scales.size))
         fields, values = len(size), ((function(x) - offset) / size).nan_to_num(0, 0, 0)
         kept = (self.basis.multi_indices < counts).all(1)
@@ -107,7 +109,7 @@ class Chebyshev(Network):
 
     def describe(self) -> str:
         cells = f"{len(self.mesh)} cells" if len(self.mesh) > 1 else "1 cell"
-        return f"{cells} of {len(self.basis)} Chebyshev units"
+        return f"{cells} of {len(self.basis)} Chebyshev polynomials"
 
     def state(self) -> StateDict:
         return super().state() | {"units": torch.tensor(self.basis.multi_indices)}
@@ -115,10 +117,6 @@ class Chebyshev(Network):
     @classmethod
     def from_state(cls, state: StateDict, problem: Problem) -> Self:
         return cls(*cls.common(state), Basis(state["units"].cpu().numpy()))
-
-    @classmethod
-    def constant(cls, bounds: Array, scales: Scales, constants: Tensor) -> Self:
-        return cls.flat(BoxMesh.of(bounds[None]), scales, basis_up_to((0,) * bounds.shape[1]), constants)
 
 
 def _fit(values: Tensor, unit: Array, counts: list[int], multi_indices: Ints) -> Tensor:

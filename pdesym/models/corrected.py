@@ -16,10 +16,8 @@ from pdesym.arrays import Array
 from pdesym.compiler.kernels import Derivative, Index, Kernel
 from pdesym.compiler.quadrature import Quadrature
 from pdesym.models.base import Model, StateDict
-from pdesym.problem import places
-from pdesym.problem.record import Place, Problem
-from pdesym.solver.norms import Norm
-from pdesym.stages.corrector import Evolution, evolutions
+from pdesym.problem.evolution import Evolution, evolutions
+from pdesym.problem.record import Problem
 
 RULES = {"rk4": ((0, 1 / 6, 0), (0.5, 2 / 3, 0.5), (1, 1 / 6, 1)), "euler": ((0, 1, 1),)}
 """Within a step: where the right side is read, its weight, and from when it moves a second-order field."""
@@ -124,11 +122,3 @@ class Corrected(Model):
     @classmethod
     def from_state(cls, state: StateDict, problem: Problem) -> Self:
         return cls(problem, Model.restore(state["predictor"], problem), state["dt"], state["method"])
-
-
-def norm_along_time(problem: Problem, rng: np.random.Generator) -> Norm:
-    """Many times at each of few places, which is what a corrected solution is quick to give."""
-    axis, times = len(problem.space), 40
-    x = places.sample(problem, Place(), 1 if len(problem.symbols) == 1 else 128, rng).x.repeat(times, 0)
-    x[:, axis] = np.interp((np.arange(len(x)) % times + rng.random(len(x))) / times, [0, 1], problem.bounds[:, axis])
-    return Norm.at(problem, x, np.ones(len(x)))

@@ -45,7 +45,12 @@ class BoxMesh:
     def widths(self) -> Array:
         return self.boxes[:, 1] - self.boxes[:, 0]
 
-    @property
+    @cached_property
+    def volumes(self) -> Array:
+        """Each cell's share of the whole."""
+        return np.asarray((self.widths / np.ptp(self.bounds, axis=0)).prod(1))
+
+    @cached_property
     def bounds(self) -> Array:
         return np.array([self.boxes[:, 0].min(0), self.boxes[:, 1].max(0)])
 

@@ -18,6 +18,8 @@ from pdesym.models.mesh import BoxMesh
 
 Cotangents = dict[tuple[int, int], Tensor]
 """By residual row and tap: the residual's derivative with respect to the tap, as [group, point]."""
+WAVENUMBER = 8.0
+"""A field's usual one, in units of one over a cell's width. It does not vary with the degree, so residuals compare."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +78,6 @@ class Network(Model):
     def wavenumbers(self) -> Array:
         """[cell, axis]: by how much a derivative magnifies the network's usual features. Residuals are scaled by it."""
 
-    @abstractmethod
-    def damping(self, diagonal: Tensor) -> Tensor:
-        """How strongly Levenberg-Marquardt holds back each parameter, given the Gram matrix's diagonal."""
-
     @property
     def block(self) -> int:
         return (len(self.theta) - len(self.scales.unknown)) // len(self.mesh)
@@ -129,7 +127,7 @@ class Network(Model):
     def offsets(self, derivatives: Sequence[Derivative]) -> Tensor:
         """What the fields' offsets add to each tap, as [tap, 1]."""
         return self.theta.new_tensor(
-            [[self.scales.offset[derivative.field] * dict(derivative.parts).get((), 0.0)] for derivative in derivatives]
+            [[self.scales.offset[derivative.field] * derivative.of_one] for derivative in derivatives]
         )
 
 

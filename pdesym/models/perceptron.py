@@ -101,9 +101,6 @@ class Perceptron(Network):
     def wavenumbers(self) -> Array:
         return 4 / self.mesh.widths
 
-    def damping(self, diagonal: Tensor) -> Tensor:
-        return torch.ones_like(diagonal)
-
     def describe(self) -> str:
         shape = self.architecture
         own = f"{shape.activation} network of widths {'-'.join(map(str, max(shape.hidden, key=sum)))}"

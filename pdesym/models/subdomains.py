@@ -1,4 +1,4 @@
-"""Solve a problem that is split into phases, and present the result in the problem's own fields."""
+"""A model with a copy of each field in each subdomain, read as the problem's own fields."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,17 +12,12 @@ from torch import Tensor
 from pdesym.compiler.cubature import Integrand
 from pdesym.compiler.kernels import Derivative
 from pdesym.compiler.quadrature import Inputs, Nodes, Quadrature
-from pdesym.errors import SpecError
 from pdesym.geometry.level_sets import LevelSet
 from pdesym.geometry.partition import Partition
 from pdesym.models.base import Model, StateDict
 from pdesym.problem.record import Place, Problem
-from pdesym.problem.subdomains import Split, split_subdomains
+from pdesym.problem.subdomains import Split
 from pdesym.problem.subdomains.finding import levels_of
-from pdesym.results.solution import Solution
-from pdesym.results.summarise import exact_error
-from pdesym.solver.settings import Settings
-from pdesym.stages import Stage
 from pdesym.symbolic.nodes import NonlocalTerm, Payload, SpaceIntegral
 
 
@@ -73,7 +68,7 @@ class Subdomains(Model):
         return _Following(rule.boxes, rule.order, self.split.partition.levels)
 
     def describe(self) -> str:
-        return f"{self.copies.describe()}, in {len(self.split.partition.groups)} phases"
+        return f"{self.copies.describe()}, in {len(self.split.partition.groups)} subdomains"
 
     def state(self) -> StateDict:
         groups = [list(map(list, group)) for group in self.split.partition.groups]
@@ -84,47 +79,3 @@ class Subdomains(Model):
         groups = tuple(tuple(map(tuple, group)) for group in state["groups"])
         split = Split(problem, Partition(levels_of(problem), groups))
         return cls(split, Model.restore(state["copies"], replace(problem, fields=split.fields)))
-
-
-def choose_split(
-    problem: Problem, settings: Settings, stages: Sequence[Stage], resume: Solution | None
-) -> Split | None:
-    """A problem that can be solved whole stays so under a protocol, or a stage that cannot apply to its phases."""
-    earlier = resume and resume.models[0]
-    if isinstance(earlier, Subdomains):
-        split: Split | None = Split(problem, earlier.split.partition)
-    else:
-        split = None if earlier else split_subdomains(problem)
-    if split is None:
-        return None
-    is_needed = bool(earlier) or split.transmission.differentiates_a_jump
-    for stage in stages:
-        try:
-            stage.require(split.problem)
-        except SpecError:
-            if not is_needed:
-                return None
-            stage.refuse(
-                f"{stage.name} cannot apply as it stands, since a jump on a curve divides the fields into phases",
-                "leave out this stage, or smooth the jump with tanh",
-            )
-    return split if is_needed or not settings.protocol else None
-
-
-def unwrapped(solution: Solution) -> Solution:
-    """With the models of the copies, to train them further."""
-    models, references = (
-        tuple(m.copies if isinstance(m, Subdomains) else m for m in group)
-        for group in (solution.models, solution.references)
-    )
-    return replace(solution, models=models, references=references)
-
-
-def presented(split: Split, solution: Solution) -> Solution:
-    """A solution whose models are those of the copies, as one of the original problem."""
-    models, references = (
-        tuple(Subdomains(split, m) for m in group) for group in (solution.models, solution.references)
-    )
-    error = None if solution.summary.exact_refuted else exact_error(split.original, models[0])
-    summary = replace(solution.summary, exact_error=error, network=models[0].describe())
-    return replace(solution, models=models, references=references, summary=summary)

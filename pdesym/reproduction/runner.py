@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from pdesym.language import load
-from pdesym.models.corrected import Corrected, norm_along_time
+from pdesym.models.corrected import Corrected
 from pdesym.pipeline import solve
 from pdesym.reproduction.protocols import DEFAULT, Trial
 from pdesym.resources import shipped
@@ -48,7 +48,7 @@ def _errors(solution: Solution, trial: Trial) -> dict[str, float | None]:
         return {trial.method: solution.summary.exact_error}
     truth = solve(problem, tol=REFERENCE_TOL).models[0]
     if isinstance(model, Corrected):
-        norm, models = norm_along_time(problem, rng), {trial.method: model.predictor, "ddc": model}
+        norm, models = Norm.over(problem, model, rng), {trial.method: model.predictor, "ddc": model}
     else:
         norm, models = Norm.over(problem, truth, rng), {trial.method: model}
     return {name: float(norm.errors(norm.read(m), norm.read(truth)).max()) for name, m in models.items()}

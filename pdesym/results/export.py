@@ -11,19 +11,17 @@ import numpy as np
 from pdesym.errors import PdesymError
 from pdesym.results.folder import replacing
 from pdesym.results.grids import Grid, GridLike, make_grid
+from pdesym.results.run import Run
 from pdesym.results.samples import Values, fields_at
-from pdesym.results.solution import Solution
 from pdesym.results.tables import write_columns
 
 if TYPE_CHECKING:
     import xarray
 
-Writer = Callable[[Solution, Path, GridLike, int], None]
+Writer = Callable[[Run, Path, GridLike, int], None]
 
 
-def export(
-    solution: Solution, path: str | Path, *, grid: GridLike = None, mode: int = 0, overwrite: bool = False
-) -> None:
+def export(solution: Run, path: str | Path, *, grid: GridLike = None, mode: int = 0, overwrite: bool = False) -> None:
     """Write the format that the name ends in: .csv, .npz, .nc, .vtu, .pvd or .onnx.
 
     A file appears only once it is whole.
@@ -44,7 +42,7 @@ def require_free(path: Path, overwrite: bool) -> None:
         raise PdesymError(f"{path} exists; choose another name, or replace it with --overwrite")
 
 
-def to_xarray(solution: Solution, grid: GridLike = None, mode: int = 0) -> "xarray.Dataset":
+def to_xarray(solution: Run, grid: GridLike = None, mode: int = 0) -> "xarray.Dataset":
     """A variable for each field, over its own arguments. The attributes hold the spec and the solve's figures."""
     _require_package("xarray", "export")
     import xarray
@@ -75,11 +73,11 @@ def _require_package(package: str, extra: str) -> None:
         raise PdesymError(f"this needs the package {package}; install it with: pip install 'pdesym[{extra}]'")
 
 
-def _on_grid(solution: Solution, grid: Grid, mode: int) -> Values:
+def _on_grid(solution: Run, grid: Grid, mode: int) -> Values:
     return {name: values.reshape(grid.shape) for name, values in fields_at(solution, grid.points(), mode).items()}
 
 
-def _csv(solution: Solution, path: Path, grid: GridLike, mode: int) -> None:
+def _csv(solution: Run, path: Path, grid: GridLike, mode: int) -> None:
     axes = make_grid(solution.problem, grid)
     points = axes.points()
     values = fields_at(solution, points, mode)
@@ -87,7 +85,7 @@ def _csv(solution: Solution, path: Path, grid: GridLike, mode: int) -> None:
         write_columns(stream, [*axes.axes, *values], [*points.T, *values.values()])
 
 
-def _npz(solution: Solution, path: Path, grid: GridLike, mode: int) -> None:
+def _npz(solution: Run, path: Path, grid: GridLike, mode: int) -> None:
     axes = make_grid(solution.problem, grid)
     # np.savez takes the names as keywords, and so would mistake a field named `file` for its own argument.
     with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
@@ -96,13 +94,13 @@ def _npz(solution: Solution, path: Path, grid: GridLike, mode: int) -> None:
                 np.save(file, array)
 
 
-def _netcdf(solution: Solution, path: Path, grid: GridLike, mode: int) -> None:
+def _netcdf(solution: Run, path: Path, grid: GridLike, mode: int) -> None:
     dataset = to_xarray(solution, grid, mode)
     with replacing(path) as partial:
         dataset.to_netcdf(partial)
 
 
-def _vtu(solution: Solution, path: Path, grid: GridLike, mode: int) -> None:
+def _vtu(solution: Run, path: Path, grid: GridLike, mode: int) -> None:
     _require_package("meshio", "export")
     from pdesym.results import vtk
 
@@ -113,14 +111,14 @@ def _frames_folder(path: Path) -> Path:
     return path.with_name(f"{path.stem}_frames")
 
 
-def _pvd(solution: Solution, path: Path, grid: GridLike, mode: int) -> None:
+def _pvd(solution: Run, path: Path, grid: GridLike, mode: int) -> None:
     _require_package("meshio", "export")
     from pdesym.results import vtk
 
     vtk.write_series(solution, path, _frames_folder(path), make_grid(solution.problem, grid), mode)
 
 
-def _onnx(solution: Solution, path: Path, grid: GridLike, mode: int) -> None:
+def _onnx(solution: Run, path: Path, grid: GridLike, mode: int) -> None:
     if grid is not None:
         raise PdesymError("an ONNX file holds the network itself, which takes any points; leave out the grid")
     _require_package("onnx", "onnx")

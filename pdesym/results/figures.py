@@ -14,8 +14,8 @@ from pdesym.problem.record import Field, Problem
 from pdesym.results.grids import GridLike
 from pdesym.results.panels import Curves, Map, Panel, colours, error_colours, limits, set_out
 from pdesym.results.physical import velocity
+from pdesym.results.run import Run
 from pdesym.results.samples import Values, exactly_known, fields_at, targets_at
-from pdesym.results.solution import Solution
 from pdesym.results.views import Series, Slice, choose_series
 
 DPI = 100
@@ -36,9 +36,7 @@ class Quantity:
         return np.asarray(np.linalg.norm(parts, axis=0)) if parts[1:] else parts[0]
 
 
-def draw_figure(
-    solution: Solution, *, grid: GridLike = None, fields: Sequence[str] = (), mode: int | None = None
-) -> Figure:
+def draw_figure(solution: Run, *, grid: GridLike = None, fields: Sequence[str] = (), mode: int | None = None) -> Figure:
     """`grid` pins, lists or narrows coordinates. By default the first fields and the first modes are shown."""
     quantities = _quantities(solution.problem, fields)
     figure = Figure(dpi=DPI)
@@ -51,7 +49,7 @@ def draw_figure(
 
 
 def save_figure(
-    solution: Solution,
+    solution: Run,
     path: str | Path,
     *,
     grid: GridLike = None,
@@ -93,11 +91,11 @@ def _shaped(values: Values, piece: Slice) -> Values:
     return {name: array.reshape(piece.grid.shape) for name, array in values.items()}
 
 
-def _sampled(solution: Solution, series: Series) -> list[Values]:
+def _sampled(solution: Run, series: Series) -> list[Values]:
     return [_shaped(fields_at(solution, piece.grid.points(), piece.mode), piece) for piece in series]
 
 
-def _rows(solution: Solution, series: Series, quantities: list[Quantity]) -> Iterator[list[Panel]]:
+def _rows(solution: Run, series: Series, quantities: list[Quantity]) -> Iterator[list[Panel]]:
     problem, grid, last = solution.problem, series[0].grid, series[-1]
     values, exact = _sampled(solution, series), exactly_known(solution)
     # Every curve's error is shown, but only the last map's.
@@ -154,7 +152,7 @@ def _maps(problem: Problem, series: Series, values: list[Values], quantity: Quan
     return maps
 
 
-def _animate(solution: Solution, frames: Series, quantities: list[Quantity], path: str | Path) -> None:
+def _animate(solution: Run, frames: Series, quantities: list[Quantity], path: str | Path) -> None:
     """The fields side by side. Each keeps its colours or its vertical range throughout."""
     from matplotlib.animation import PillowWriter
 

@@ -13,10 +13,12 @@ from onnx import TensorProto, helper, numpy_helper
 from pdesym.arrays import Array
 from pdesym.errors import PdesymError
 from pdesym.geometry.shapes import Shape
-from pdesym.models.base import Model, Partial, TimeSlabs
+from pdesym.models.base import Model
 from pdesym.models.chebyshev import Chebyshev
+from pdesym.models.constant import Constant
 from pdesym.models.network import Network
 from pdesym.models.perceptron import Perceptron
+from pdesym.models.ranges import Partial, TimeSlabs
 from pdesym.problem.places import TYPED
 from pdesym.problem.record import Problem
 
@@ -100,8 +102,10 @@ def _model(g: Graph, model: Model, x: str) -> str:
         along, (low, high) = g("Gather", x, [model.axis], axis=1), model.reach or (np.inf, -np.inf)
         inside = g("And", g("GreaterOrEqual", along, low), g("LessOrEqual", along, high))
         return g("Where", inside, _model(g, model.solved, x), np.nan)
+    if isinstance(model, Constant):
+        return g("Add", g("Gather", g("Mul", x, 0.0), [0], axis=1), model.levels)
     if isinstance(model, TimeSlabs):
-        starts = np.array([-np.inf, *(part.quadrature.boxes[:, 0, model.axis].min() for part in model.parts[1:])])
+        starts = np.array([-np.inf, *model.starts[1:]])
         passed = g("Cast", g("GreaterOrEqual", g("Gather", x, [model.axis], axis=1), starts), to=TensorProto.INT32)
         owner = g("ArgMax", passed, axis=1, keepdims=0, select_last_index=1)
         return _piecewise(g, x, owner, [partial(_model, g, part) for part in model.parts])

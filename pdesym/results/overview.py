@@ -43,7 +43,7 @@ def overview(summary: Summary, tolerance: float) -> list[tuple[str, str]]:
             f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}" for key, value in report.items()
         ]
         rows.append((f"stage {name}", ", ".join(items) or "applied"))
-    return [*rows, ("network", summary.network), ("time", f"{summary.seconds:.1f} s")]
+    return [*rows, ("method", summary.method), ("network", summary.network), ("time", f"{summary.seconds:.1f} s")]
 
 
 def overview_text(summary: Summary, tolerance: float, *further: tuple[str, str]) -> str:

@@ -19,7 +19,7 @@ from pdesym.problem.record import Problem
 from pdesym.results.convergence import draw_history
 from pdesym.results.figures import DPI, draw_figure
 from pdesym.results.overview import overview
-from pdesym.results.solution import Solution
+from pdesym.results.run import Run
 
 PROOF_SECONDS, VERIFICATION_SECONDS = 0.2, 0.5
 LONGEST_FORMULA, ALL_FORMULAS = 800, 2000
@@ -42,7 +42,7 @@ th { font-weight: normal; color: #555 }
 """
 
 
-def write_page(solution: Solution, path: str | Path, figure_path: str | Path | None = None) -> None:
+def write_page(solution: Run, path: str | Path, figure_path: str | Path | None = None) -> None:
     """With `figure_path`, the page's figure is also stored there as a PNG file, without being drawn again."""
     problem, picture = solution.problem, _png(draw_figure(solution))
     if figure_path:
@@ -51,7 +51,7 @@ def write_page(solution: Solution, path: str | Path, figure_path: str | Path | N
     sections = {
         "Problem": [*_statement(problem)],
         "Verification of the exact solution": [*_verification(problem)],
-        "Solution": [_image(picture, "The solution and its error")],
+        "Run": [_image(picture, "The solution and its error")],
         "Convergence": [_image(_png(history), "The error estimate and the loss")] if history else [],
         "Settings": [_table(_settings(solution))],
     }
@@ -91,7 +91,7 @@ def _table(rows: Iterable[tuple[str, object]]) -> Element:
     return _tag("table", [_tag("tr", [_tag("th", name), _tag("td", str(value))]) for name, value in rows])
 
 
-def _outcome(solution: Solution) -> Iterator[Element]:
+def _outcome(solution: Run) -> Iterator[Element]:
     summary = solution.summary
     yield _tag("p", summary.status.replace("_", " "), class_="good" if summary.status == "converged" else "bad")
     yield _table(row for row in overview(summary, solution.settings.tol) if row != ("status", summary.status))
@@ -99,7 +99,7 @@ def _outcome(solution: Solution) -> Iterator[Element]:
         yield _tag("pre", "\n".join(summary.notes))
 
 
-def _settings(solution: Solution) -> Iterator[tuple[str, object]]:
+def _settings(solution: Run) -> Iterator[tuple[str, object]]:
     for call in solution.stages:
         yield f"stage {call.name}", ", ".join(f"{name} = {value}" for name, value in call.arguments) or "on"
     for name, value in asdict(solution.settings).items():

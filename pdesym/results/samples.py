@@ -5,16 +5,16 @@ import sympy as sp
 from pdesym.arrays import Array
 from pdesym.models.base import Model
 from pdesym.results.evaluation import Evaluator
-from pdesym.results.solution import Solution
+from pdesym.results.run import Run
 
 Values = dict[str, Array]
 
 
-def fields_at(solution: Solution, points: Array, mode: int = 0) -> Values:
+def fields_at(solution: Run, points: Array, mode: int = 0) -> Values:
     return _values(solution.evaluator(), solution.model(mode), points)
 
 
-def exactly_known(solution: Solution) -> dict[str, sp.Expr]:
+def exactly_known(solution: Run) -> dict[str, sp.Expr]:
     """The exact solutions that an error can be measured against. An eigenfunction's size and sign are arbitrary."""
     problem = solution.problem
     if solution.summary.exact_error is None or problem.is_eigenproblem:
@@ -24,7 +24,7 @@ def exactly_known(solution: Solution) -> dict[str, sp.Expr]:
     return {field.name: exact[field.name].xreplace(constants) for field in problem.fields if field.name in exact}
 
 
-def targets_at(solution: Solution, points: Array, mode: int = 0) -> Values:
+def targets_at(solution: Run, points: Array, mode: int = 0) -> Values:
     """Each field's exact solution, or else its value in the finer model, if there is one."""
     wanted = {**(solution.evaluator().expressions if solution.references else {}), **exactly_known(solution)}
     model = (solution.references or solution.models)[mode]

@@ -1,8 +1,7 @@
-"""A Solution as the files of a run: text, JSON and safetensors. Nothing in a run is pickled or executed."""
+"""A Run as the files of a run: text, JSON and safetensors. Nothing in a run is pickled or executed."""
 
 import re
 from dataclasses import asdict
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,17 @@ from pdesym import __version__
 from pdesym.errors import PdesymError
 from pdesym.language import parse_source
 from pdesym.models.base import Model
-from pdesym.problem.record import Option, Source, StageCall
+from pdesym.problem.record import Source, StageCall
 from pdesym.results import folder
 from pdesym.results.migrations import migrated_index, migrated_model
-from pdesym.results.solution import Solution
+from pdesym.results.run import Run
 from pdesym.results.summary import Summary
-from pdesym.solver.settings import resolve
+from pdesym.solver.settings import Settings
 
-_MODEL_MODULES = ("training.networks.chebyshev", "training.networks.perceptron", "stages.corrected", "solver.phased")
 _TENSOR = "$tensor"
 
 
-def write(solution: Solution, path: Path) -> None:
+def write(solution: Run, path: Path) -> None:
     """Replace the run in a folder that `folder.claim` holds."""
     source = solution.problem.source
     tensors: dict[str, Tensor] = {}
@@ -62,7 +60,7 @@ def _suffix(name: str) -> str:
     return match[1] if (match := re.search(r"\.([A-Za-z0-9]{1,8})$", name)) else "bin"
 
 
-def write_pictures(solution: Solution, path: Path) -> list[str]:
+def write_pictures(solution: Run, path: Path) -> list[str]:
     """Add the figure and the report to a stored run. Whatever goes wrong comes back as a warning."""
     try:
         from pdesym.results.page import write_page
@@ -74,19 +72,15 @@ def write_pictures(solution: Solution, path: Path) -> list[str]:
     return []
 
 
-def load_run(path: str | Path) -> Solution:
-    """Open a stored run on the CPU, wherever it was solved and wherever it has been moved."""
-    path = Path(path)
+def read(path: Path) -> Run:
     index, parts = folder.read(path)
-    for module in _MODEL_MODULES:
-        import_module(f"pdesym.{module}")
     try:
         return _decoded(path, migrated_index(index), parts)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise folder.damaged(path, f"{folder.INDEX} has a missing or wrong entry ({error})") from error
 
 
-def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes]) -> Solution:
+def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes]) -> Run:
     spec, tensors = index["spec"], safetensors.torch.load(parts["weights.safetensors"])
     files = {name: parts[part] for name, part in spec["files"].items()}
     constants = {name: str(value) for name, value in spec["set"].items()}
@@ -106,9 +100,9 @@ def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes]) -> Solu
 
     states = orjson.loads(parts["models.json"])
     calls = [(call["name"], call["arguments"].items()) for call in index["stages"]]
-    return Solution(
+    return Run(
         problem=problem,
-        settings=resolve(Option(name, _tuples(value)) for name, value in index["settings"].items()),
+        settings=Settings(**{name: _tuples(value) for name, value in index["settings"].items()}),
         stages=tuple(StageCall(name, tuple((key, _tuples(value)) for key, value in given)) for name, given in calls),
         models=tuple(map(model, states["models"])),
         references=tuple(map(model, states["references"])),

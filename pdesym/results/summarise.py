@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from pdesym.compiler.quadrature import point_inputs
-from pdesym.models.base import Model, Partial
-from pdesym.models.corrected import Corrected, norm_along_time
+from pdesym.models.base import Model
+from pdesym.models.ranges import Partial
 from pdesym.problem.record import Problem
 from pdesym.results.summary import Summary
 from pdesym.solver import diagnosis
@@ -24,7 +24,7 @@ def exact_error(problem: Problem, model: Model) -> float | None:
     rows = [number for number, f in enumerate(problem.fields) if f.name in claimed]
     if not rows or model.coverage < 1:
         return None
-    l2 = norm_along_time(problem, rng) if isinstance(model, Corrected) else Norm.over(problem, model, rng)
+    l2 = Norm.over(problem, model, rng)
     constants = {
         u.symbol: claimed.get(u.symbol.name, value) for u, value in zip(problem.unknowns, model.constants.tolist())
     }
@@ -39,7 +39,7 @@ def exact_error(problem: Problem, model: Model) -> float | None:
     return _finite(l2.errors(values, truth)[rows].max())
 
 
-def summarise(context: Context, outcome: Outcome, refuted: bool) -> Summary:
+def summarise(context: Context, outcome: Outcome, method: str) -> Summary:
     problem, model = context.problem, outcome.models[0]
     converged = outcome.estimate <= context.settings.tol
     advice = () if converged or context.settings.protocol else outcome.advice or (diagnosis.no_estimate(problem),)
@@ -50,8 +50,7 @@ def summarise(context: Context, outcome: Outcome, refuted: bool) -> Summary:
     return Summary(
         status="converged" if converged else "not_converged",
         estimated_error=_finite(outcome.estimate),
-        exact_error=None if refuted else exact_error(problem, model),
-        exact_refuted=refuted,
+        method=method,
         network=model.describe(),
         unknowns={u.symbol.name: _finite(value) for u, value in zip(problem.unknowns, model.constants.tolist())},
         standard_errors={name: _finite(error) for name, error in outcome.standard_errors.items()},

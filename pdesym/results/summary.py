@@ -12,6 +12,7 @@ class Summary:
     estimated_error: float | None
     seconds: float
     network: str
+    method: str = "collocation"
     unknowns: dict[str, float | None] = field(default_factory=dict)
     standard_errors: dict[str, float | None] = field(default_factory=dict)
     """For unknowns fitted to data. None marks one that the data do not determine."""

@@ -10,8 +10,8 @@ from pdesym.errors import PdesymError
 from pdesym.results.grids import Choices, Grid, GridLike, Span, make_grid, parse_grid
 from pdesym.results.overview import eigenvalue_texts
 from pdesym.results.physical import angles
+from pdesym.results.run import Run
 from pdesym.results.samples import fields_at
-from pdesym.results.solution import Solution
 
 COLUMNS = 4
 MOST_SLICES = 16
@@ -32,7 +32,7 @@ Series = list[Slice]
 
 
 def choose_series(
-    solution: Solution, grid: GridLike, mode: int | None, *, rows: int = 1, moving: str | None = None
+    solution: Run, grid: GridLike, mode: int | None, *, rows: int = 1, moving: str | None = None
 ) -> list[Series]:
     """The first two coordinates with a range span the panels, and the others are sliced.
 
@@ -96,7 +96,7 @@ def _stations(span: Span, count: int, in_space: bool) -> Array:
     return np.linspace(span.low, span.high, count)
 
 
-def _telling_values(solution: Solution, choices: Choices, hidden: dict[str, Span], mode: int) -> dict[str, Array]:
+def _telling_values(solution: Run, choices: Choices, hidden: dict[str, Span], mode: int) -> dict[str, Array]:
     """A value for each hidden coordinate: the middle, or the final time, unless the solution is nearly flat there."""
     problem, rng, fixed_coordinates = solution.problem, np.random.default_rng(0), {}
     points = np.column_stack(
@@ -118,7 +118,7 @@ def _telling_values(solution: Solution, choices: Choices, hidden: dict[str, Span
     return fixed_coordinates
 
 
-def _title(solution: Solution, grid: Grid, mode: int, first: list[str]) -> str:
+def _title(solution: Run, grid: Grid, mode: int, first: list[str]) -> str:
     """The pinned coordinates, with those that vary in the series first."""
     names = [*first, *(name for name, values in grid.axes.items() if not values.ndim and name not in first)]
     parts = [f"{name} = {_short(float(grid.axes[name]), solution, name)}" for name in names]
@@ -127,7 +127,7 @@ def _title(solution: Solution, grid: Grid, mode: int, first: list[str]) -> str:
     return ", ".join([*labels, *parts[:3], *(["…"] if parts[3:] else [])])
 
 
-def _short(value: float, solution: Solution, name: str) -> str:
+def _short(value: float, solution: Run, name: str) -> str:
     """The value to about a thousandth of its coordinate's range."""
     (width,) = (float(c.high - c.low) for c in solution.problem.coordinates if c.name == name)
     return f"{round(value, 3 - int(np.floor(np.log10(width)))) + 0.0:.12g}"

@@ -13,8 +13,8 @@ from pdesym.problem.record import Place, Problem
 from pdesym.results.folder import replacing
 from pdesym.results.grids import Grid
 from pdesym.results.physical import cartesian, velocity
+from pdesym.results.run import Run
 from pdesym.results.samples import fields_at
-from pdesym.results.solution import Solution
 
 SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1)]
 CELLS: dict[int, tuple[str, list[tuple[int, ...]]]] = {
@@ -25,7 +25,7 @@ CELLS: dict[int, tuple[str, list[tuple[int, ...]]]] = {
 """By dimension: meshio's name for the cell, and its corners in VTK's order."""
 
 
-def write_frame(solution: Solution, path: Path, grid: Grid, mode: int) -> None:
+def write_frame(solution: Run, path: Path, grid: Grid, mode: int) -> None:
     if others := _beyond_space(solution.problem, grid):
         example = ",".join(f"{name}={grid.axes[name][-1]:g}" for name in others)
         raise PdesymError(f"a .vtu file holds space only; write a .pvd series, or pin the rest with --grid {example}")
@@ -34,7 +34,7 @@ def write_frame(solution: Solution, path: Path, grid: Grid, mode: int) -> None:
         meshio.write(partial, mesh, "vtu")
 
 
-def write_series(solution: Solution, path: Path, folder: Path, grid: Grid, mode: int) -> None:
+def write_series(solution: Run, path: Path, folder: Path, grid: Grid, mode: int) -> None:
     """A frame in `folder` for each value of the one free coordinate that is not in space: time, or a param."""
     others = _beyond_space(solution.problem, grid)
     if not others:
@@ -65,7 +65,7 @@ def _beyond_space(problem: Problem, grid: Grid) -> list[str]:
     return [name for name in grid.free if name not in space]
 
 
-def _mesh(solution: Solution, grid: Grid, mode: int) -> meshio.BoxMesh:
+def _mesh(solution: Run, grid: Grid, mode: int) -> meshio.BoxMesh:
     """The cells of the grid whose corners all lie in the domain."""
     problem, points = solution.problem, grid.points()
     numbers = np.arange(math.prod(grid.shape)).reshape(grid.shape).squeeze()

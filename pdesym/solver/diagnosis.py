@@ -6,14 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdesym.arrays import Array
+from pdesym.arrays import Array, Flags
 from pdesym.errors import Diagnostic, PdesymError, Position
-from pdesym.methods.collocation.fitting import Fit
-from pdesym.methods.collocation.mass import Stability
-from pdesym.methods.collocation.refinement import volumes
 from pdesym.models.base import Model
 from pdesym.problem.record import Definition, Problem
-from pdesym.solver.context import Context
 from pdesym.training.monitor import Limit
 
 REMEDIES = {
@@ -47,54 +43,41 @@ def region(problem: Problem, box: Array) -> str:
     return ", ".join(parts if len(parts) <= 6 else [*parts[:6], "..."])
 
 
-def largest_residual(context: Context, fits: list[Fit]) -> Diagnostic:
-    fit = max(fits, key=lambda fit: float((fit.residuals * volumes(fit) ** 0.25).max()))
-    cell = int((fit.residuals * volumes(fit) ** 0.25).argmax())
-    box, residual = fit.network.mesh.boxes[cell], fit.residuals[cell]
+def largest_residual(problem: Problem, line: Position, box: Array, residual: float) -> Diagnostic:
     if residual < 1e-12:
         fix = "this is the level of rounding, so loosen --tol"
-    elif ((box[1] - box[0]) < 1e-3 * np.ptp(context.problem.bounds, axis=0)).any():
+    elif ((box[1] - box[0]) < 1e-3 * np.ptp(problem.bounds, axis=0)).any():
         fix = "the solution is singular or very steep there: smooth the data or the shape at that place"
     else:
         fix = ""
-    return note(
-        fit.blame[cell],
-        f"the largest residual, {residual:.1e}, is in this line, at {region(context.problem, box)}",
-        fix,
-    )
+    return note(line, f"the largest residual, {residual:.1e}, is in this line, at {region(problem, box)}", fix)
 
 
-def unfinished(context: Context, fit: Fit) -> Diagnostic:
-    cell = int(fit.residuals.argmax())
-    where = region(context.problem, fit.network.mesh.boxes[cell])
-    message = f"the solve stopped before its error could be estimated; this line's residual was largest, at {where}"
-    return note(fit.blame[cell], message)
+def unfinished(problem: Problem, line: Position, box: Array) -> Diagnostic:
+    where = f"this line's residual was largest, at {region(problem, box)}"
+    return note(line, f"the solve stopped before its error could be estimated; {where}")
 
 
 def no_estimate(problem: Problem) -> Diagnostic:
     return note(_main_line(problem), "the solve stopped before its error could be estimated")
 
 
-def breakdown(context: Context, fit: Fit) -> Diagnostic:
-    assert fit.slab.axis is not None
-    cell, name = int(fit.residuals.argmax()), context.problem.symbols[fit.slab.axis]
-    where = region(context.problem, fit.network.mesh.boxes[cell])
-    message = f"the solution cannot be followed past {name} = {fit.slab.start:.6g}: this line is not met at {where}"
+def breakdown(problem: Problem, line: Position, box: Array, axis: int, start: float) -> Diagnostic:
+    name, where = problem.symbols[axis], region(problem, box)
+    message = f"the solution cannot be followed past {name} = {start:.6g}: this line is not met at {where}"
     fix = f"it may blow up or form a shock there: end the range of {name} earlier, or add a small diffusion term"
-    return note(fit.blame[cell], message, "" if context.monitor.limit else fix)
+    return note(line, message, fix)
 
 
-def not_unique(context: Context, stability: Stability) -> Diagnostic:
-    free = [u for u, share in zip(context.problem.unknowns, stability.unknowns) if share > 1e-3]
+def not_unique(problem: Problem, undetermined: Flags) -> Diagnostic:
+    free = [unknown for unknown, is_free in zip(problem.unknowns, undetermined) if is_free]
     if free:
         names = ", ".join(u.symbol.name for u in free)
         return note(
             free[0].position, f"the data and conditions do not determine {names}", "fix a value, or add readings"
         )
     message = "the solution is not unique, or there is none: some function can be added at no cost in any equation"
-    return note(
-        _main_line(context.problem), message, "add the missing condition or readings, or move off the resonance"
-    )
+    return note(_main_line(problem), message, "add the missing condition or readings, or move off the resonance")
 
 
 def trivial(problem: Problem) -> Diagnostic:
@@ -102,10 +85,10 @@ def trivial(problem: Problem) -> Diagnostic:
     return note(_main_line(problem), message, f"to reach one, add `guess {problem.fields[0].name} = ...`")
 
 
-def unstable(context: Context) -> Diagnostic:
+def ill_posed(problem: Problem) -> Diagnostic:
     message = "each refinement finds a function that the equations hold less firmly, so the error has no bound"
     fix = "the problem may be ill-posed: look for a missing condition, a wrong sign or a resonance"
-    return note(_main_line(context.problem), message, fix)
+    return note(_main_line(problem), message, fix)
 
 
 def stalled(position: Position, residual: float) -> Diagnostic:
@@ -113,11 +96,9 @@ def stalled(position: Position, residual: float) -> Diagnostic:
     return note(position, message, "without `option` lines the solver chooses and refines its own network")
 
 
-def growing_waves(context: Context) -> Diagnostic:
+def growing_waves(problem: Problem) -> Diagnostic:
     message = "waves shorter than any in the solution grow faster than it does, so the least error may swamp it"
-    return note(
-        _main_line(context.problem), message, "check the sign of the highest derivative, or end the range earlier"
-    )
+    return note(_main_line(problem), message, "check the sign of the highest derivative, or end the range earlier")
 
 
 def unstable_solution(problem: Problem, rate: complex, has_searched: bool) -> Diagnostic:
@@ -141,7 +122,7 @@ def systematic(problem: Problem, position: Position, relative: float) -> Diagnos
     return note(position, message, fix)
 
 
-def unsettled(output: Definition, rough: float, fine: float, diverges: bool) -> Diagnostic:
+def unresolved_output(output: Definition, rough: float, fine: float, diverges: bool) -> Diagnostic:
     message = f"{output.name} is {rough:.6g}, and {fine:.6g} on a finer solution"
     if diverges:
         return note(output.position, f"{message}, and it seems to diverge", "take it away from the singular point")
@@ -158,9 +139,9 @@ def interrupted(problem: Problem, error: Exception) -> Diagnostic:
     return note(_main_line(problem), f"the solve was cut short by an error: {cause}", "this is the best it had found")
 
 
-def poorly_determined(context: Context, model: Model, errors: Mapping[str, float]) -> tuple[Diagnostic, ...]:
+def poorly_determined(problem: Problem, model: Model, errors: Mapping[str, float]) -> tuple[Diagnostic, ...]:
     return tuple(
         note(u.position, f"the data do not tell {u.symbol.name} from zero", "its standard error exceeds its value")
-        for u, value in zip(context.problem.unknowns, model.constants.tolist())
+        for u, value in zip(problem.unknowns, model.constants.tolist())
         if abs(value) < errors[u.symbol.name] < math.inf
     )

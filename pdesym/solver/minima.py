@@ -1,6 +1,7 @@
 """Whether a fit to readings leaves only noise, and the search from other first guesses when that is in doubt."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -10,16 +11,16 @@ import sympy as sp
 from torch.quasirandom import SobolEngine
 
 from pdesym.arrays import Array
+from pdesym.compiler.binding import reader
+from pdesym.compiler.quadrature import point_inputs
 from pdesym.errors import Position, SpecError
-from pdesym.methods.collocation.adaptation import adapt, residual_of
-from pdesym.methods.collocation.fitting import HEAVY, Fit, TimeSlab, work_of
-from pdesym.methods.collocation.marching import first_guess
 from pdesym.models.base import Model
-from pdesym.models.chebyshev import Chebyshev
+from pdesym.problem import places
 from pdesym.problem.record import Problem, Unknown
 from pdesym.problem.terms import OBSERVED, divisors
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
+from pdesym.solver.method import Comparison, Method
 from pdesym.solver.outcome import Outcome
 
 Verdict = Literal["noise", "doubtful", "systematic"]
@@ -34,6 +35,9 @@ STARTS = {"doubtful": 8, "systematic": 32}
 DECADES = 1.5
 """By which other starts may differ from a first guess."""
 ROUGH = 1e-3
+"""The tolerance of a fit from another start."""
+SEARCH = 1.5e10
+"""The multiplications that all those fits may take, some seconds' worth."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Misfit:
 def misfit_of(context: Context, model: Model, accuracy: float) -> Misfit:
     """Residuals within `accuracy` of the readings' size need no explaining."""
     problem, found = context.problem, []
-    for term in (t.term for t in context.equations if t.term.observations):
+    for term in (t.term for t in context.terms if t.term.observations):
         inputs = context.domain.observations(term)
         x, readings = np.column_stack([inputs[symbol] for symbol in problem.symbols]), inputs[OBSERVED]
         residuals = model.evaluate(problem, [term.residuals[0] + OBSERVED], x)[0].double().cpu().numpy() - readings
@@ -105,6 +109,7 @@ def _range_of_position(problem: Problem, unknown: Unknown) -> Array | None:
 @dataclass
 class Minima:
     context: Context
+    method: Method
     misfit: Misfit | None = None
     has_searched: bool = False
 
@@ -113,7 +118,7 @@ class Minima:
         is_open = bool(self.context.problem.unknowns) and not self.has_searched
         return is_open and self.misfit is not None and self.misfit.verdict != "noise"
 
-    def reviewed(self, outcome: Outcome, fit: Fit | None = None) -> Outcome:
+    def reviewed(self, outcome: Outcome) -> Outcome:
         """A systematic misfit leaves no estimate. The numerical error may explain a small one."""
         numerical = outcome.estimate if outcome.estimate < 10 * ROUGH or outcome.estimate <= self._tol else 0.0
         self.misfit = misfit_of(self.context, outcome.references[0], 3 * max(min(self._tol, ROUGH / 10), numerical))
@@ -126,24 +131,33 @@ class Minima:
     def _tol(self) -> float:
         return self.context.settings.tol
 
-    def alternative(self, fit: Fit) -> Chebyshev | None:
+    def alternative(self, comparison: Comparison) -> Model | None:
         """The best of some rough fits from other starts, if it is clearly better."""
         assert self.misfit
         self.has_searched, context, best, least = True, self.context, None, self.misfit.relative
-        count = int(np.clip(10 * HEAVY / work_of(fit.network), 2, STARTS[self.misfit.verdict]))
-        context.monitor.activity = "trying other starts"
+        count = int(np.clip(SEARCH / comparison.work, 2, STARTS[self.misfit.verdict]))
         for values in other_guesses(context.problem, count):
-            trial = context.with_guesses(values)
-            trial.most_work = max(10 * work_of(fit.network), HEAVY / 30)
+            trial = next(self.method.discretisations(context.with_guesses(values, ROUGH / 2), ()))
             try:
-                found = adapt(
-                    trial, (first_guess(trial, trial.first_mesh()),), TimeSlab(), ROUGH, None, lambda fit: None
-                )
+                (found,) = deque(trial.solve(max(10 * comparison.work, SEARCH / 300)), 1)[0].models
             except SpecError:  # The equations are undefined at these values.
                 continue
-            misfit = misfit_of(context, found.network, 10 * ROUGH)
-            if residual_of(trial, found) < 10 * ROUGH and misfit.relative < 0.9 * least:
-                best, least = found.network, misfit.relative
+            misfit = misfit_of(context, found, 10 * ROUGH)
+            if misfit.relative < 0.9 * least and _residual(context, found) < 30 * ROUGH:
+                best, least = found, misfit.relative
                 if misfit.verdict == "noise" and least < 0.3 * self.misfit.relative:
                     break
         return best
+
+
+def _residual(context: Context, model: Model) -> float:
+    """The largest root mean square of an interior equation, relative to that of its terms."""
+    found = [0.0]
+    for compiled in (t for t in context.terms if t.term.role == "interior"):
+        x = places.sample(context.problem, compiled.term.place, 1024, context.rng).x
+        bound = model.bind(compiled.kernel, point_inputs(context.problem, x), ROUGH)
+        evaluation = bound.evaluate(reader(model.differentiate), model.constants)
+        for row, residual in enumerate(evaluation.values[: compiled.kernel.rows]):
+            parts = [s * evaluation.variables[c] for (r, c), s in bound.partials(evaluation).items() if r == row]
+            found.append(float(residual.norm() / sum(part.norm() for part in parts)))
+    return float(np.max(found))

@@ -8,9 +8,7 @@ import torch
 from torch import Tensor
 
 from pdesym.compiler.quadrature import point_inputs
-from pdesym.methods.collocation.eigen import value_of
 from pdesym.models.base import Model
-from pdesym.models.chebyshev import Chebyshev
 from pdesym.problem.record import Place, Problem
 from pdesym.solver.outcome import Outcome
 from pdesym.symbolic.nodes import Payload, SpaceIntegral
@@ -18,6 +16,10 @@ from pdesym.symbolic.numeric import evaluate
 
 EQUAL = 1e-4
 """Eigenvalues closer than this part of their size count as one repeated eigenvalue."""
+
+
+def value_of(mode: Model) -> complex:
+    return complex(*mode.constants.tolist())
 
 
 def normalised(problem: Problem, outcome: Outcome) -> Outcome:
@@ -32,30 +34,28 @@ def _orthonormal(
     problem: Problem, modes: tuple[Model, ...], signs: list[Tensor]
 ) -> tuple[tuple[Model, ...], list[Tensor]]:
     """Without given signs, each mode's largest value is made real and positive."""
-    values, signs, done = np.array([value_of(mode) for mode in modes]), list(signs), list[Chebyshev]()
+    values, signs, done = np.array([value_of(mode) for mode in modes]), list(signs), list[Model]()
     for number, mode in enumerate(modes):
-        assert isinstance(mode, Chebyshev)
         for value, earlier in zip(values, done):
             if abs(value - values[number]) <= EQUAL * abs(value) + 1e-9 * np.abs(values).max():
-                earlier = earlier.rescaled(mode.scales)
                 (samples, weights), (others, _) = _sampled(problem, mode), _sampled(problem, earlier)
-                mode = mode.at(mode.theta - _times(torch.vdot(others, weights * samples), earlier, 0))
+                along = torch.vdot(others, weights * samples)
+                mode = mode.combined([_times(problem, torch.ones_like(along), mode), _times(problem, -along, earlier)])
         samples, weights = _sampled(problem, mode)
         signs += [samples[samples.abs().argmax()].sgn().conj()] * (len(signs) == number)
         norm = (weights @ samples.abs() ** 2).sqrt()
-        done.append(mode.at(_times(signs[number] / norm if norm else 0 * signs[number], mode, 1)))
+        done.append(mode.combined([_times(problem, signs[number] / norm if norm else 0 * signs[number], mode)]))
     return tuple(done), signs
 
 
-def _times(factor: Tensor, mode: Chebyshev, kept: int) -> Tensor:
-    """The parameters with the fields multiplied by a complex number, and the eigenvalue by `kept`."""
-    parts, sizes = len(mode.constants), mode.theta.new_tensor(mode.scales.size)[:, None]
+def _times(problem: Problem, factor: Tensor, mode: Model) -> tuple[Tensor, Model]:
+    """The matrix that multiplies the mode's fields by a complex number, and the mode."""
+    parts = len(mode.constants)
     turn = torch.stack([factor.real, -factor.imag, factor.imag, factor.real]).view(2, 2)[:parts, :parts]
-    coefficients = (turn @ (mode.coefficients * sizes).unflatten(1, (-1, parts))).flatten(1, 2) / sizes
-    return torch.cat([coefficients.flatten(), kept * mode.theta[-parts:]])
+    return torch.block_diag(*[turn] * (len(problem.fields) // parts)), mode
 
 
-def _sampled(problem: Problem, mode: Chebyshev) -> tuple[Tensor, Tensor]:
+def _sampled(problem: Problem, mode: Model) -> tuple[Tensor, Tensor]:
     """Every field's complex values at the quadrature nodes of its region, and the nodes' weights."""
     space, middle = sp.Tuple(*(c.symbol for c in problem.space)), point_inputs(problem, problem.bounds.mean(0)[None])
     parts, samples, weights = len(mode.constants), [], []

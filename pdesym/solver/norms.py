@@ -9,6 +9,7 @@ from pdesym.arrays import Array
 from pdesym.compiler.kernels import Kernel
 from pdesym.compiler.quadrature import point_inputs
 from pdesym.models.base import Model
+from pdesym.models.corrected import Corrected
 from pdesym.problem import places
 from pdesym.problem.record import Place, Problem
 from pdesym.symbolic.numeric import evaluate
@@ -35,6 +36,13 @@ class Norm:
     @classmethod
     def over(cls, problem: Problem, model: Model, rng: np.random.Generator) -> "Norm":
         """In a box every cell of the model gets its own points, so that thin layers count in full."""
+        if isinstance(model, Corrected):
+            # Many times at each of few places, which is what such a model is quick to give.
+            axis, times = len(problem.space), 40
+            x = places.sample(problem, Place(), 1 if len(problem.symbols) == 1 else 128, rng).x.repeat(times, 0)
+            shares = (np.arange(len(x)) % times + rng.random(len(x))) / times
+            x[:, axis] = np.interp(shares, [0, 1], problem.bounds[:, axis])
+            return cls.at(problem, x, np.ones(len(x)))
         if problem.shape or any(f.region for f in problem.fields):
             regions = dict.fromkeys(f.region for f in problem.fields)
             samples = {region: places.sample(problem, Place(inside=region), POINTS, rng).x for region in regions}

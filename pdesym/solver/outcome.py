@@ -1,7 +1,7 @@
-"""A candidate solution, and the best one so far."""
+"""A candidate solution, and which of two is better."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ class Outcome:
     models: tuple[Model, ...]
     """One, or one for each eigenmode."""
     references: tuple[Model, ...] = ()
+    """What the models were compared with. A provisional outcome has none."""
     estimate: float = math.inf
     """Infinite if there is none that can be trusted."""
     standard_errors: Mapping[str, float] = field(default_factory=dict)
@@ -28,38 +29,19 @@ class Outcome:
     stability: Literal["stable", "unstable"] | None = None
     is_final: bool = False
     """Whether it is known that no refinement can give it an estimate."""
-
-    @property
-    def rank(self) -> tuple[float, float]:
-        """The lower the better: by how much of the domain is solved, and then by the estimate."""
-        return -self.models[0].coverage, min(self.estimate, NO_DIGIT) if self.estimate < math.inf else math.inf
+    stored_kind: str | None = None
+    """If it is an earlier run's: the kind of model that continues it."""
 
 
-class Best:
-    def __init__(self) -> None:
-        self._outcome: Outcome | None = None
-        self._draft: Callable[[], Outcome] | None = None
-        self._coverage = 0.0
+def better(best: Outcome, new: Outcome) -> Outcome:
+    """By how much of the domain is solved, and then by the estimate. Of two that tie, the new one."""
 
-    @property
-    def outcome(self) -> Outcome | None:
-        if self._draft:
-            self._outcome, self._draft = self._draft(), None
-        return self._outcome
+    def rank(outcome: Outcome) -> tuple[float, float, bool]:
+        estimate = min(outcome.estimate, NO_DIGIT) if outcome.estimate < math.inf else math.inf
+        return -outcome.models[0].coverage, estimate, not outcome.references
 
-    def replace(self, outcome: Outcome) -> None:
-        self._outcome, self._draft, self._coverage = outcome, None, outcome.models[0].coverage
-
-    def offer(self, outcome: Outcome) -> None:
-        """Of two with the same rank, the later is kept."""
-        if self._outcome is None or outcome.rank <= self._outcome.rank:
-            self.replace(outcome)
-
-    @property
-    def is_assessed(self) -> bool:
-        return bool(self._outcome and self._outcome.references)
-
-    def sketch(self, draft: Callable[[], Outcome], coverage: float = 1.0) -> None:
-        """An outcome to fall back on until one has been assessed. It is put together only if it is asked for."""
-        if not self.is_assessed and coverage >= self._coverage * (1 - 1e-12):
-            self._draft, self._coverage = draft, coverage
+    if new.is_final and (new.references or not best.estimate < NO_DIGIT):
+        return new
+    # With no estimate, a fresh start cannot be shown to beat a stored run.
+    is_unproven = best.stored_kind not in (None, new.models[0].kind) and rank(new)[:2] == (rank(best)[0], math.inf)
+    return best if is_unproven or rank(best) < rank(new) else new

@@ -15,7 +15,6 @@ from pdesym.compiler.kernels import Derivative, Kernel
 from pdesym.compiler.quadrature import point_inputs
 from pdesym.geometry.rules import off_centre
 from pdesym.models.base import Model
-from pdesym.models.chebyshev import Chebyshev
 from pdesym.problem import places
 from pdesym.problem.record import Definition, Place
 from pdesym.solver.context import Context
@@ -87,9 +86,7 @@ class Output:
         """A derivative that vanishes everywhere has the size that its field and the domain suggest."""
         problem, like = self.context.problem, self.model.constants
         place, extent = Place(inside=problem.fields[derivative.field].region), np.ptp(problem.bounds, axis=0)
-        usual = self.context.scales.size[derivative.field] * sum(
-            abs(c) / extent[list(index)].prod() for index, c in derivative.parts
-        )
+        usual = self.context.scales.size[derivative.field] * derivative.magnification(1 / extent)
         sample = torch.as_tensor(places.sample(problem, place, 256, np.random.default_rng(0)).x, device=like.device)
         mine, other = (model.differentiate([derivative], sample) for model in (self.model, self.other))
         if mine.norm() <= (mine - other).norm() + 16 * ZERO * usual:
@@ -119,18 +116,12 @@ def output_values(context: Context, model: Model) -> list[float]:
     return [Output.of(context, kernel, model).value for kernel in context.outputs]
 
 
-def _depth(network: Chebyshev) -> float:
-    """In halvings. A polynomial's points lie closest at a cell's corners, by one over the square of its degree."""
-    finest = (network.mesh.widths / np.ptp(network.mesh.bounds, axis=0)).min()
-    return float(np.log2(network.basis.degrees.max() ** 2 / finest))
-
-
-def _graded(trail: Sequence[Chebyshev]) -> list[Chebyshev]:
-    """The last fit and two before it, each with finest cells some halvings larger than the next has; if there are."""
-    chosen = list(trail[-1:])
-    for network in reversed(trail):
-        if len(chosen) < 3 and _depth(network) <= _depth(chosen[-1]) - SPAN:
-            chosen.append(network)
+def _spread_out(graded: Sequence[tuple[float, Model]]) -> list[tuple[float, Model]]:
+    """The last solution and two before it, each some halvings finer than the one before; if there are such."""
+    chosen = list(graded[-1:])
+    for depth, model in reversed(graded):
+        if len(chosen) < 3 and depth <= chosen[-1][0] - SPAN:
+            chosen.append((depth, model))
     return chosen[::-1] if len(chosen) == 3 else []
 
 
@@ -145,22 +136,22 @@ def _remainder(depths: Array, values: Array) -> tuple[float, bool]:
 
 
 def output_errors(
-    context: Context, model: Model, reference: Model, factor: float, trail: Sequence[Chebyshev]
+    context: Context, model: Model, reference: Model, factor: float, trail: Sequence[tuple[float, Model]]
 ) -> list[OutputError]:
     """`factor` turns the distance between the two models into an error. `trail` holds the fits that led to them."""
-    errors, graded = [], _graded(trail)
+    errors, graded = [], _spread_out(trail)
     for definition, kernel in zip(context.problem.outputs, context.outputs):
         rough, fine = Output.of(context, kernel, model), Output.of(context, kernel, reference, model)
         error = factor * abs(rough.value - fine.value) + fine.quadrature_error
         rest, diverges = 0.0, False
         if graded:
-            values = [*(Output.of(context, kernel, network).value for network in graded[:2]), fine.value]
-            rest, diverges = _remainder(np.array([*map(_depth, graded)]), np.array(values))
+            values = [*(Output.of(context, kernel, network).value for _, network in graded[:2]), fine.value]
+            rest, diverges = _remainder(np.array([depth for depth, _ in graded]), np.array(values))
             diverges &= (
                 bool((np.diff(np.abs(values)) > 0).all()) and abs(rough.value - fine.value) < abs(fine.value) / 2
             )
             # An output that the last refinement has hardly moved is not following that trend.
-            rest = min(rest, HALVINGS * error / max(_depth(trail[-1]) - _depth(trail[-2]), 0.25))
+            rest = min(rest, HALVINGS * error / max(trail[-1][0] - trail[-2][0], 0.25))
         error = max(error, rest)
         relative = error / max(abs(fine.value), 1e-300) if math.isfinite(error) else math.inf
         level = (error + abs(fine.value)) / max(fine.size, 1e-300) if NO_DIGIT < relative < math.inf else math.inf

@@ -1,83 +1,90 @@
-"""Each field's level and size, read off the equations before any training."""
+"""Each field's level and size, read off the equations before any solving."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pdesym.arrays import Array
-from pdesym.compiler.binding import Evaluation
+from pdesym.compiler.binding import BoundKernel, Evaluation, reader
 from pdesym.compiler.kernels import Derivative
-from pdesym.models.basis import basis_up_to
-from pdesym.models.chebyshev import Chebyshev
+from pdesym.models.constant import Constant
 from pdesym.models.mesh import BoxMesh
-from pdesym.models.network import Scales
-from pdesym.problem.record import Problem
-from pdesym.training.batches import Batch
-from pdesym.training.objective import CompiledTerm, Objective
-from pdesym.training.sampling import CollocationPoints
+from pdesym.models.network import WAVENUMBER, Scales
+from pdesym.solver.plan import Plan
+from pdesym.training.narrow import Features
+from pdesym.training.objective import CompiledTerm, undefined
+from pdesym.training.sampling import Domain, Scatter
+
+POINTS = {"interior": 256, "boundary": 256, "initial": 128, "interface": 8}
+ACCURACY = 1e-3
+"""A scale needs no more."""
 
 
 def first_scales(
-    problem: Problem, terms: Sequence[CompiledTerm], samples: Sequence[CollocationPoints], mesh: BoxMesh, like: Tensor
+    plan: Plan, terms: Sequence[CompiledTerm], domain: Domain, features: Features, guesses: Tensor
 ) -> tuple[Scales, bool]:
     """A field's offset is the level that its conditions give it. Its size balances the largest term that drives it.
 
-    `like` holds the unknowns' guesses. Also tells whether any residual is left at those offsets.
+    Also tells whether any residual is left at those offsets.
     """
-    fields, guesses = len(problem.fields), like.cpu().numpy()
-    scales = Scales(np.zeros(fields), np.ones(fields), np.where(guesses, np.abs(guesses), 1.0))
-    flat = Chebyshev.flat(mesh, scales, basis_up_to((0,) * len(problem.symbols)), like)
-    objective = Objective(terms, samples, flat, None, shared=False)
-    evaluations = [objective.evaluation(objective.start, number)[1] for number in range(len(objective.batches))]
-    levels = _levels(objective, evaluations, fields)
+    problem, fields = plan.problem, len(plan.problem.fields)
+    terms = [t for t in terms if not t.term.interface or (t.term.role == "interface" and t.term.is_loaded)]
+    mesh = BoxMesh.grid(problem.bounds, plan.cuts if any(t.term.interface for t in terms) else {})
+    flat, sampled = Constant(problem.bounds, np.zeros(fields), guesses), []
+    for compiled, points in zip(terms, domain.sample([t.term for t in terms], mesh, Scatter(POINTS, domain.rng))):
+        # A spike drives a field by its integral, not by its root mean square.
+        if narrow := features.points(compiled, mesh):
+            points += replace(narrow, weight=narrow.weight**2)
+        if len(points.cell) and compiled.kernel.variables:
+            sampled.append((compiled, points, flat.bind(compiled.kernel, points.inputs, ACCURACY)))
+    levels = _levels([(compiled, bound) for compiled, _, bound in sampled], flat)
     # A field that no condition sets, or that is set to zero, may be a divisor or sit under a root.
-    for spare in (0.0, 1.0, 0.5):
-        offset = np.where(np.nan_to_num(levels) == 0, spare, levels)
-        state = objective.evaluate(flat.theta + like.new_tensor([*np.tile(offset, len(mesh)), *(0 * guesses)]))
-        if bool(state.losses.isfinite().all()):
+    for spare in (0, 1, 1 / 2):
+        flat = replace(flat, levels=np.where(np.nan_to_num(levels) == 0, spare, levels))
+        evaluations = [bound.evaluate(reader(flat.differentiate), guesses) for _, _, bound in sampled]
+        pairs = zip(sampled, evaluations)
+        if not (errors := [e for (t, points, _), found in pairs if (e := undefined(t, points, found.values))]):
             break
-    objective.require_finite(state)
-    rows: list[tuple[float, Array]] = []
-    for number, batch in enumerate(objective.batches):
-        evaluation = objective.evaluation(state, number)[1]
-        drives = (torch.stack(evaluation.values[: len(batch.weight)]) * batch.weight).norm(dim=1) / batch.weight.norm(
-            dim=1
-        )
-        reaches = batch.sensitivities(evaluation, np.ones(fields)).nan_to_num(0, 0, 0).mean(2)
-        rows += zip(drives.tolist(), reaches.cpu().numpy())
-    return Scales(offset, _balance(rows, offset), scales.unknown), any(drive > 0 for drive, _ in rows)
+    else:
+        raise errors[0]
+    wavenumbers, rows = WAVENUMBER / np.ptp(problem.bounds, axis=0), list[tuple[float, Array]]()
+    for (_, points, bound), evaluation in zip(sampled, evaluations):
+        weight = guesses.new_tensor(points.weight / points.weight.sum()).sqrt()
+        reaches = bound.sensitivities(evaluation, lambda _, __, d: float(d.magnification(wavenumbers)))
+        means = reaches.nan_to_num(0, 0, 0).mean(2).cpu().numpy()
+        rows += [(float((values * weight).norm()), reach) for values, reach in zip(evaluation.values, means)]
+    unknown = guesses.abs().cpu().numpy()
+    scales = Scales(flat.levels, _balance(rows, flat.levels), np.where(unknown, unknown, 1))
+    return scales, any(drive > 0 for drive, _ in rows)
 
 
-def _levels(objective: Objective, evaluations: list[Evaluation], fields: int) -> Array:
+def _levels(terms: Sequence[tuple[CompiledTerm, BoundKernel]], zero: Constant) -> Array:
     """The mean of the constants that meet each condition on a field's value; an initial value goes first."""
     found: dict[tuple[bool, int], list[float]] = {}
-    for batch, evaluation in zip(objective.batches, evaluations):
-        term, kernel = objective.terms[batch.term].term, batch.bound.kernel
-        if term.role in ("interior", "interface", "initial_state") or len(kernel.locations) != 1:
+    for compiled, bound in terms:
+        role, kernel = compiled.term.role, bound.kernel
+        if role in ("interior", "interface") or len(kernel.locations) != 1:
             continue
-        derivatives = dict(enumerate(kernel.locations[0].derivatives))
+        evaluation = bound.evaluate(reader(zero.differentiate), zero.constants)
+        bare = {c: d.field for c, d in enumerate(kernel.locations[0].derivatives) if d == Derivative(d.field)}
         for row in range(kernel.rows):
-            values = [
-                c
-                for r, c in kernel.partials
-                if r == row and c in derivatives and derivatives[c] == Derivative(derivatives[c].field)
-            ]
-            if len(values) == 1 and np.isfinite(level := _root(batch, evaluation, row, values[0])):
-                found.setdefault((term.role == "initial", derivatives[values[0]].field), []).append(level)
-    return np.array([np.mean(found.get((True, f), found.get((False, f), np.nan))) for f in range(fields)])
+            columns = [c for r, c in kernel.partials if r == row and c in bare]
+            if len(columns) == 1 and np.isfinite(level := _root(bound, evaluation, row, columns[0])):
+                found.setdefault((role == "initial", bare[columns[0]]), []).append(level)
+    return np.array([np.mean(found.get((True, f), found.get((False, f), np.nan))) for f in range(len(zero.levels))])
 
 
-def _root(batch: Batch, evaluation: Evaluation, row: int, column: int) -> float:
+def _root(bound: BoundKernel, evaluation: Evaluation, row: int, column: int) -> float:
     """Newton's method at each point, on one variable of one residual."""
-    bound, variables = batch.bound, list(evaluation.variables)
+    variables = list(evaluation.variables)
     variables[column] = variables[column] + (not bound.kernel.is_linear)
     for _ in range(1 if bound.kernel.is_linear else 100):
         trial = bound.at(variables)
         step = trial.values[row] / bound.partials(trial)[row, column]
         variables[column] = variables[column] - step
-        if not bool((step.abs() > 1e-3 * variables[column].abs()).any()):
+        if not bool((step.abs() > ACCURACY * variables[column].abs()).any()):
             break
     return float(variables[column].mean())
 

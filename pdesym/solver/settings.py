@@ -61,6 +61,7 @@ class Settings:
     modes: int = _setting(1, whole(1, 100))
     memory: float = _setting(0.0, number(0, 1e4))
     checkpoint_every: float = _setting(10.0, number(0, 1e8))
+    method: str = _setting("auto", one_of("auto", "collocation"))
     network: str = _setting("auto", one_of("auto", "chebyshev", "mlp", "sine", "tanh"))
     hidden: tuple[int, ...] = _setting((), WIDTHS)
     optimiser: str = _setting("lm", one_of("lm", "adam", "lbfgs"))

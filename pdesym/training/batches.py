@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pdesym.arrays import Array, Ints
 from pdesym.compiler.binding import BoundKernel, Evaluation
-from pdesym.compiler.kernels import Kernel
+from pdesym.compiler.kernels import Derivative, Kernel
 from pdesym.models.base import Model
 from pdesym.models.network import Network, Request, Tabulation
 from pdesym.problem.terms import ACROSS
@@ -102,30 +102,16 @@ class Batch:
         """[row, group * point] as [group, row * point]."""
         return values.reshape(len(values), self.groups, -1).transpose(0, 1).flatten(1)
 
-    def sensitivities(self, evaluation: Evaluation, sizes: Array, bound: BoundKernel | None = None) -> Tensor:
+    def sensitivities(self, evaluation: Evaluation, sizes: Array) -> Tensor:
         """[row, field, point]: how much each residual moves when a field changes by its usual size and fineness."""
-        bound = bound or self.bound
-        like = bound.like
-        result = like.new_zeros(bound.kernel.rows, len(sizes), bound.count)
-        for row, kind, number, derivative_number, slope in _partials(bound, evaluation):
-            if kind == "tap" and (request := self.requests.get((bound, number))):
-                derivative, wavenumbers = (
-                    request.derivatives[derivative_number],
-                    self.network.wavenumbers[request.cells],
-                )
-                usual = sizes[derivative.field] * sum(
-                    abs(c) * wavenumbers[:, index].prod(1) for index, c in derivative.parts
-                )
-                result[row, derivative.field] += slope.abs() * like.new_tensor(usual).repeat_interleave(
-                    request.x.shape[1]
-                )
-            elif kind == "integral":
-                integral = bound.integrals[number]
-                inner = (
-                    self.sensitivities(evaluation.integrals[number], sizes, integral.bound)[0] * integral.weights.abs()
-                )
-                result[row] += slope.abs() * torch.stack([integral.total(values) for values in inner])
-        return result
+
+        def usual(bound: BoundKernel, number: int, derivative: Derivative) -> Tensor | float:
+            if not (request := self.requests.get((bound, number))):
+                return 0.0
+            size = sizes[derivative.field] * derivative.magnification(self.network.wavenumbers[request.cells])
+            return bound.like.new_tensor(size.repeat(request.x.shape[1]))
+
+        return self.bound.sensitivities(evaluation, usual)
 
     def vjp(
         self,
@@ -141,7 +127,7 @@ class Batch:
             cotangents.new_zeros(len(location.derivatives), bound.count) for location in bound.kernel.locations
         ]
         for row, kind, number, derivative, slope in _partials(bound, evaluation):
-            if kind == "tap":
+            if kind == "derivative":
                 derivatives[number][derivative].addcmul_(cotangents[row], slope)
             elif kind == "unknown":
                 unknowns[number] += (cotangents[row] * slope).sum() * self.network.scales.unknown[number]
@@ -167,7 +153,7 @@ class Batch:
         dense = blocks.new_zeros(kernel.rows, bound.count, len(network.theta)) if kernel.integrals else None
         for row, kind, number, derivative, slope in _partials(bound, evaluation):
             cotangent = weight[row] * slope
-            if kind == "tap":
+            if kind == "derivative":
                 cotangents[number][row, derivative] = cotangent.view(groups, -1)
             elif kind == "unknown":
                 unknowns[:, number, row] = cotangent.view(groups, -1) * network.scales.unknown[number]
@@ -220,13 +206,5 @@ def spread(jacobian: Jacobian, block: int, total: int) -> Tensor:
 
 def _partials(bound: BoundKernel, evaluation: Evaluation) -> Iterator[tuple[int, str, int, int, Tensor]]:
     """Each nonzero slope with its row, its variable's kind and number (a tap's site), and a tap's own number."""
-    kernel = bound.kernel
-    variables = [
-        ("tap", number, derivative)
-        for number, location in enumerate(kernel.locations)
-        for derivative in range(len(location.derivatives))
-    ]
-    variables += [("integral", number, 0) for number in range(len(kernel.integrals))]
-    variables += [("unknown", number, 0) for number in kernel.unknowns]
     for (row, column), slope in bound.partials(evaluation).items():
-        yield row, *variables[column], slope
+        yield row, *bound.kernel.columns[column], slope

@@ -33,7 +33,7 @@ class Continuation:
     def step(self, state: State, weights: Tensor) -> tuple[State, Status]:
         if self.reached == 1 or self.stride < SHORTEST:
             return self.then.step(state, weights)
-        system, objective = Linearisation(state, weights.new_ones(len(weights)), self.then.tick), state.objective
+        system, objective = Linearisation(state, tick=self.then.tick), state.objective
         if self.origin is None or self.anchor is None:
             self.origin, self.anchor = system.flat(state), state.theta
         goal = min(1.0, self.reached + self.stride)

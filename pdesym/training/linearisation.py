@@ -20,7 +20,8 @@ Solve = Callable[[Tensor], Tensor]
 class Linearisation:
     """Vectors over the rows are flat: batch after batch, each as [group, row, point]."""
 
-    def __init__(self, state: State, weights: Tensor, tick: Callable[[], None]) -> None:
+    def __init__(self, state: State, weights: Tensor | None = None, tick: Callable[[], None] = lambda: None) -> None:
+        weights = state.theta.new_ones(len(state.objective.terms)) if weights is None else weights
         self.state, self.objective, self.tick = state, state.objective, tick
         self.network, self.factors = state.objective.network, weights.sqrt().unbind(0)
         self._kept: dict[int, Jacobian] = {}
@@ -111,9 +112,9 @@ class Linearisation:
     @cached_property
     def _damping(self) -> Tensor:
         gram, wide = self._gram
-        return self.network.damping(
-            torch.cat([gram[i, i].diagonal() for i in range(len(self.sizes))]) + wide.square().sum(0)
-        )
+        diagonal = torch.cat([gram[i, i].diagonal() for i in range(len(self.sizes))]) + wide.square().sum(0)
+        # Marquardt's scaling suits a basis, and Levenberg's a perceptron.
+        return diagonal + 1e-6 if self.network.is_linear else torch.ones_like(diagonal)
 
     def inverse(self, damping: float) -> Solve:
         """Multiplies by the inverse of J'J + damping * D. The damping is raised if rounding leaves that indefinite."""

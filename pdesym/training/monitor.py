@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pdesym.models.base import Model
 from pdesym.training import distributed
 
 Record = dict[str, Any]
@@ -27,8 +26,6 @@ class Monitor:
     history: list[Record] = field(default_factory=list)
     steps: int = 0
     activity: str = ""
-    training: Model | None = None
-    """The network in training, as of its last step."""
     spent: float = 0.0
     """By the runs that this one continues."""
     limit: Limit | None = None
@@ -39,13 +36,6 @@ class Monitor:
 
     def seconds(self) -> float:
         return round(self.spent + time.monotonic() - self.began, 4)
-
-    def elapsed(self) -> float:
-        """The first process's clock, so that a team takes its decisions together."""
-        return distributed.gather(time.monotonic() - self.began)[0]
-
-    def left(self) -> float:
-        return self.max_time - self.elapsed()
 
     def tick(self) -> None:
         if any(distributed.gather(self.stop.is_set() or time.monotonic() - self.began > self.max_time)):

@@ -13,8 +13,9 @@ from pdesym.models.base import Model
 from pdesym.models.mesh import BoxMesh
 from pdesym.problem import places
 from pdesym.problem.record import Place, Problem
-from pdesym.symbolic.features import THIN, coordinate_ranges, steep_parts, thin_boxes
+from pdesym.symbolic.features import THIN, coordinate_ranges, fixed_features, steep_parts, thin_boxes
 from pdesym.symbolic.intervals import Interval
+from pdesym.training.objective import CompiledTerm
 from pdesym.training.sampling import CollocationPoints
 
 MOST_POINTS = 4000
@@ -22,7 +23,7 @@ OPEN_BOXES, LEVELS = 256, 36
 """The search in a function of the fields is repeated at each fit, so it is narrower than that in a fixed formula."""
 
 
-def pinned(problem: Problem, place: Place, boxes: Array) -> Array:
+def _flattened(problem: Problem, place: Place, boxes: Array) -> Array:
     """Those of the boxes [box, low or high, axis] that reach the place's pins, made flat there."""
     for symbol, value in place.fixed_coordinates:
         axis = problem.symbols.index(symbol)
@@ -31,12 +32,12 @@ def pinned(problem: Problem, place: Place, boxes: Array) -> Array:
     return boxes
 
 
-def moving_features(kernel: Kernel, place: Place, model: Model) -> Array:
+def _moving_features(kernel: Kernel, place: Place, model: Model) -> Array:
     """The thin boxes of the parts that hold a field or an unknown, as they lie in this model."""
     problem, cells = kernel.problem, model.quadrature.boxes
     constant = set(kernel.variables[sum(len(location.derivatives) for location in kernel.locations) :])
     parts = [p for p in steep_parts(sp.Tuple(*kernel.expressions[: kernel.rows])) if p.has(*kernel.variables)]
-    parts, cells = [p for p in parts if p.free_symbols - constant], pinned(problem, place, cells)
+    parts, cells = [p for p in parts if p.free_symbols - constant], _flattened(problem, place, cells)
     axes = np.flatnonzero((cells[:, 1] > cells[:, 0]).any(0)).tolist()
     if not parts or place.surface or not 0 < len(axes) <= 3:
         return cells[:0]
@@ -61,16 +62,34 @@ def moving_features(kernel: Kernel, place: Place, model: Model) -> Array:
     return np.concatenate([thin_boxes(part, cells, axes, ranges, levels, OPEN_BOXES) for part in parts])
 
 
-def magnified(rows: CollocationPoints, mesh: BoxMesh, order: int) -> CollocationPoints:
-    """Weights by which a feature's residual counts as the load that it is on the whole domain, however small its cell."""
+class Features:
+    """Those of each term, but for interfaces and data."""
+
+    def __init__(self, problem: Problem, terms: Sequence[CompiledTerm]) -> None:
+        self.fixed = {
+            t: fixed_features(t.kernel.expressions[: t.kernel.rows], problem.symbols, box)
+            for t in terms
+            if not (t.term.interface or t.term.observations)
+            for box in _flattened(problem, t.term.place, problem.bounds[None])
+        }
+
+    def points(self, compiled: CompiledTerm, mesh: BoxMesh, model: Model | None = None) -> CollocationPoints | None:
+        """Given a model, also in the features that its fields and unknowns place."""
+        if compiled not in self.fixed:
+            return None
+        moving = [_moving_features(compiled.kernel, compiled.term.place, model)] if model else []
+        return _points_in(compiled.problem, compiled.term.place, [self.fixed[compiled], *moving], mesh)
+
+
+def magnified(rows: CollocationPoints, mesh: BoxMesh, kernel: Kernel) -> CollocationPoints:
+    """Weights by which a feature's residual counts as its load on the whole domain, however small its cell."""
+    order = max((d.order for location in kernel.locations for d in location.derivatives), default=0)
     shares = (mesh.widths / np.ptp(mesh.bounds, axis=0))[rows.cell]
     load = rows.weight**2 * np.bincount(rows.cell)[rows.cell] * shares.prod(1) / shares.min(1) ** (2 * order)
     return CollocationPoints(rows.inputs, np.maximum(rows.weight, load), rows.cell)
 
 
-def feature_points(
-    problem: Problem, place: Place, features: Sequence[Array], mesh: BoxMesh
-) -> CollocationPoints | None:
+def _points_in(problem: Problem, place: Place, features: Sequence[Array], mesh: BoxMesh) -> CollocationPoints | None:
     """A point in each piece of a thin box that is thin for its cell too, weighted by its share of the cell."""
     rng, boxes = np.random.default_rng(0), np.concatenate(features)
     boxes = boxes[((boxes[:, 1] >= mesh.bounds[0]) & (boxes[:, 0] <= mesh.bounds[1])).all(1)]

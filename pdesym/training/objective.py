@@ -206,22 +206,20 @@ class Objective:
     def require_finite(self, state: State) -> None:
         if bool(state.losses.isfinite().all()):
             return
-        found = []
-        for batch, residuals in zip(self.batches, state.residuals):
-            for row, point in (~residuals.isfinite()).nonzero()[:1].tolist():
-                where = ", ".join(
-                    f"{x} = {batch.rows.inputs[x][point]:.6g}" for x in batch.bound.kernel.problem.symbols
-                )
-                fix = "look for a division by zero, or a root or logarithm of a negative number"
-                found.append(
-                    Diagnostic(
-                        self.terms[batch.term].term.positions[row], f"this is not a finite real number at {where}", fix
-                    )
-                )
-        everywhere = [d for mine in (distributed.gather(found) if self.shared else [found]) for d in mine]
-        raise SpecError(
-            *everywhere[:1] or [Diagnostic(self.terms[0].term.positions[0], "the residuals are too large to square")]
-        )
+        found = [undefined(self.terms[b.term], b.rows, r.unbind(0)) for b, r in zip(self.batches, state.residuals)]
+        errors = [error for mine in (distributed.gather(found) if self.shared else [found]) for error in mine if error]
+        too_large = Diagnostic(self.terms[0].term.positions[0], "the residuals are too large to square")
+        raise errors[0] if errors else SpecError(too_large)
+
+
+def undefined(compiled: CompiledTerm, points: CollocationPoints, residuals: Sequence[Tensor]) -> SpecError | None:
+    """The error for the first residual that is not finite, if there is one."""
+    for position, values in zip(compiled.term.positions, residuals):
+        for (point,) in (~values.isfinite()).nonzero()[:1].tolist():
+            where = ", ".join(f"{x} = {points.inputs[x][point]:.6g}" for x in compiled.problem.symbols)
+            fix = "look for a division by zero, or a root or logarithm of a negative number"
+            return SpecError(Diagnostic(position, f"this is not a finite real number at {where}", fix))
+    return None
 
 
 class BalancedObjective(Objective):

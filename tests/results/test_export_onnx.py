@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pdesym import PdesymError, parse
-from pdesym.models.base import TimeSlabs
 from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Scales
 from pdesym.models.perceptron import Architecture, Perceptron
+from pdesym.models.ranges import TimeSlabs
 from pdesym.results.export import export
 
 SPEC = "space x in [-1, 3]\ntime t in [{}, {}]\nfield u, a(x)\nu_t = u_xx + a"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pdesym
-from pdesym.methods.collocation import polynomials
+from pdesym.methods.collocation.steady import Steady
 
 SPRING = "time t in [0, 300]; field u; u'' + u^3 + u = 0; u(0) = 1; u'(0) = 0; output last = u(300)"
 ROD = "space x in [0, 1]; field u; u'' = 30*sin(40*x); u = 0 on boundary"
@@ -71,7 +71,7 @@ def test_a_failure_inside_the_solver_leaves_the_best_solution(solve, monkeypatch
     def fail(*arguments):
         raise MemoryError("no room")
 
-    monkeypatch.setattr(polynomials, "refit", fail)
+    monkeypatch.setattr(Steady, "enriched", fail)
     solution = solve(ROD)
     assert solution.summary.status == "not_converged"
     assert "MemoryError: no room" in solution.summary.notes[0]

@@ -34,7 +34,7 @@ class Amplification:
 
 def amplification(context: Context, network: Chebyshev, axis: int, sign: int) -> Amplification:
     problem, mesh = context.problem, network.mesh
-    terms = [t for t in context.equations if t.term.role == "interior"]
+    terms = [t for t in context.terms if t.term.role == "interior"]
     x = mesh.bounds[0] + lattice(POINTS, off_centre(len(problem.symbols))) * np.ptp(mesh.bounds, axis=0)
     x = x[places.covers(problem, Place(), x)]
     if not len(x) or sum(t.kernel.rows for t in terms) != len(problem.fields) or any(f.region for f in problem.fields):
@@ -48,7 +48,7 @@ def amplification(context: Context, network: Chebyshev, axis: int, sign: int) ->
     _, distinct, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     widths, tables = widths[distinct], {index: table[distinct] for index, table in tables.items()}
     relation = Dispersion(tables, axis, sign * float(np.ptp(mesh.bounds[:, axis])))
-    is_held = any(t.term.role == "boundary" for t in context.equations)
+    is_held = any(t.term.role == "boundary" for t in context.terms)
     longest = np.pi / widths * np.where(is_held | (widths < np.ptp(mesh.bounds, axis=0)), 1, 1 / BAND)
     shortest = RESOLVED * network.basis.degrees.clip(1) / widths
     resolved = relation.greatest(longest, shortest).clip(0)[copies.ravel()]

@@ -1,93 +1,155 @@
-"""One fit of Chebyshev units on given cells, and its residuals at points that it has not seen."""
+"""One fit of Chebyshev polynomials on given cells, and its residuals at points that it has not seen."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from pdesym.arrays import Array
 from pdesym.errors import Position
-from pdesym.methods.collocation.eigen import eigenpairs
-from pdesym.methods.collocation.mass import MassMatrix, Stability
+from pdesym.methods.collocation.least_squares import LeastSquares, Samples, sampler_for, squares_by_line
+from pdesym.methods.collocation.mass import MassMatrix, Stability, moments
 from pdesym.models.chebyshev import Chebyshev
+from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Scales
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
-from pdesym.training.continuation import Continuation
 from pdesym.training.inference import standard_errors
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.loop import train
-from pdesym.training.objective import Objective, State
-from pdesym.training.optimisers import LevenbergMarquardt
-from pdesym.training.sampling import CollocationPoints, GaussGrid, Sampler, Scatter
+from pdesym.training.objective import Objective
+from pdesym.training.optimisers import LevenbergMarquardt, Optimiser
 
-GRID_DIMENSIONS = 3
-"""Up to this many coordinates the points are Gauss grids; past it they are scattered."""
+Networks = tuple[Chebyshev, ...]
+"""One, or one for each eigenmode."""
 HEAVY = 1.5e9
 """Multiplications in a fit's factorisation, roughly, from which several threads pay."""
-UNDEFINED = 1e3
-"""Stands for a residual that is not a finite number."""
+FAINT = 1e-2
+"""A field's size is never taken as less than this part of what was expected."""
+LEVEL = 0.1
+"""Nor as less than this part of its mean."""
 
 
 @dataclass(frozen=True)
-class TimeSlab:
-    """A range along the marching axis, from `start` in the direction `sign`. A problem solved whole has no axis."""
+class Minimum:
+    """What an optimiser or an eigenvalue solver leaves."""
 
-    axis: int | None = None
-    start: float = 0.0
-    sign: int = 1
-    origin: float = 0.0
-    """Where the conditions sit, or the last jump in the data."""
-    previous: Chebyshev | None = None
-    least: Array | None = None
-    """The fields' sizes in the windows before."""
-    exponent: float = 0.5
-    """A cell's residual counts by this power of its volume. At 0.5 they add up to a root mean square."""
-
-    def end_of(self, network: Chebyshev) -> float:
-        return float(network.mesh.bounds[int(self.sign > 0), self.axis])
+    networks: Networks
+    uncertainties: Array
+    training_residuals: Array
+    """The root mean square in each cell, relative to the fields' sizes."""
+    converged: bool = True
+    misfit: float = 0.0
+    """The same of the data."""
 
 
 @dataclass
 class Fit:
-    networks: tuple[Chebyshev, ...]
-    """One, or one for each eigenmode."""
-    slab: TimeSlab
-    trust: float
-    misfit: float
-    """The root mean square of the data's residuals, relative to the fields' sizes."""
-    settled: bool
-    """Whether the optimiser reached a minimum."""
-    residuals: Array
-    """The root mean square in each cell, relative to the fields' sizes."""
-    seen: Array
-    """The same at the training points."""
-    blame: list[Position]
-    """The line with the largest residual in each cell."""
-    seconds: float
-    spread: Array
-    """For each unknown: its standard error, or an eigenvalue's distance from the next."""
-    samples: list[CollocationPoints]
-    mass: MassMatrix
-    measured: Linearisation | Stability
+    fitter: "Fitter"
+    minimum: Minimum
+    networks: Networks
+    samples: Samples
+    linearisation: Linearisation | None
+    """Most of a fit's memory. It is let go once the fit is rejected, or its stability is known."""
     quadrature_error: float
-    """The largest that is left in an integral of the equations, relative to that of its absolute value."""
+    residuals: Array
+    """The root mean square in each cell at the validation points, relative to the fields' sizes."""
+    worst_equations: list[Position]
+    mass: MassMatrix
 
     @property
     def network(self) -> Chebyshev:
         return self.networks[0]
 
+    @property
+    def residual(self) -> float:
+        return float(np.linalg.norm(self.residuals * self.fitter.importance(self.network.mesh)))
+
+    def record(self) -> None:
+        cells, parameters = len(self.network.mesh), len(self.network.theta)
+        self.fitter.context.monitor.record(residual=self.residual, cells=cells, parameters=parameters)
+
+    @cached_property
     def stability(self) -> Stability:
-        """The first call lets go of the factorisation, which is most of a fit's memory."""
-        if isinstance(self.measured, Linearisation):
-            self.measured = self.mass.stability(self.measured)
-        return self.measured
+        linearisation, self.linearisation = self.linearisation, None
+        assert linearisation
+        with threads(threads_for(self.fitter.context, self.network)):
+            return self.mass.stability(linearisation)
 
 
-def fit(
-    context: Context, guesses: tuple[Chebyshev, ...], slab: TimeSlab, trust: float = 1.0, accuracy: float = 0.05
-) -> Fit:
-    with threads(threads_for(context, guesses[0])):
-        return _fit(context, guesses, slab, trust, accuracy)
+@dataclass(frozen=True, kw_only=True)
+class Fitter(ABC):
+    system: LeastSquares
+    previous: Chebyshev | None = None
+    """The solution up to `start`, where this one takes over."""
+    start: float | None = None
+    data_weight: float = 1
+    accuracy: float = 0.05
+    """A Gauss-Newton step that moves the residuals by less than this part of their size is the last."""
+    exponent: float = 1 / 2
+    """A cell's residual counts by this power of its volume. At a half they add up to a root mean square."""
+
+    @property
+    def context(self) -> Context:
+        return self.system.context
+
+    @abstractmethod
+    def minimise(self, guesses: Networks, samples: Samples, mass: MassMatrix) -> tuple[Minimum, Linearisation]: ...
+
+    def importance(self, mesh: BoxMesh) -> Array:
+        return np.asarray(mesh.volumes**self.exponent)
+
+    def fit(self, guesses: Networks) -> Fit:
+        context, guess = self.context, guesses[0]
+        with threads(threads_for(context, guess)):
+            samples = self.system.sample(guess.mesh, sampler_for(context, guess, "training"), self._joint)
+            mass = MassMatrix(context, guess)
+            minimum, linearisation = self.minimise(guesses, samples, mass)
+            networks = tuple(n.rescaled(self.scales(n, *moments(context, n))) for n in minimum.networks)
+            error = max((batch.bound.error for batch in linearisation.objective.batches), default=0)
+            return Fit(self, minimum, networks, samples, linearisation, error, *self.validate(networks), mass)
+
+    def validate(self, networks: Networks) -> tuple[Array, list[Position]]:
+        """For each cell: the root mean square of the residuals at other points, and the line that holds most of it."""
+        points = self.system.validation(networks[0], sampler_for(self.context, networks[0], "validation"), self._joint)
+        checks = [squares_by_line(self.system.objective(n, points, self.previous).start) for n in networks]
+        lines, squares = checks[0][0], np.max([squares for _, squares in checks], 0)
+        return np.sqrt(squares.sum(0)), [lines[row] for row in squares.argmax(0)]
+
+    def scales(self, network: Chebyshev, mean: Array, deviation: Array, least: Array | None = None) -> Scales:
+        expected = self.context.scales
+        size = np.max([deviation, LEVEL * np.abs(mean), FAINT * expected.size if least is None else least], 0)
+        unknown = np.maximum(np.abs(network.constants.cpu().numpy()), expected.unknown)
+        return replace(network.scales, size=np.nan_to_num(size, nan=1).clip(1e-150, 1e150), unknown=unknown)
+
+    @property
+    def _joint(self) -> float | None:
+        return self.start if self.previous else None
+
+    def _trained(
+        self, guess: Chebyshev, samples: Samples, newton: LevenbergMarquardt, optimiser: Optimiser, steps: int
+    ) -> tuple[Minimum, Linearisation]:
+        """`optimiser` is `newton`, or leads up to it."""
+        context, objective = self.context, self._finite_start(guess, samples)
+        state, converged = train(objective, optimiser, context.weighting, context.monitor, steps)
+        linearisation = newton.linearisation or Linearisation(state, tick=context.monitor.tick)
+        losses = [loss for t, loss in zip(objective.terms, state.losses.tolist()) if t.term.observations]
+        misfit = float(np.sqrt(sum(losses) / len(guess.mesh))) / self.data_weight
+        residuals, errors = np.sqrt(squares_by_line(state)[1].sum(0)), standard_errors(linearisation, state)
+        return Minimum((guess.at(state.theta),), errors, residuals, converged, misfit), linearisation
+
+    def _finite_start(self, guess: Chebyshev, samples: Samples) -> Objective:
+        """Where the guess makes a residual undefined, flat fields take its place: as they are if they solve it."""
+        objective = self.system.balanced(guess, samples, self.previous, self.data_weight)
+        for attempt, lift in enumerate(() if objective.start.losses.isfinite().all() else (0, FAINT, -FAINT, 0)):
+            flat = Chebyshev.flat(guess.mesh, guess.scales, guess.basis, self.context.guesses)
+            flat.coefficients[:, :, 0] = lift
+            objective = self.system.balanced(flat, samples, self.previous, self.data_weight)
+            if (loss := float(objective.start.losses.sum())) == 0 or (attempt and loss < np.inf):
+                break
+        objective.require_finite(objective.start)
+        return objective
 
 
 def work_of(network: Chebyshev) -> float:
@@ -98,120 +160,10 @@ def threads_for(context: Context, network: Chebyshev) -> int:
     return context.threads if work_of(network) > HEAVY else 1
 
 
-def _fit(context: Context, guesses: tuple[Chebyshev, ...], slab: TimeSlab, trust: float, accuracy: float) -> Fit:
-    began, guess = context.monitor.elapsed(), guesses[0]
-    start = slab.start if slab.previous else None
-    samples = context.sample(guess.mesh, sampler_for(context, guess, "training"), start)
-    mass = MassMatrix(context, guess, sampler_for(context, guess, "mass"))
-    if context.problem.is_eigenproblem:
-        networks, system, spread = eigenpairs(context, guesses, samples, mass)
-        settled, misfit, seen = True, 0.0, np.full(len(guess.mesh), np.inf)
-    else:
-        objective = _finite_start(context, guess, samples, slab, trust)
-        assert isinstance(objective.network, Chebyshev)
-        guess = objective.network
-        optimiser = LevenbergMarquardt(
-            context.monitor.tick, accuracy=accuracy, shortest=0.01 if slab.axis is None else 0.15
-        )
-        is_flat = slab.axis is None and context.may_stray and _is_flat(guess)
-        leader = Continuation(optimiser, lambda v: float(mass.values(v).norm())) if is_flat else optimiser
-        state, settled = train(
-            objective, leader, context.weighting, context.monitor, 70 if is_flat else 30 if slab.axis is None else 7
-        )
-        system = optimiser.linearisation or Linearisation(
-            state, state.theta.new_ones(len(context.terms)), context.monitor.tick
-        )
-        networks = (guess.at(state.theta),)
-        misfit = (
-            sum(loss for t, loss in zip(context.terms, state.losses.tolist()) if t.term.observations) ** 0.5
-            / trust
-            / len(guess.mesh) ** 0.5
-        )
-        spread, seen = standard_errors(system, state), np.sqrt(squares_by_line(state)[1].sum(0))
-    networks = tuple(network.rescaled(_scales(context, network, mass, slab)) for network in networks)
-    residuals, blame = inspect(context, networks, slab)
-    return Fit(
-        networks,
-        slab,
-        trust,
-        misfit,
-        settled,
-        residuals,
-        seen,
-        blame,
-        context.monitor.elapsed() - began,
-        spread,
-        samples,
-        mass,
-        system,
-        max((batch.bound.error for batch in system.objective.batches), default=0.0),
-    )
-
-
-def inspect(context: Context, networks: tuple[Chebyshev, ...], slab: TimeSlab) -> tuple[Array, list[Position]]:
-    """For each cell: the root mean square of the residuals at unseen points, and the line that holds most of it."""
-    start = slab.start if slab.previous else None
-    validation = context.validation(networks[0], sampler_for(context, networks[0], "check"), start)
-    checks = [squares_by_line(context.objective(network, validation, slab.previous).start) for network in networks]
-    lines, squares = checks[0][0], np.max([squares for _, squares in checks], 0)
-    return np.sqrt(squares.sum(0)), [lines[row] for row in squares.argmax(0)]
-
-
-def _finite_start(
-    context: Context, guess: Chebyshev, samples: list[CollocationPoints], slab: TimeSlab, trust: float
-) -> Objective:
-    """Where the guess makes a residual undefined, flat fields take its place: as they are if they solve the problem."""
-    objective = context.objective(guess, samples, slab.previous, trust, kind=context.kind_for(guess.mesh))
-    if bool(objective.start.losses.isfinite().all()):
-        return objective
-    for attempt, lift in enumerate((0.0, 1e-2, -1e-2, 0.0)):
-        flat = Chebyshev.flat(guess.mesh, guess.scales, guess.basis, context.guesses)
-        flat.coefficients[:, :, 0] = lift
-        objective = context.objective(flat, samples, slab.previous, trust, kind=context.kind_for(guess.mesh))
-        if float(objective.start.losses.sum()) < (np.inf if attempt else 1e-300):
-            break
-    objective.require_finite(objective.start)
-    return objective
-
-
-def _is_flat(network: Chebyshev) -> bool:
-    return float(network.coefficients.abs().max()) <= 1e-2
-
-
-def squares_by_line(state: State) -> tuple[list[Position], Array]:
-    """Each residual's position, and its sum of squares as [residual, cell]."""
-    objective: Objective = state.objective
-    starts = np.cumsum([0, *(len(t.term.residuals) for t in objective.terms)])
-    sums = state.theta.new_zeros(starts[-1], len(objective.network.mesh))
-    for batch, r in zip(objective.batches, state.residuals):
-        squares = r.nan_to_num(UNDEFINED).clamp(-UNDEFINED, UNDEFINED).square()
-        cells = r.new_tensor(batch.rows.cell).long()
-        sums[starts[batch.term] : starts[batch.term + 1]].index_add_(1, cells, squares)
-    return [p for t in objective.terms for p in t.term.positions], objective.total(sums).cpu().numpy()
-
-
-def _scales(context: Context, network: Chebyshev, mass: MassMatrix, slab: TimeSlab) -> Scales:
-    """A size is the field's variation, unless that is small beside its level or beside what was expected."""
-    mean, deviation = mass.moments(network)
-    least = 1e-2 * context.scales.size if slab.least is None else slab.least
-    size = np.where(context.relative, np.hypot(mean, deviation), np.max([deviation, 0.1 * np.abs(mean), least], 0))
-    unknown = np.maximum(np.abs(network.constants.cpu().numpy()), context.scales.unknown)
-    offset = np.where(context.relative, 0, network.scales.offset)
-    return Scales(offset, np.nan_to_num(size, nan=1.0).clip(1e-150, 1e150), unknown)
-
-
-def sampler_for(context: Context, network: Chebyshev, purpose: str) -> Sampler:
-    degrees, units = network.basis.degrees, len(network.basis)
-    if len(degrees) > GRID_DIMENSIONS:
-        count = {"training": 2 * units + 100, "check": units // 2 + 1000, "mass": units // 2 + 500}[purpose]
-        counts = {
-            "interior": count,
-            "boundary": count + 50 * len(degrees),
-            "initial": count // 2,
-            "interface": count // 2,
-        }
-        return Scatter(counts, context.rng, "edges" if purpose == "training" else "even")
-    if purpose != "check":
-        return GaussGrid((degrees + 2).tolist())
-    dense = min(100, int((2000 / len(network.mesh)) ** (1 / len(degrees))))
-    return GaussGrid(np.maximum(degrees + 5, dense).tolist())
+def fits_in_memory(context: Context, network: Chebyshev) -> bool:
+    """With its Gram matrix and factor, and those of a finer fit. Cells in a row fill in less than cells in a grid."""
+    cells, directions = len(network.mesh), int((np.ptp(network.mesh.boxes[:, 0], axis=0) > 0).sum())
+    blocks = cells * (4 if directions < 2 else min(cells + 1, 8 * directions + np.sqrt(cells)))
+    if not (fits := bool(16 * network.block**2 * blocks <= context.memory)):
+        context.monitor.limit = "memory"
+    return fits

@@ -1,79 +1,98 @@
-"""Solving with multilayer perceptrons: train one, then train others on what is left, and so estimate the error."""
+"""Multilayer perceptrons: train one, then train another on what is left, and so estimate the error."""
 
 import math
-from dataclasses import replace
+from collections import deque
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
 from pdesym.arrays import Array
-from pdesym.errors import Diagnostic, PdesymError
-from pdesym.methods.collocation.adaptation import refiner_for
-from pdesym.methods.collocation.fitting import TimeSlab, fit
-from pdesym.methods.collocation.marching import first_guess
-from pdesym.methods.collocation.training import STEPS, fitted_to_guess, require_room, trained, unseen_residual
+from pdesym.errors import Diagnostic, PdesymError, Position
+from pdesym.methods.collocation.comparison import SINGULAR
+from pdesym.methods.collocation.start import first_mesh
+from pdesym.methods.collocation.steady import Steady
+from pdesym.methods.collocation.training import STEPS, fitted_to_guess, require_room, trained, training, validated
 from pdesym.models.base import Model
 from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Scales
 from pdesym.models.perceptron import Architecture, Perceptron
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
-from pdesym.solver.estimate import SINGULAR, distance, with_outputs
-from pdesym.solver.minima import Minima
+from pdesym.solver.method import Comparison, Goal
 from pdesym.solver.norms import Norm
 from pdesym.solver.outcome import Outcome
 
 RACE_STEPS = 12
 
 
-def solve_with_perceptrons(context: Context, earlier: tuple[Model, ...] = ()) -> None:
-    """Offers each outcome to `shop.best`. With a set number of steps or another optimiser, only one network is kept."""
-    if context.problem.is_eigenproblem:
-        raise PdesymError(
-            "eigenvalue problems are solved with the default network only: leave out the network's options"
-        )
-    settings = context.settings
-    start = earlier[0] if earlier and isinstance(earlier[0], Perceptron) else None
-    single = bool(settings.steps) or settings.optimiser != "lm"
-    if start is None or single:
-        network = trained(context, start or _first_network(context), settings.optimiser, settings.steps)[0]
-    else:
-        network = start
-    if start or not earlier or not earlier[0].coverage:
-        context.best.offer(Outcome((network,)))
-    if settings.protocol:
-        return
-    failures, hidden = 0, _usual_widths(context)
-    while failures < 3:
-        sizes = _sizes(context, network)
-        before, line = unseen_residual(context, network, sizes)
+@dataclass(frozen=True)
+class Trained:
+    network: Perceptron
+    sizes: Array
+    residual: float
+    worst_equation: Position
+    uncertainties: Array | None = None
+
+
+@dataclass(frozen=True)
+class Perceptrons:
+    context: Context
+    start: Perceptron | None
+    hidden: tuple[int, ...]
+    """The widths of the next correction."""
+
+    @classmethod
+    def of(cls, context: Context, earlier: tuple[Model, ...]) -> Self:
+        if context.problem.is_eigenproblem:
+            raise PdesymError("eigenvalue problems take the default network only: leave out the network's options")
+        return cls(context, next((m for m in earlier if isinstance(m, Perceptron)), None), _usual_widths(context))
+
+    @property
+    def _is_single(self) -> bool:
+        """With a set number of steps or another optimiser, only one network is kept."""
+        return bool(self.context.settings.steps) or self.context.settings.optimiser != "lm"
+
+    def solve(self, most_work: float) -> Generator[Outcome, None, Trained | None]:
+        context, settings, network = self.context, self.context.settings, self.start
+        if network is None or self._is_single:
+            for network, _ in training(
+                context, self.start or _first_network(context), settings.optimiser, settings.steps
+            ):
+                yield Outcome((network,))
+        assert network
+        if settings.protocol:
+            return None
+        values = Norm.over(context.problem, network, context.rng).read(network)
+        sizes = np.max([values.std(1), 0.03 * np.abs(values.mean(1)), 1e-2 * context.scales.size], 0)
+        return Trained(network, sizes, *validated(context, network, sizes))
+
+    def enriched(self, fit: Trained) -> Trained:
+        context, network = self.context, fit.network
         context.monitor.activity = "correcting"
         gain = min(1.5 * network.architecture.gain, 4.0)
-        shape = replace(network.architecture, hidden=(hidden,) * len(network.mesh), gain=gain)
-        scales = Scales(0 * sizes, sizes * min(1.0, before), network.scales.unknown)
+        shape = replace(network.architecture, hidden=(self.hidden,) * len(network.mesh), gain=gain)
+        scales = Scales(0 * fit.sizes, fit.sizes * min(1.0, fit.residual), network.scales.unknown)
         blank = Perceptron.random(network.mesh, scales, shape, network.constants, context.rng, network)
-        corrected, spread = trained(context, blank, "lm", 0, sizes, before / 30)
-        ratio = unseen_residual(context, corrected, sizes)[0] / before
-        gap = distance(context, network, corrected, spread)
-        estimate = max(gap / (1 - ratio), 1e-16) if ratio < 0.5 else math.inf
-        advice = diagnosis.stalled(line, before)
-        if estimate <= settings.tol and (doubt := _doubt(context)):
-            estimate, advice, single = math.inf, doubt, True
-        errors = (
-            dict(zip((u.symbol.name for u in context.problem.unknowns), spread.tolist()))
-            if context.problem.data
-            else {}
+        corrected, errors = deque(training(context, blank, "lm", 0, fit.sizes, fit.residual / 30), 1)[0]
+        return Trained(corrected, fit.sizes, *validated(context, corrected, fit.sizes), errors)
+
+    def compare(self, fit: Trained, reference: Trained) -> Comparison:
+        ratio = reference.residual / fit.residual
+        doubt = _not_unique(self.context) if ratio < 0.5 else None
+        advice = doubt or diagnosis.stalled(fit.worst_equation, fit.residual)
+        hidden = 0 if ratio < 0.5 and not doubt else math.inf
+        models, references, errors = (fit.network,), (reference.network,), reference.uncertainties
+        return Comparison(models, references, ratio, advice, hidden, bool(doubt), uncertainties=errors)
+
+    def refined(self, fit: Trained, reference: Trained, goal: Goal) -> Self | None:
+        ratio = reference.residual / fit.residual
+        hidden = tuple(min(64, round(1.3 * width)) for width in self.hidden) if ratio > 0.1 else self.hidden
+        return (
+            None if self._is_single else replace(self, start=(reference if ratio < 1 else fit).network, hidden=hidden)
         )
-        outcome = Outcome((network,), (corrected,), estimate, errors, (advice,))
-        outcome = with_outputs(context, outcome, 1 / (1 - min(ratio, 0.5))).lenient
-        outcome = Minima(context, has_searched=True).reviewed(outcome) if context.problem.data else outcome
-        context.monitor.record(estimate=outcome.estimate if outcome.estimate < math.inf else None)
-        if start or not earlier or outcome.estimate < math.inf:
-            context.best.offer(outcome)
-        if single or outcome.is_final or outcome.estimate <= settings.tol:
-            return
-        failures = 0 if ratio < 0.5 else failures + 1
-        hidden = tuple(min(64, round(1.3 * width)) for width in hidden) if ratio > 0.1 else hidden
-        network = corrected if ratio < 1 else network
 
 
 def _usual_widths(context: Context) -> tuple[int, ...]:
@@ -82,7 +101,7 @@ def _usual_widths(context: Context) -> tuple[int, ...]:
 
 def _first_network(context: Context) -> Perceptron:
     """Where the activation is left open, each gets a few steps and the one with less residual on unseen points wins."""
-    settings, problem, mesh = context.settings, context.problem, context.first_mesh()
+    settings, problem, mesh = context.settings, context.problem, first_mesh(context)
     hidden = (settings.hidden or _usual_widths(context),) * len(mesh)
     if context.plan.hidden:
         hidden = tuple(
@@ -95,7 +114,7 @@ def _first_network(context: Context) -> Perceptron:
         like = like.float() if settings.optimiser == "adam" else like
     else:
         scales = context.scales
-    everywhere = [a for a in context.periodic_axes if all(problem.symbols[a] in f.periodic for f in problem.fields)]
+    everywhere = [a for a, x in enumerate(problem.symbols) if all(x in f.periodic for f in problem.fields)]
     periodic = tuple(everywhere) if len(mesh) == 1 and not settings.protocol else ()
     racing = settings.optimiser == "lm" and not (settings.steps or settings.protocol)
     activations = [settings.network] if settings.network in ("sine", "tanh") else ["tanh", "sine"][: 1 + racing]
@@ -111,24 +130,22 @@ def _first_network(context: Context) -> Perceptron:
         narrow = replace(shapes[0], hidden=(tuple(map(min, zip(*hidden))),))
         whole = Perceptron.random(BoxMesh.of(problem.bounds[None]), scales, narrow, like, context.rng)
         steps = max(1, (settings.steps or STEPS[settings.optimiser]) // 10)
-        networks = [networks[0].starting_from(trained(context, whole, settings.optimiser, steps)[0])]
+        networks = [networks[0].starting_from(trained(context, whole, settings.optimiser, steps))]
     if len(networks) > 1:
         context.monitor.activity = "choosing a network"
-        networks = [trained(context, network, "lm", RACE_STEPS)[0] for network in networks]
-        networks.sort(key=lambda network: unseen_residual(context, network, scales.size)[0])
+        networks = [trained(context, network, "lm", RACE_STEPS) for network in networks]
+        networks.sort(key=lambda network: validated(context, network, scales.size)[0])
     context.monitor.activity = "training"
     return networks[0]
 
 
-def _sizes(context: Context, network: Perceptron) -> Array:
-    values = Norm.over(context.problem, network, context.rng).read(network)
-    return np.asarray(np.max([values.std(1), 0.03 * np.abs(values.mean(1)), 1e-2 * context.scales.size], 0))
-
-
-def _doubt(context: Context) -> Diagnostic | None:
+@lru_cache(maxsize=1)
+def _not_unique(context: Context) -> Diagnostic | None:
     """A correction cannot show that a problem has many solutions. A few polynomial fits can."""
-    current = fit(context, (first_guess(context, context.first_mesh()),), TimeSlab())
+    steady = Steady.of(context, ())
+    fit = next(steady.fits())
     for _ in range(2):
-        if len(current.network.theta) < 1000:
-            current = fit(context, refiner_for(context).finer(current), TimeSlab())
-    return diagnosis.not_unique(context, current.stability()) if current.stability().constant > SINGULAR else None
+        if len(fit.network.theta) < 1000:
+            fit = steady.fitter.fit(steady.refiner.finer(fit))
+    is_singular = fit.stability.constant > SINGULAR
+    return diagnosis.not_unique(context.problem, fit.stability.undetermined) if is_singular else None

@@ -1,129 +1,184 @@
-"""Where to split cells and when to raise degrees, read from the residuals and the last Chebyshev coefficients."""
+"""hp-refinement: bulk marking picks the cells, and the decay of their coefficients a higher degree or a split."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 
 from pdesym.arrays import Array, Flags, Ints
-from pdesym.methods.collocation.fitting import Fit, TimeSlab, inspect
+from pdesym.methods.collocation.fitting import Fit, Networks
 from pdesym.models.basis import Basis, basis_up_to
 from pdesym.models.chebyshev import Chebyshev
+from pdesym.models.mesh import BoxMesh
 from pdesym.problem.interfaces import order
 from pdesym.solver.context import Context
+from pdesym.training.marking import bulk
 
-Networks = tuple[Chebyshev, ...]
-FIRST_DEGREE = {1: 16, 2: 12, 3: 8}
-HIGHEST_DEGREE = 40
+ROUNDING = 3e-14
+"""No residual is asked to be smaller."""
+ROUGH = 1e-2
+"""A fit with a larger residual does not count as a solution."""
+PATIENCE = 14
+"""Steps in which the residual must halve."""
+SPILL = 30
+"""A residual more than this many times a cell's last coefficients has its cause elsewhere."""
+ANISOTROPY = 5
+"""A cell is halved along each axis whose last coefficients are within this factor of its largest."""
+RATES = 0.15, 0.8
+"""The bounds on how fast coefficients are taken to fall with each degree."""
+LOCAL = 0.1
+"""Marked cells that fill less than this part of the domain surround a singular point or a thin layer."""
+FIRST_DEGREE, HIGHEST_DEGREE = {1: 16, 2: 12, 3: 8}, 40
 ONE_CELL, MANY_CELLS = {1: 4000, 2: 1000, 3: 3000}, {1: 4000, 2: 200, 3: 330}
 """Parameters in a cell, by dimension, past which splitting costs less than a higher degree."""
-THINNEST = 2.0**-36
+THINNEST = 2**-36
 """A cell's least width, relative to the size of its coordinate's values."""
 
 
-def volumes(fit: Fit) -> Array:
-    """Each cell's share of its window."""
-    mesh = fit.network.mesh
-    return np.asarray((mesh.widths / np.ptp(mesh.bounds, axis=0)).prod(1))
+def first_target(context: Context) -> float:
+    """However loose the tolerance, a rough fit cannot vouch for it. Each face adds its own share to the residual."""
+    loosest = 3 * ROUGH / (1 if context.is_linear else 10)
+    return max(ROUNDING, min(2 * context.settings.tol, loosest) * max(1, len(context.problem.space) / 4))
 
 
-def layers(context: Context, networks: Networks, masks: Flags) -> Array:
-    """[cell, axis]: the norm of the coefficients that each axis's mask picks, over the fields that vary along it."""
-    varies = context.like.new_tensor(
-        [[x in f.arguments for f in context.problem.fields] for x in context.problem.symbols]
-    )
-    squares = torch.stack([network.coefficients.square() for network in networks]).amax(0)
-    return torch.einsum("cfu,af,au->ca", squares, varies, context.like.new_tensor(masks)).sqrt().cpu().numpy()
+def is_stalled(residuals: Sequence[float]) -> bool:
+    """A small residual that stops falling has met rounding. A large one may only need more refinement."""
+    patience = PATIENCE if min(residuals) ** 2 > ROUNDING / 100 else 4
+    return len(residuals) > patience and min(residuals[-patience:]) > min(residuals[:-patience]) / 2
 
 
-@dataclass
-class Refiner:
-    """For up to three coordinates. All cells have the same degrees."""
-
-    context: Context
+@dataclass(frozen=True)
+class Step:
+    networks: Networks
+    shortens: bool = False
+    """Whether the time slab should be shorter too."""
     raised_from: tuple[float, Basis] | None = None
-    """The residual and the units before the last step, if that raised the degrees."""
+    """If it raises the degrees: the residual and the basis before."""
     pause: int = 0
     """Steps to go before a higher degree is tried again."""
 
-    def first_basis(self) -> Basis:
-        return basis_up_to(tuple(np.maximum(FIRST_DEGREE[len(self._lowest)], self._lowest).tolist()))
 
-    @property
-    def _lowest(self) -> Ints:
+@dataclass(frozen=True)
+class Refiner(ABC):
+    context: Context
+
+    @cached_property
+    def lowest(self) -> Ints:
+        """The least degree along each axis."""
         problem = self.context.problem
         return np.array([4 + max(0, *(order(e.residual, x) for e in problem.equations)) for x in problem.symbols])
 
-    def tails(self, fit: Fit) -> Array:
-        """[cell, axis]: the size of what the last two degrees add."""
-        network = fit.network
-        tails = layers(self.context, fit.networks, network.basis.frontier)
-        cut = self.context.domain.cut(network.mesh)
-        if cut.any():
-            # Outside the domain nothing holds a cut cell's function, so its coefficients say little.
-            across = len(self.context.problem.space)
-            tails[cut, :across] = 0.1 * fit.residuals[cut, None]
-            for axis in range(across, tails.shape[1]):
+    @abstractmethod
+    def first_basis(self) -> Basis: ...
+
+    @abstractmethod
+    def decay(self, fit: Fit) -> Array:
+        """[cell, axis]: the size that the coefficients have decayed to."""
+
+    @abstractmethod
+    def step(
+        self, fit: Fit, target: float, last: Step | None, urgent: Flags | bool = False, time: int | None = None
+    ) -> Step | None:
+        """None if nothing can be refined. `urgent` cells are split in any case, and none along the axis `time`."""
+
+    @abstractmethod
+    def finer(self, fit: Fit) -> Networks:
+        """What a fit's error is estimated against."""
+
+    def coarsened(self, fit: Fit, allowed: Array) -> BoxMesh:
+        """The cells, merged where that would leave each a residual below what it is allowed."""
+        return fit.network.mesh
+
+    def affords(self, network: Chebyshev) -> bool:
+        return True
+
+
+class GridRefiner(Refiner):
+    """For up to three coordinates. All cells have the same degrees."""
+
+    def first_basis(self) -> Basis:
+        return _basis(np.maximum(FIRST_DEGREE[len(self.lowest)], self.lowest))
+
+    def decay(self, fit: Fit) -> Array:
+        network, decay = fit.network, self._norms(fit, fit.network.basis.frontier)
+        # Outside the domain nothing holds a cut cell's function, so its coefficients say little.
+        if (cut := self.context.domain.cut(network.mesh)).any():
+            decay[cut] = fit.residuals[cut, None] / 10
+            for axis in range(len(self.context.problem.space), decay.shape[1]):
                 top = network.coefficients * self.context.like.new_tensor(network.basis.frontier[axis])
-                tails[cut, axis] = fit.mass.by_cell(torch.cat([top.flatten(), network.constants]))[cut]
-        # The training points missed something in these cells, so the function shows no sign of it yet.
-        missed = (fit.residuals > 30 * fit.seen) & (fit.residuals > 100 * tails.max(1)) & (fit.residuals > 1e-11)
-        tails[missed] = 0.1 * fit.residuals[missed, None]
-        return tails
+                decay[cut, axis] = fit.mass.by_cell(torch.cat([top.flatten(), network.constants]))[cut]
+        # Where the training points missed something, the function shows no sign of it yet.
+        missed = fit.residuals > SPILL * np.maximum(fit.minimum.training_residuals, 3 * decay.max(1)).clip(
+            10 * ROUNDING
+        )
+        decay[missed] = fit.residuals[missed, None] / 10
+        return decay
 
-    def marked(self, fit: Fit, tails: Array) -> Flags:
-        """Least squares spreads a residual over the neighbours of its cause. The tails tell which cell that is."""
-        score = np.minimum(fit.residuals, 30 * tails.max(1)) * volumes(fit) ** min(0.25, fit.slab.exponent)
-        return np.asarray(score >= 0.2 * score.max())
-
-    def step(self, fit: Fit, residual: float, target: float, urgent: Flags) -> tuple[Networks, bool] | None:
-        """Finer guesses, and whether the window should shrink; None if nothing can be refined."""
-        network, tails = fit.network, self.tails(fit)
-        marked, networks = self.marked(fit, tails) | urgent, fit.networks
-        if self.raised_from and residual > self.raised_from[0] / 3:
-            networks, self.pause = tuple(n.on_basis(self.raised_from[1]) for n in networks), len(tails.T) + 1
-        self.raised_from, self.pause = None, self.pause - 1
-        broad = marked.mean() > 0.5 and not urgent.any()
-        if broad and self.pause < 0 and (basis := self._raised(fit, tails[marked].max(0), residual / target)):
-            self.raised_from = residual, network.basis
-            return tuple(n.on_basis(basis) for n in networks), False
-        flags = self._directions(fit, tails, marked)
-        if fit.slab.axis is None and tails.max() < 1e-2 * fit.residuals.max() and residual > 1e-10:
-            # No cell shows the cause, which is how a boundary layer looks while it is far too thin to be seen.
-            walls = (network.mesh.boxes == self.context.problem.bounds).any(1) & self._has_room(fit)
-            walls[:, len(self.context.problem.space) :] = False
-            flags = walls if walls.any() else flags
-        shrink = fit.slab.axis is not None and bool(flags[:, fit.slab.axis].any())
-        if fit.slab.axis is not None:
-            flags[:, fit.slab.axis] = False
-        if not flags.any() and not shrink:
+    def step(
+        self, fit: Fit, target: float, last: Step | None, urgent: Flags | bool = False, time: int | None = None
+    ) -> Step | None:
+        decay, networks, pause = self.decay(fit), fit.networks, last.pause - 1 if last else -1
+        marked = self._marked(fit, decay) | urgent
+        if last and last.raised_from and fit.residual > last.raised_from[0] / 3:
+            networks, pause = tuple(n.on_basis(last.raised_from[1]) for n in networks), decay.shape[1]
+        is_broad = 2 * marked.sum() > len(marked) and not np.any(urgent)
+        if is_broad and pause < 0 and (basis := self._raised(fit, decay[marked].max(0), fit.residual / target)):
+            return Step(tuple(n.on_basis(basis) for n in networks), raised_from=(fit.residual, fit.network.basis))
+        flags = self._directions(fit, decay, marked)
+        shortens = time is not None and bool(flags[:, time].any())
+        flags &= np.arange(flags.shape[1]) != time
+        if not flags.any() and not shortens:
             return None
         networks, parents = self._split(networks, flags)
-        if fit.slab.axis is None and volumes(fit)[marked].sum() < 0.05 and residual > 4 * target:
-            networks = self._split_again(networks, flags[parents], parents, fit.slab)
+        if time is None and 2 * fit.network.mesh.volumes[marked].sum() < LOCAL and fit.residual > 4 * target:
+            # Toward a singular point, a fit is saved by splitting once more where the old function's residual is worst.
+            residuals, worst = fit.fitter.validate(networks)[0], np.zeros(len(flags))
+            np.maximum.at(worst, parents, residuals)
+            networks = self._split(networks, flags[parents] & (2 * residuals > worst[parents])[:, None])[0]
         degrees, cells = networks[0].basis.degrees.copy(), len(networks[0].mesh)
-        if not broad and cells >= 8 and self._has_degrees_to_spare(fit, ~marked, target):
-            degrees = np.maximum(degrees - 2, np.minimum(degrees, self._lowest + 1))
-        while not self._fits(degrees, cells) and (degrees > self._lowest).any():
-            degrees[np.argmax((degrees - self._lowest) * (1 + flags.any(0)))] -= 1
-        return tuple(n.on_basis(basis_up_to(tuple(degrees.tolist()))) for n in networks), shrink
+        if not is_broad and cells >= 8 and self._has_degrees_to_spare(fit, ~marked, target):
+            degrees = np.maximum(degrees - 2, np.minimum(degrees, self.lowest + 1))
+        while not self._fits(degrees, cells) and (degrees > self.lowest).any():
+            degrees[np.argmax((degrees - self.lowest) * (1 + flags.any(0)))] -= 1
+        return Step(tuple(n.on_basis(_basis(degrees)) for n in networks), shortens, pause=pause)
 
     def finer(self, fit: Fit) -> Networks:
-        """What a fit's error is estimated against: higher degrees, and smaller cells where the trouble is local."""
-        degrees, tails = fit.network.basis.degrees, self.tails(fit)
-        marked, networks = self.marked(fit, tails), fit.networks
-        rough = marked & (tails.max(1) > 1e-2 * fit.residuals) & (fit.residuals > 1e-11)
-        if rough.any() and volumes(fit)[marked].sum() < 0.1:
-            networks = self._split(networks, self._directions(fit, tails, rough))[0]
-        basis = basis_up_to(tuple((degrees + np.maximum(2, degrees // (2 + len(degrees)))).tolist()))
-        return tuple(n.on_basis(basis) for n in networks)
+        """Higher degrees, and smaller cells where the trouble is local."""
+        degrees, decay, networks = fit.network.basis.degrees, self.decay(fit), fit.networks
+        marked = self._marked(fit, decay)
+        rough = marked & (3 * SPILL * decay.max(1) > fit.residuals) & (fit.residuals > 10 * SPILL * ROUNDING)
+        if fit.network.mesh.volumes[marked].sum() < LOCAL:
+            networks = self._split(networks, self._directions(fit, decay, rough))[0]
+        return tuple(n.on_basis(_basis(degrees + np.maximum(2, degrees // (2 + len(degrees))))) for n in networks)
 
-    def _has_room(self, fit: Fit) -> Flags:
-        return np.asarray(fit.network.mesh.widths > THINNEST * np.abs(self.context.problem.bounds).max(0))
+    def coarsened(self, fit: Fit, allowed: Array) -> BoxMesh:
+        """A cell twice as wide holds about the lower half of the degrees."""
+        basis, mesh = fit.network.basis, fit.network.mesh
+        upper = self._norms(fit, (2 * basis.multi_indices > basis.degrees).T)
+        return mesh.merged((2 * upper < allowed[:, None]) & ~self.context.domain.cut(mesh)[:, None])
 
-    def _directions(self, fit: Fit, tails: Array, marked: Flags) -> Flags:
-        room = self._has_room(fit)
-        return np.asarray(marked[:, None] & (tails >= 0.2 * tails.max(1, keepdims=True)) & (tails > 1e-16) & room)
+    def affords(self, network: Chebyshev) -> bool:
+        return self._fits(network.basis.degrees, len(network.mesh))
+
+    def _norms(self, fit: Fit, masks: Flags) -> Array:
+        """[cell, axis]: the norm of the coefficients that each axis's mask picks, in the fields that vary along it."""
+        problem, like = self.context.problem, self.context.like
+        varies = like.new_tensor([[x in f.arguments for f in problem.fields] for x in problem.symbols])
+        squares = torch.stack([network.coefficients.square() for network in fit.networks]).amax(0)
+        return torch.einsum("cfu,af,au->ca", squares, varies, like.new_tensor(masks)).sqrt().cpu().numpy()
+
+    def _marked(self, fit: Fit, decay: Array) -> Flags:
+        """Least squares spreads a residual over the neighbours of its cause. The coefficients tell which that is."""
+        weights = fit.network.mesh.volumes ** min(1 / 4, fit.fitter.exponent)
+        return bulk(np.minimum(fit.residuals, SPILL * decay.max(1)) * weights)
+
+    def _directions(self, fit: Fit, decay: Array, marked: Flags) -> Flags:
+        has_room = fit.network.mesh.widths > THINNEST * np.abs(self.context.problem.bounds).max(0)
+        leads = (ANISOTROPY * decay >= decay.max(1, keepdims=True)) & (decay > np.finfo(float).eps / 2)
+        return np.asarray(marked[:, None] & leads & has_room)
 
     def _split(self, networks: Networks, flags: Flags) -> tuple[Networks, Ints]:
         """Also gives each new cell's parent."""
@@ -133,52 +188,41 @@ class Refiner:
         kept = self.context.domain.occupied(mesh)
         return tuple(n.on_mesh(mesh.only(kept), parents[kept]) for n in networks), parents[kept]
 
-    def _split_again(self, networks: Networks, flags: Flags, parents: Ints, slab: TimeSlab) -> Networks:
-        """Toward a singular point, a fit is saved by splitting once more where the old function's residual is worst."""
-        residuals = inspect(self.context, networks, slab)[0]
-        worst = np.zeros(parents.max() + 1)
-        np.maximum.at(worst, parents, residuals)
-        return self._split(networks, flags & (residuals > 0.5 * worst[parents])[:, None])[0]
-
     def _has_degrees_to_spare(self, fit: Fit, smooth: Flags, target: float) -> bool:
         """Whether the cells that are not split would do with two degrees less."""
-        basis = fit.network.basis
-        upper = layers(self.context, fit.networks, (basis.multi_indices >= basis.degrees - 3).T).max(1)
-        smooth = smooth & ~self.context.domain.cut(fit.network.mesh)
-        return bool(smooth.any()) and float(np.sqrt(upper[smooth] ** 2 @ volumes(fit)[smooth])) < 0.05 * target
-
-    def affords(self, network: Chebyshev) -> bool:
-        return self._fits(network.basis.degrees, len(network.mesh))
+        basis, mesh = fit.network.basis, fit.network.mesh
+        upper = self._norms(fit, (basis.multi_indices >= basis.degrees - 3).T).max(1)
+        smooth = smooth & ~self.context.domain.cut(mesh)
+        return bool(smooth.any() and SPILL * np.sqrt(upper[smooth] ** 2 @ mesh.volumes[smooth]) < target)
 
     def _fits(self, degrees: Ints, cells: int) -> bool:
-        size = len(self.context.problem.fields) * len(basis_up_to(tuple(degrees.tolist())))
-        return bool(degrees.max() <= HIGHEST_DEGREE) and size <= self._limit(len(degrees), cells)
+        size = len(self.context.problem.fields) * len(_basis(degrees))
+        return bool(degrees.max() <= HIGHEST_DEGREE) and size <= self._limit(cells)
 
-    def _limit(self, dimension: int, cells: int) -> float:
-        """The most parameters in a cell. Halving a window only doubles the work, so it comes sooner than a split."""
-        fields, one = (
-            len(self.context.problem.fields),
-            ONE_CELL[dimension] * (0.7 if self.context.plan.direction else 1),
-        )
-        roomy = 3 if self.context.like.is_cuda else 1
-        return float(roomy * max(one / cells ** (dimension / 4), MANY_CELLS[dimension] * fields**0.7))
+    def _limit(self, cells: int) -> float:
+        """The most parameters in a cell. Halving a time slab only doubles the work, so it comes sooner than a split."""
+        context, dimension = self.context, len(self.lowest)
+        one = ONE_CELL[dimension] * (0.7 if context.plan.direction else 1) / cells ** (dimension / 4)
+        many = MANY_CELLS[dimension] * len(context.problem.fields) ** 0.7
+        return float(max(one, many)) * (3 if context.like.is_cuda else 1)
 
-    def _raised(self, fit: Fit, tails: Array, excess: float) -> Basis | None:
-        """Degrees at which each axis's coefficients, falling as they do now, would meet the target."""
-        basis, cells = fit.network.basis, len(fit.network.mesh)
-        degrees = basis.degrees
-        earlier = layers(
-            self.context, fit.networks, ((basis.multi_indices >= degrees - 5) & (basis.multi_indices <= degrees - 4)).T
-        ).max(0)
-        rate = ((tails + 1e-300) / (earlier + 1e-300)) ** 0.25
-        needed = np.log(2 * excess * tails / (tails.max() + 1e-300) + 1e-300) / -np.log(rate.clip(0.15, 0.8))
-        hoped = np.clip(degrees + 0.6 * needed, self._lowest, 2 * HIGHEST_DEGREE) + 1
-        if len(degrees) == 3 and 0.52 * hoped.prod() * len(self.context.problem.fields) > 2.5 * self._limit(3, cells):
+    def _raised(self, fit: Fit, decay: Array, excess: float) -> Basis | None:
+        """Mavriplis' test: degrees at which each axis's coefficients, falling as they do now, would meet the target."""
+        basis, cells, degrees = fit.network.basis, len(fit.network.mesh), fit.network.basis.degrees
+        earlier = self._norms(fit, np.isin(degrees - basis.multi_indices, (4, 5)).T).max(0)
+        decay, earlier = decay.clip(np.finfo(float).tiny), earlier.clip(np.finfo(float).eps ** 2)
+        needed = np.log(2 * excess * decay / decay.max()) / -np.log(((decay / earlier) ** (1 / 4)).clip(*RATES))
+        hoped = np.clip(degrees + 3 * needed / 5, self.lowest, 2 * HIGHEST_DEGREE) + 1
+        if len(degrees) == 3 and hoped.prod() * len(self.context.problem.fields) > 5 * self._limit(cells):
             return None
         more = np.where(needed > 0, np.ceil(needed).clip(2, degrees // 2 + 2), np.where(needed < -6, -2, 0)).astype(int)
-        more = np.maximum(more, self._lowest - degrees)
+        more = np.maximum(more, self.lowest - degrees)
         while more.max() >= 2:
             if self._fits(degrees + more, cells):
-                return basis_up_to(tuple((degrees + more).tolist())) if more[tails.argmax()] >= 2 else None
+                return _basis(degrees + more) if more[decay.argmax()] >= 2 else None
             more[more.argmax()] -= 1
         return None
+
+
+def _basis(degrees: Ints) -> Basis:
+    return basis_up_to(tuple(degrees.tolist()))

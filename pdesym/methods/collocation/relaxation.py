@@ -3,8 +3,7 @@
 A solution is stable if no eigenvalue of that evolution, linearised about it, has a positive real part.
 """
 
-from collections.abc import Sequence
-from copy import copy
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,18 +14,23 @@ from torch import Tensor
 
 from pdesym.arrays import Array
 from pdesym.compiler.kernels import Kernel
-from pdesym.methods.collocation.adaptation import adapt, residual_of
-from pdesym.methods.collocation.fitting import TimeSlab, sampler_for, threads_for
+from pdesym.methods.collocation.fitting import threads_for
+from pdesym.methods.collocation.least_squares import LeastSquares, Samples, sampler_for
 from pdesym.methods.collocation.mass import MassMatrix
+from pdesym.methods.collocation.sparse import refiner_for
+from pdesym.methods.collocation.steady import Steady, SteadyFitter
+from pdesym.models.base import Model
 from pdesym.models.chebyshev import Chebyshev
+from pdesym.models.network import Network
 from pdesym.problem import places
 from pdesym.problem.record import Place
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
+from pdesym.solver.estimate import distance
 from pdesym.solver.linearised import Coefficients, Dispersion, coefficients
+from pdesym.solver.method import Mode
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.objective import CompiledTerm, Objective
-from pdesym.training.sampling import CollocationPoints
 
 RATE = sp.Symbol("[rate]", real=True)
 """One over the step in pseudo-time."""
@@ -34,19 +38,13 @@ KRYLOV = 30
 """Arnoldi steps. They find an eigenvalue a hundred times as far from the shift as the nearest, if on its other side."""
 SPURIOUS = 0.3
 """A Ritz pair that leaves this part of its own equations unmet belongs to the discretisation."""
-STEPS = 60
+STEPS, ATTEMPTS = 60, 5
+PUSH = 0.03
+"""Along a growing mode, relative to the fields' sizes: well above the error of a step in pseudo-time."""
 ROUGH = 1e-3
 """The residual of a step in pseudo-time, and the change in one at which Newton's method takes over."""
 DOUBLING = 0.5
 """A step times the rate of growth. Past 1, an implicit Euler step would reverse a growing mode."""
-
-
-@dataclass(frozen=True)
-class Mode:
-    """A growing perturbation, of unit root mean square."""
-
-    rate: complex
-    theta: Tensor
 
 
 @dataclass(frozen=True)
@@ -76,26 +74,52 @@ def _inertias(tables: Coefficients, dimension: int) -> dict[int, Inertia]:
     return found
 
 
-class Relaxation(Context):
-    """One implicit Euler step from `previous`, as a steady problem of its own."""
+@dataclass(frozen=True)
+class ImplicitEuler(LeastSquares):
+    """One step from `previous`, as a steady problem of its own."""
 
-    def __init__(self, context: Context, solution: Chebyshev) -> None:
-        vars(self).update(vars(copy(context)))
-        self.previous, self.rate, self.terms = solution, 0.0, list(context.terms)
-        self._masses: dict[int, tuple[list[sp.Symbol], Kernel]] = {}
+    relaxed_terms: list[CompiledTerm]
+    masses: dict[int, tuple[list[sp.Symbol], Kernel]]
+    """By term: the symbols for what is differentiated in pseudo-time as it was before the step, and its kernel."""
+    previous: Model
+    rate: float
+
+    @property
+    def terms(self) -> list[CompiledTerm]:
+        return self.relaxed_terms
+
+    def objective(self, network: Network, samples: Samples, *arguments: Any, **keywords: Any) -> Objective:
+        problem, samples = self.context.problem, list(samples)
+        for number, (before, masses) in self.masses.items():
+            if len((rows := samples[number]).cell):
+                x = np.column_stack([rows.inputs[symbol] for symbol in problem.symbols])
+                inputs = dict(zip(before, self.previous.evaluate(problem, masses, x).cpu().numpy()))
+                samples[number] = replace(rows, inputs=rows.inputs | inputs | {RATE: np.full(len(x), self.rate)})
+        return super().objective(network, samples, *arguments, **keywords)
+
+
+class PseudoTime:
+    def __init__(self, context: Context, solution: Model) -> None:
+        self.context, self.problem = context, context.problem
+        self.euler = ImplicitEuler(context, list(context.terms), {}, solution, 0)
         self._frozen: list[tuple[list[CompiledTerm], Array, dict[int, Inertia]]] = []
-        problem, interior = context.problem, [t for t in context.equations if t.term.role == "interior"]
+        interior = [t for t in context.terms if t.term.role == "interior"]
         for place in dict.fromkeys(t.term.place for t in interior):
             terms = [t for t in interior if t.term.place == place]
-            x = places.sample(problem, place, 24, np.random.default_rng(0)).x
-            inertias = _inertias(coefficients(terms, solution, x), len(problem.space))
+            x = places.sample(self.problem, place, 24, np.random.default_rng(0)).x
+            inertias = _inertias(coefficients(terms, solution, x), len(self.problem.space))
             self._frozen.append((terms, x, inertias))
             rows = iter(range(sum(t.kernel.rows for t in terms)))
             for compiled in terms:
                 self._add(compiled, [inertias.get(next(rows)) for _ in compiled.term.residuals])
 
+    @classmethod
+    def of(cls, context: Context, solution: Model) -> "PseudoTime | None":
+        found = cls(context, solution) if isinstance(solution, Chebyshev) else None
+        return found if found and found.euler.masses else None
+
     def _add(self, compiled: CompiledTerm, inertias: list[Inertia | None]) -> None:
-        problem, number = self.problem, self.terms.index(compiled)
+        problem, number = self.problem, self.context.terms.index(compiled)
         masses = [
             i.sign * problem.fields[i.field].function.diff(problem.symbols[0], len(i.index)) if i else sp.S.Zero
             for i in inertias
@@ -103,28 +127,39 @@ class Relaxation(Context):
         if any(inertias):
             before = [sp.Symbol(f"[previous {row}]", real=True) for row in range(len(masses))]
             residuals = tuple(r + RATE * (m - b) for r, m, b in zip(compiled.term.residuals, masses, before))
-            watched = (*masses, *compiled.watched)
-            self.terms[number] = CompiledTerm(replace(compiled.term, residuals=residuals), problem, watched)
-            self._masses[number] = before, Kernel(problem, masses)
+            term = replace(compiled.term, residuals=residuals)
+            self.euler.terms[number] = CompiledTerm(term, problem, (*masses, *compiled.watched))
+            self.euler.masses[number] = before, Kernel(problem, masses)
 
-    @property
-    def exists(self) -> bool:
-        return bool(self._masses)
+    def stable_solution(self, solution: Model, mode: Mode | None) -> Model | None:
+        """Relax from flat fields, and from either side of each unstable solution that is met."""
+        context, steady = self.context, Steady.of(self.context, ())
+        assert isinstance(solution, Chebyshev) and isinstance(steady.first, tuple)
+        flat, met = steady.first[0], [solution] if mode else []
+        growth = abs(mode.rate) if mode else max(self.local_rate(flat), self.slowest_rate(flat))
+        starts = [(flat, growth)] * context.is_driven + (self._sides(solution, mode) if mode else [])
+        for _ in range(ATTEMPTS):
+            if not starts or (rest := self.relaxed(*starts.pop(0))) is None:
+                continue
+            found = replace(Steady.of(context.starting_from(rest), (rest,)), target=ROUGH / 10).fit()
+            is_new = all(distance(context, found.network, other) > 10 * ROUGH for other in met)
+            if found.minimum.converged and found.residual < ROUGH and is_new:
+                if (mode := self.growing_mode(found.network)) is None:
+                    return found.network
+                met.append(found.network)
+                starts = self._sides(found.network, mode) + starts
+        return None
 
-    @property
-    def may_stray(self) -> bool:
-        return False
-
-    def objective(
-        self, network: Any, samples: Sequence[CollocationPoints], *arguments: Any, **keywords: Any
-    ) -> Objective:
-        samples = list(samples)
-        for number, (before, masses) in self._masses.items():
-            if len((rows := samples[number]).cell):
-                x = np.column_stack([rows.inputs[symbol] for symbol in self.problem.symbols])
-                inputs = dict(zip(before, self.previous.evaluate(self.problem, masses, x).cpu().numpy()))
-                samples[number] = replace(rows, inputs=rows.inputs | inputs | {RATE: np.full(len(x), self.rate)})
-        return super().objective(network, samples, *arguments, **keywords)
+    def _sides(self, solution: Chebyshev, mode: Mode) -> list[tuple[Chebyshev, float]]:
+        """First the side that faces flat fields, or else that on which the fields rise. An oscillation has no sides."""
+        assert isinstance(mode.shape, Chebyshev)
+        if abs(mode.rate.imag) > abs(mode.rate.real):
+            return []
+        values, state = map(MassMatrix(self.context, solution).values, (mode.shape.theta, solution.theta))
+        facing = -float(values @ state)
+        way = facing if abs(facing) > ROUGH * float(state.norm()) + 1e-9 else float((values * values.abs()).sum())
+        push = math.copysign(PUSH, way) * mode.shape.theta
+        return [(solution.at(solution.theta + sign * push), abs(mode.rate)) for sign in (1, -1)]
 
     def local_rate(self, state: Chebyshev) -> float:
         """The fastest growth that the frozen coefficients allow at some point."""
@@ -153,9 +188,10 @@ class Relaxation(Context):
                     rates.append(wave * float(np.abs(table[:, row, inertia.field]).mean()))
         return min(filter(None, rates), default=1.0)
 
-    def growing_mode(self, solution: Chebyshev) -> Mode | None:
+    def growing_mode(self, solution: Model) -> Mode | None:
         """The fastest one that is found near zero, or else near the greatest local rate."""
-        with threads(threads_for(self, solution)):
+        assert isinstance(solution, Chebyshev)
+        with threads(threads_for(self.context, solution)):
             mode, nearest = self._arnoldi(solution, 0.0)
             if (shift := self.local_rate(solution)) > 10 * nearest:
                 mode = self._arnoldi(solution, 1.1 * shift)[0] or mode
@@ -163,29 +199,28 @@ class Relaxation(Context):
 
     def _arnoldi(self, solution: Chebyshev, shift: float) -> tuple[Mode | None, float]:
         """Shifted and inverted, on J v + rate M v = 0. Also gives the distance from the shift to the nearest rate."""
-        self.previous, self.rate = solution, shift
-        samples = self.sample(solution.mesh, sampler_for(self, solution, "training"))
-        objective = self.objective(solution, samples, kind=self.kind_for(solution.mesh))
-        system = Linearisation(objective.start, self.like.new_ones(len(self.terms)), self.monitor.tick)
+        context, euler = self.context, replace(self.euler, previous=solution, rate=shift)
+        objective = euler.balanced(solution, euler.sample(solution.mesh, sampler_for(context, solution, "training")))
+        system = Linearisation(objective.start, tick=context.monitor.tick)
         if not system.is_regular:
             return None, np.inf
 
         def masses(theta: Tensor) -> Tensor:
             state = objective.evaluate(theta)
             rows = [
-                b.weighted(torch.stack(reading.values[len(r) : 2 * len(r)]) * b.weight)
-                if b.term in self._masses
+                b.weighted(torch.stack(evaluation.values[len(r) : 2 * len(r)]) * b.weight)
+                if b.term in euler.masses
                 else torch.zeros_like(r)
-                for b, r, reading in zip(objective.batches, state.residuals, state.evaluations)
+                for b, r, evaluation in zip(objective.batches, state.residuals, state.evaluations)
             ]
             return system.flat(replace(state, residuals=rows))
 
         def inverted(v: Tensor) -> Tensor:
-            self.monitor.tick()
+            context.monitor.tick()
             return system.preconditioner(system.transposed(masses(v) - offsets))
 
         offsets = masses(torch.zeros_like(solution.theta))
-        start = inverted(self.like.new_tensor(self.rng.normal(size=len(solution.theta))))
+        start = inverted(context.like.new_tensor(context.rng.normal(size=len(solution.theta))))
         basis, hessenberg = (start / start.norm())[None], np.zeros((KRYLOV + 1, KRYLOV))
         for count in range(1, KRYLOV + 1):
             v = inverted(basis[-1])
@@ -201,18 +236,18 @@ class Relaxation(Context):
             basis = torch.cat([basis, v[None] / length])
         inverses, mixes = np.linalg.eig(np.nan_to_num(hessenberg[:count, :count]))
         distances = 1 / np.where(inverses == 0, 1e-300, inverses).astype(complex)
-        mass, nearest = MassMatrix(self, solution, sampler_for(self, solution, "mass")), float(np.abs(distances).min())
+        mass, nearest = MassMatrix(context, solution), float(np.abs(distances).min())
         for number in np.argsort(distances.real)[: int((distances.real < shift).sum())]:
-            distance, mix = complex(distances[number]), mixes[:, number]
+            offset, mix = complex(distances[number]), mixes[:, number]
             real, imaginary = (basis.new_tensor(part.copy()) @ basis[:count] for part in (mix.real, mix.imag))
             image = torch.complex(system.times(real), system.times(imaginary))
             gap = torch.view_as_real(
-                image - distance * torch.complex(masses(real) - offsets, masses(imaginary) - offsets)
+                image - offset * torch.complex(masses(real) - offsets, masses(imaginary) - offsets)
             )
             image = torch.view_as_real(image).flatten()
             misfit = (system.dot(gap.flatten(), gap.flatten()) / max(system.dot(image, image), 1e-300)) ** 0.5
-            if misfit < SPURIOUS and shift - distance.real > (misfit**2 + 1e-6) * abs(distance):
-                return Mode(shift - distance, real / mass.values(real).norm()), nearest
+            if misfit < SPURIOUS and shift - offset.real > (misfit**2 + 1e-6) * abs(offset):
+                return Mode(shift - offset, solution.at(real / mass.values(real).norm())), nearest
         return None, nearest
 
     def relaxed(self, start: Chebyshev, growth: float) -> Chebyshev | None:
@@ -220,29 +255,27 @@ class Relaxation(Context):
 
         Steps lengthen as the motion slows (switched evolution relaxation), and follow its growth while it speeds up.
         """
-        self.previous, self.rate = start, max(growth, self.local_rate(start)) / DOUBLING
-        x = places.sample(self.problem, Place(), 512, np.random.default_rng(0)).x
-        fields, first, before = len(self.problem.fields), self.rate, None
+        context, state, before = self.context, start, None
+        rate = first = max(growth, self.local_rate(start)) / DOUBLING
+        x, fields = places.sample(self.problem, Place(), 512, np.random.default_rng(0)).x, len(self.problem.fields)
         for _ in range(STEPS):
-            step = adapt(self, (self.previous,), TimeSlab(), ROUGH, None, lambda fit: None)
-            change = (step.network.values(fields, x) - self.previous.values(fields, x)).cpu().numpy()
+            fitter = SteadyFitter(system=replace(self.euler, previous=state, rate=rate))
+            step = Steady(fitter, refiner_for(context), ROUGH, (state,)).fit()
             sizes = step.network.scales.size[:, None]
-            velocity, earlier = change * self.rate / sizes, None if before is None else before / sizes
-            is_reversed = earlier is not None and np.vdot(velocity, earlier) < -0.5 * _length(velocity) * _length(
-                earlier
-            )
-            if not step.settled or residual_of(self, step) > 10 * ROUGH or is_reversed:
-                self.rate, before = 4 * self.rate, None
-                if self.rate > 1e3 * first:
+            change = (step.network.values(fields, x) - state.values(fields, x)).cpu().numpy() / sizes
+            velocity, earlier = change * rate, change * rate if before is None else before / sizes
+            is_reversed = 2 * np.vdot(velocity, earlier) < -_length(velocity) * _length(earlier)
+            if not step.minimum.converged or step.residual > 10 * ROUGH or is_reversed:
+                rate, before = 4 * rate, None
+                if rate > first / ROUGH:
                     return None
                 continue
-            gain = 1.0 if earlier is None else _length(velocity) / _length(earlier)
-            self.previous, before = step.network, change * self.rate
-            if gain < 0.5 and _length(change / sizes) < ROUGH * change.size**0.5:
-                return self.previous
-            self.rate *= float(np.clip((1 - 1 / gain) / DOUBLING if gain > 1 else 0.8 * gain, 1 / 3, 2)) ** (
-                earlier is not None
-            )
+            state, gain = step.network, _length(velocity) / _length(earlier)
+            if 2 * gain < 1 and _length(change) < ROUGH * np.sqrt(change.size):
+                return state
+            if before is not None:
+                rate *= float(np.clip((1 - 1 / gain) / DOUBLING if gain > 1 else 0.8 * gain, 1 / 3, 2))
+            before = velocity * sizes
         return None
 
 

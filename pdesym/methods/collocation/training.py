@@ -1,20 +1,23 @@
-"""One bout of training for a perceptron: its points, its optimiser, and when to stop."""
+"""The training of a perceptron: its points, its optimiser, and when to stop."""
 
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from pdesym.arrays import Array
 from pdesym.errors import PdesymError, Position
-from pdesym.methods.collocation.fitting import squares_by_line
+from pdesym.methods.collocation.least_squares import LeastSquares, squares_by_line
 from pdesym.models.perceptron import Perceptron
 from pdesym.problem.record import Place
 from pdesym.problem.terms import Term
 from pdesym.solver.context import Context
+from pdesym.solver.devices import threads
 from pdesym.training.fused import FusedObjective
 from pdesym.training.graphs import ReplayedAdam, can_replay
 from pdesym.training.inference import standard_errors
-from pdesym.training.loop import train
+from pdesym.training.loop import iterate, train
 from pdesym.training.objective import CompiledTerm, Objective
 from pdesym.training.optimisers import Adam, Lbfgs, LevenbergMarquardt, Optimiser
 from pdesym.training.sampling import CollocationPoints, Scatter
@@ -55,21 +58,28 @@ def require_room(context: Context, parameters: int, cells: int) -> None:
         )
 
 
-def trained(
+def trained(context: Context, network: Perceptron, name: str, steps: int) -> Perceptron:
+    return deque(training(context, network, name, steps), 1)[0][0]
+
+
+def training(
     context: Context, network: Perceptron, name: str, steps: int, sizes: Array | None = None, goal: float = 0.0
-) -> tuple[Perceptron, Array]:
-    """Also gives the unknowns' standard errors. Without `steps`, training ends at the goal, when progress is slow,
-    or when the time left is needed for the estimate.
+) -> Iterator[tuple[Perceptron, Array | None]]:
+    """The network as it is trained, at the end with the unknowns' standard errors.
+
+    Without `steps`, training ends at the goal, or when progress is slow.
     """
     settings, sizes = context.settings, network.scales.size if sizes is None else sizes
     counts = point_counts(context, len(network.theta), len(network.mesh), name)
     if network.base and (settings.points or settings.boundary_points):
         counts = {family: min(count, 20_000) for family, count in counts.items()}
-    samples = context.sample(network.mesh, Scatter(counts, context.rng, "random" if settings.protocol else "even"))
+    samples = LeastSquares(context).sample(
+        network.mesh, Scatter(counts, context.rng, "random" if settings.protocol else "even")
+    )
     if network.base:
         samples = _by_residual(context, network, samples, counts, sizes)
     kind = Objective if name == "lm" else FusedObjective
-    objective = context.objective(network, samples, None, 0.03 if network.base else 1.0, sizes, kind)
+    objective = LeastSquares(context).objective(network, samples, None, 0.03 if network.base else 1.0, sizes, kind)
     objective.require_finite(objective.start)
     unit = float(np.max(network.scales.size / sizes))
     adam = Adam(settings.rate, settings.halve_every)
@@ -79,23 +89,20 @@ def trained(
         "lbfgs": Lbfgs(),
     }
     losses: list[float] = []
-    reserve = (0.05 if network.base else 0.35) * context.monitor.left()
-    goal = goal or 0.1 * settings.tol
-
-    def enough(loss: float) -> bool:
-        losses.append(loss)
-        slow = name == "lm" and len(losses) > 20 and loss > 0.6 * losses[-11]
-        return not steps and (loss < goal**2 or slow or context.monitor.left() < reserve)
-
-    state, _ = train(
-        objective, optimisers[name], context.weighting, context.monitor, steps or STEPS[name], enough, LOOK_EVERY[name]
-    )
-    if not bool(state.theta.isfinite().all()):
-        raise PdesymError("training diverged: lower `rate`")
-    spread = np.zeros(len(network.scales.unknown))
-    if isinstance(optimiser := optimisers[name], LevenbergMarquardt) and optimiser.linearisation and network.base:
-        spread = standard_errors(optimiser.linearisation, state)
-    return replace(network, theta=state.theta.double()), spread
+    goal, optimiser, errors = goal or 0.1 * settings.tol, optimisers[name], None
+    with threads(context.threads):
+        for state, _, loss in iterate(
+            objective, optimiser, context.weighting, context.monitor, steps or STEPS[name], LOOK_EVERY[name]
+        ):
+            if loss != loss:
+                raise PdesymError("training diverged: lower `rate`")
+            yield network.at(state.theta.double()), None
+            losses.append(loss)
+            if not steps and (loss < goal**2 or (name == "lm" and len(losses) > 20 and loss > 0.6 * losses[-11])):
+                break
+    if isinstance(optimiser, LevenbergMarquardt) and optimiser.linearisation and network.base:
+        errors = standard_errors(optimiser.linearisation, state)
+    yield network.at(state.theta.double()), errors
 
 
 def fitted_to_guess(context: Context, network: Perceptron) -> Perceptron:
@@ -114,7 +121,9 @@ def _by_residual(
     context: Context, network: Perceptron, samples: list[CollocationPoints], counts: dict[str, int], sizes: Array
 ) -> list[CollocationPoints]:
     """Add interior points, half as many again, drawn with a chance that follows the residual."""
-    pool = context.validation(network, Scatter(counts | {"interior": 4 * counts["interior"]}, context.rng))
+    pool = LeastSquares(context).validation(
+        network, Scatter(counts | {"interior": 4 * counts["interior"]}, context.rng)
+    )
     pool = [rows if t.term.role == "interior" else rows.take(rows.cell[:0]) for t, rows in zip(context.terms, pool)]
     objective = Objective(context.terms, pool, network, sizes, shared=False)
     chances = [r.nan_to_num(0, 0, 0).norm(dim=0).cpu().numpy() for r in objective.start.residuals]
@@ -126,9 +135,9 @@ def _by_residual(
     return samples
 
 
-def unseen_residual(context: Context, network: Perceptron, sizes: Array) -> tuple[float, Position]:
+def validated(context: Context, network: Perceptron, sizes: Array) -> tuple[float, Position]:
     """The root mean square on fresh points, and the line that holds most of it."""
     counts = {"interior": 2000, "boundary": 1000, "initial": 500, "interface": 200}
-    samples = context.validation(network, Scatter(counts, context.rng))
+    samples = LeastSquares(context).validation(network, Scatter(counts, context.rng))
     lines, squares = squares_by_line(Objective(context.terms, samples, network, sizes).start)
     return max(1e-16, float(np.sqrt(squares.sum()))), lines[int(squares.sum(1).argmax())]

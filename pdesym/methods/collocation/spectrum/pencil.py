@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from pdesym.arrays import Array
+from pdesym.methods.collocation.least_squares import LeastSquares
 from pdesym.methods.collocation.mass import MassMatrix
 from pdesym.methods.collocation.spectrum.krylov import Complexes, arnoldi, ritz_vectors
 from pdesym.models.chebyshev import Chebyshev
@@ -55,7 +56,7 @@ class Pencil:
 
     @cached_property
     def _unshifted(self) -> Objective:
-        objective = self.context.objective(self.blank, self.samples)
+        objective = LeastSquares(self.context).objective(self.blank, self.samples)
         objective.require_finite(objective.start)
         return objective
 
@@ -118,10 +119,8 @@ class Shifted:
         self.pencil, self.shift, context = pencil, shift, pencil.context
         self._zero = torch.zeros_like(pencil.blank.coefficients)
         shifted = pencil.network(self._zero, shift)
-        self.objective = context.objective(shifted, pencil.samples, kind=context.kind_for(shifted.mesh))
-        self.system = Linearisation(
-            self.objective.start, context.like.new_ones(len(context.terms)), context.monitor.tick
-        )
+        self.objective = LeastSquares(context).balanced(shifted, pencil.samples)
+        self.system = Linearisation(self.objective.start, tick=context.monitor.tick)
 
     def _solve(self, vector: Tensor) -> tuple[Tensor, float]:
         """The image of a vector, and what the solve leaves over, relative to the rest."""

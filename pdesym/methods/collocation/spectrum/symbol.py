@@ -1,7 +1,7 @@
 """The pencil with its coefficients frozen at points, and the eigenvalues that it gives to plane waves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from pdesym.compiler.kernels import Index
 from pdesym.compiler.quadrature import Inputs, point_inputs
 from pdesym.methods.collocation.spectrum.krylov import Complexes
 from pdesym.methods.collocation.spectrum.pencil import HUGE
-from pdesym.models.chebyshev import Chebyshev
 from pdesym.problem import places
 from pdesym.problem.record import Place, Problem
 from pdesym.solver.context import Context
@@ -35,7 +34,7 @@ class Symbol:
     def of(cls, context: Context, terms: Sequence[CompiledTerm], inputs: Inputs, across: bool = False) -> "Symbol":
         parts, x = len(context.guesses), points_of(context.problem, inputs)
         values = context.like.new_tensor(np.outer([0, HUGE], np.eye(parts)[0]))
-        models = (Chebyshev.constant(context.problem.bounds, context.scales, value) for value in values)
+        models = (replace(context.flat, unknowns=value) for value in values)
         a, moved = (coefficients(terms, model, x, inputs, across) for model in models)
         shape = len(x), len(a), 2, sum(t.kernel.rows for t in terms)
         table = np.zeros((*shape, len(context.problem.fields)))

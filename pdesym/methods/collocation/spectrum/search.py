@@ -5,24 +5,23 @@ layer, in a well, or at a wavelength that the cells cannot hold. So before refin
 they resolve everything that the frozen coefficients allow below the eigenvalues found, and the search is made afresh.
 """
 
-from functools import partial
+from collections.abc import Generator
 
 import numpy as np
 
 from pdesym.arrays import Array, Flags
-from pdesym.errors import Diagnostic
-from pdesym.methods.collocation.adaptation import memory_needed
-from pdesym.methods.collocation.eigen import MOST_DENSE, value_of
-from pdesym.methods.collocation.fitting import GRID_DIMENSIONS, Fit, TimeSlab, fit, sampler_for
-from pdesym.methods.collocation.marching import first_guess
+from pdesym.methods.collocation.fitting import Fit, Fitter, fits_in_memory
+from pdesym.methods.collocation.least_squares import GRID_DIMENSIONS, LeastSquares, sampler_for
 from pdesym.methods.collocation.refinement import HIGHEST_DEGREE, THINNEST
-from pdesym.methods.collocation.spectrum.requirements import require_pencil
+from pdesym.methods.collocation.spectrum.eigenpairs import MOST_DENSE
 from pdesym.methods.collocation.spectrum.surface import surface_modes
 from pdesym.methods.collocation.spectrum.symbol import WAVES, Order, Symbol, interior_points, lines
+from pdesym.methods.collocation.start import first_guess
 from pdesym.models.chebyshev import Chebyshev
 from pdesym.models.mesh import BoxMesh
 from pdesym.solver.context import Context
 from pdesym.solver.diagnosis import note
+from pdesym.solver.modes import value_of
 from pdesym.solver.outcome import Outcome
 
 MOST_CELLS = 1000
@@ -35,37 +34,42 @@ Need = tuple[Array, Array]
 """Points, and the wavenumbers [point, axis] that the cells must hold there."""
 
 
-def survey(context: Context, earlier: Chebyshev | None) -> tuple[Fit, Diagnostic | None]:
-    """The first fit, on an earlier run's cells if there is one; and a note if its modes may not be the lowest."""
-    require_pencil(context)
-    blank = context.first_guess(earlier.mesh, earlier.basis) if earlier else first_guess(context, context.first_mesh())
-    modes, doubt = context.settings.modes, partial(note, context.problem.unknowns[0].position)
+def search(fitter: Fitter, blank: Chebyshev) -> Generator[Outcome, None, Fit | None]:
+    """The first fit, on these cells or finer ones. None if its modes may not be the lowest."""
+    context, modes = fitter.context, fitter.context.settings.modes
+
+    def doubted(message: str, fix: str = "") -> Outcome:
+        advice = note(context.problem.unknowns[0].position, message, fix)
+        return Outcome(found.networks[:modes], advice=(advice,), is_final=bool(fix))
+
     # About a third of the eigenvalues of a polynomial basis are good ones.
     while len(blank.mesh) * len(blank.basis) < 3 * modes and len(blank.basis.degrees) <= GRID_DIMENSIONS:
-        blank = first_guess(context, _halved(context, blank.mesh, np.ones(blank.mesh.widths.shape, bool)))
+        blank = first_guess(context, _halved(context, blank.mesh, np.ones(blank.mesh.widths.shape, bool)), blank.basis)
     bottom = np.inf
     while True:
         frozen = _Frozen(context, blank)
         bottom, order = min(bottom, frozen.bottom), frozen.order
         start = complex(bottom * order.direction if order.direction and bottom < np.inf else 0)
         constants = context.like.new_tensor([start.real, start.imag][: len(context.guesses)])
-        found = fit(context, (Chebyshev.flat(blank.mesh, blank.scales, blank.basis, constants),), TimeSlab())
-        unfinished = doubt("the solve stopped in the search for lower eigenvalues")
-        context.best.sketch(partial(Outcome, found.networks[:modes], advice=(unfinished,)))
+        found = fitter.fit((Chebyshev.flat(blank.mesh, blank.scales, blank.basis, constants),))
+        yield doubted("the solve stopped in the search for lower eigenvalues")
         values = np.array([value_of(network) for network in found.networks[:modes]])
         bottom, top = min(bottom, order.key(values).min()), order.key(values).max()
         if (frozen.keys[:, :, -1] < top).all(1).any():
             message = "ever shorter waves lie as low as the eigenvalues found, so there may be no lowest one"
             fix = "look for a missing highest derivative; for an integral operator, write u = mu*integral(...)"
-            return found, doubt(message, fix)
+            yield doubted(message, fix)
+            return None
         if (mesh := _graded(context, blank, frozen.needs(top))) is blank.mesh:
             if values.imag.any() and order.direction and len(blank.theta) > 2 * MOST_DENSE + 2:
                 message = "the spectrum is complex and too large to compute whole, so lower eigenvalues may exist"
-                return found, doubt(message, "take a smaller domain, or use a symmetry")
-            return found, None
-        if mesh is None or 2 * memory_needed(blank := context.first_guess(mesh, blank.basis)) > context.memory:
+                yield doubted(message, "take a smaller domain, or use a symmetry")
+                return None
+            return found
+        if mesh is None or not fits_in_memory(context, blank := first_guess(context, mesh, blank.basis)):
             message = "a lower mode may be finer than the cells that can be afforded, so these may not be the lowest"
-            return found, doubt(message, "check that the spectrum is bounded, or take a smaller domain")
+            yield doubted(message, "check that the spectrum is bounded, or take a smaller domain")
+            return None
 
 
 class _Frozen:
@@ -73,7 +77,7 @@ class _Frozen:
 
     def __init__(self, context: Context, network: Chebyshev) -> None:
         self.problem, mesh = context.problem, network.mesh
-        samples = context.sample(mesh, sampler_for(context, network, "training"))
+        samples = LeastSquares(context).sample(mesh, sampler_for(context, network, "training"))
         self.order, self.layers = Order.of(context, samples), list(surface_modes(context, samples))
         x, cells = interior_points(context, samples)
         # At a cell's edge a singular coefficient, such as 1/r^2, would ask for smaller cells without end.
@@ -81,7 +85,7 @@ class _Frozen:
         x, cells = (x[is_central], cells[is_central]) if is_central.any() else (x, cells)
         self.boxes, self.on_faces = (
             np.concatenate(
-                [mesh.boxes[:0], *(b for t, b in context.features.items() if (t.term.role == "interior") == i)]
+                [mesh.boxes[:0], *(b for t, b in context.features.fixed.items() if (t.term.role == "interior") == i)]
             )
             for i in (True, False)
         )
