@@ -8,10 +8,10 @@ import numpy as np
 import sympy as sp
 from sympy.core.relational import Relational
 
-from pdesym.analysis.intervals import MONOTONE, CannotTellError, Evaluator, NotRealError, middle
+from pdesym.analysis.intervals import CannotTellError, IntervalArithmetic, NotRealError, middle
 from pdesym.analysis.substitution import STEPS, as_cases
 from pdesym.arrays import Array
-from pdesym.symbolic.numeric import REWRITES, evaluate
+from pdesym.symbolic.numeric import MONOTONE, REWRITES, evaluate
 
 ROUNDING = 2 * np.finfo(float).eps
 """The relative error of one operation."""
@@ -44,13 +44,13 @@ def ball(centre: Array | float, radius: Array | float, least: Array | float = 0.
     return Ball(np.asarray(centre), wide, np.fmax(np.fmax(least, size - wide), 0))
 
 
-class Balls:
+class BallArithmetic:
     """Evaluates over balls of some symbols. `constants` gives whatever holds none of them.
 
     With `on_discs` the balls are complex, and a finite radius shows that the expression is analytic there.
     """
 
-    def __init__(self, values: Mapping[sp.Symbol, Ball], constants: Evaluator, on_discs: bool = False) -> None:
+    def __init__(self, values: Mapping[sp.Symbol, Ball], constants: IntervalArithmetic, on_discs: bool = False) -> None:
         self.known: dict[sp.Basic, Ball] = dict(values)
         self.symbols, self.constants, self.on_discs = set(values), constants, on_discs
 
@@ -84,7 +84,7 @@ class Balls:
             return ball(*(np.where(direct.radius < other.radius, a, b) for a, b in zip(direct, other)))
         if node.func in REWRITES:
             return self(REWRITES[node.func](*node.args))
-        if node.func in (*MONOTONE, sp.exp, sp.log, sp.sin, sp.cos, sp.tan, sp.cosh):
+        if node.func in (*MONOTONE, sp.sin, sp.cos, sp.tan, sp.cosh):
             return self._function(node.func, self(node.args[0]))
         raise CannotTellError(f"no rule bounds {type(node).__name__} in an integral")
 
@@ -112,10 +112,11 @@ class Balls:
             return ball(centre, radius if self.on_discs else np.fmin(radius, 2))
         if function in (sp.sinh, sp.cosh):
             return ball(centre, r * np.cosh(np.abs(c) + r), np.sinh(np.abs(c) - r))
-        if function in MONOTONE and not self.on_discs:
-            return _monotone(value, z, *map(float, MONOTONE[function]))
+        if function in MONOTONE and function is not sp.log and not self.on_discs:
+            return _monotone(value, z, *MONOTONE[function])
         slope = sp.cosh(_Z) ** -2 if function is sp.tanh else sp.cos(_Z) ** -2 if function is sp.tan else None
-        return ball(centre, r * Balls({_Z: z}, self.constants, self.on_discs)(slope or function(_Z).diff(_Z)).most)
+        derivative = BallArithmetic({_Z: z}, self.constants, self.on_discs)(slope or function(_Z).diff(_Z))
+        return ball(centre, r * derivative.most)
 
     def _piecewise(self, node: sp.Piecewise) -> Ball:
         result = ball(np.nan, np.inf)

@@ -1,7 +1,7 @@
 """A place as exact maps from boxes, so that its points can be named to any precision."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -9,9 +9,9 @@ from itertools import islice
 import numpy as np
 import sympy as sp
 
-from pdesym.analysis.integrals import Approximator
+from pdesym.analysis.integrals import IntervalQuadrature
 from pdesym.analysis.intervals import DIGITS, middle
-from pdesym.analysis.probes import nodes, scattered
+from pdesym.analysis.sampling import nodes, scattered
 from pdesym.analysis.substitution import localised, put, put_ends
 from pdesym.arrays import Array, Flags
 from pdesym.geometry.shapes import Ball, Box, Piece, Polygon, Shape
@@ -22,9 +22,10 @@ from pdesym.symbolic.numeric import evaluate
 
 Point = tuple[Fraction, ...]
 """A point of a chart, in the unit cube."""
+Points = tuple[Point, ...]
 
 MOST_PIECES = 64
-_PROBES = 256
+_SAMPLES = 256
 
 
 def moved(point: Point, step: Array) -> Point:
@@ -43,7 +44,7 @@ class Chart:
     highs: tuple[sp.Expr, ...]
     piece: Mapping[sp.Symbol, sp.Expr]
     """On a surface, the space coordinates and the normal in terms of the variables."""
-    seeds: tuple[tuple[float, ...], ...] = ()
+    known: Sequence[tuple[float, ...]] = ()
     """Values of the piece's parameters that are known to give points of the place."""
 
     @property
@@ -66,11 +67,11 @@ class Chart:
         """The expression in the chart's variables."""
         # The derivative of an integral takes its body's value at a limit.
         local = localised(expression, self.problem) if expression.has(At) else expression
-        return put_ends(put(local, self.piece), dict(self.place.fixed_coordinates), self.problem)
+        return put_ends(put(local, self.piece), self.place.fixed, self.problem)
 
-    def evaluator(self, point: Point, far: Point | None = None, digits: int = DIGITS) -> Approximator:
+    def intervals(self, point: Point, far: Point | None = None, digits: int = DIGITS) -> IntervalQuadrature:
         """Evaluates at the point, or over the box from it to the corner `far`."""
-        result = Approximator(self.problem, digits)
+        result = IntervalQuadrature(self.problem, digits)
         for axis, (variable, low, high) in enumerate(zip(self.variables, self.lows, self.highs)):
             share = result.number(point[axis])
             if far is not None:
@@ -79,9 +80,9 @@ class Chart:
         return result
 
     @cached_property
-    def at(self) -> Callable[[Point], Approximator]:
-        """The evaluator of a point, which keeps what it has worked out there."""
-        return lru_cache(maxsize=256)(self.evaluator)
+    def at(self) -> Callable[[Point], IntervalQuadrature]:
+        """The interval arithmetic at a point, which keeps what it has worked out there."""
+        return lru_cache(maxsize=256)(self.intervals)
 
     def witness(self, point: Point) -> dict[str, float]:
         at = self.at(point)
@@ -96,7 +97,7 @@ class Chart:
         return np.column_stack([np.broadcast_to(evaluate(x, values), len(shares)) for x in self._coordinates])
 
     def _covered(self, shares: Array) -> Flags:
-        if not self._shapes and self.place == Place(fixed_coordinates=self.place.fixed_coordinates):
+        if not self._shapes and self.place.is_plain:
             return np.ones(len(shares), dtype=bool)
         image = self._image(shares)
         covered = places.covers(self.problem, self.place, image)
@@ -131,11 +132,11 @@ class Chart:
     def _flat(self, point: Point, shape: Shape) -> Array:
         return self._image(np.array([point], dtype=float))[:, : shape.dimension]
 
-    def points(self, count: int) -> tuple[Point, ...]:
+    def points(self, count: int) -> Points:
         """Scattered points of the place, the same at every call."""
-        shares = np.random.default_rng(0).random((max(_PROBES, count), len(self.variables)))
-        for row, seed in zip(shares[::-1], self.seeds):
-            row[: len(seed)] = seed
+        shares = np.random.default_rng(0).random((max(_SAMPLES, count), len(self.variables)))
+        for row, start in zip(shares[::-1], self.known):
+            row[: len(start)] = start
         shares = shares[self._covered(shares)]
         if len(shares) < count and self.place.surface is None and self.variables:
             found = scattered(self.problem, self.place, count)
@@ -146,35 +147,27 @@ class Chart:
 
 def charts(problem: Problem, place: Place) -> tuple[list[Chart], bool]:
     """Charts of a place, and whether they cover it. A surface of very many pieces gets a sample of them."""
-    pinned = dict(place.fixed_coordinates)
     count = 0 if place.surface is None else place.surface.dimension
-    free = [c for c in problem.coordinates[count:] if c.symbol not in pinned]
-    flat = Chart(
-        problem, place, tuple(c.symbol for c in free), tuple(c.low for c in free), tuple(c.high for c in free), {}
-    )
+    free = [c for c in problem.coordinates[count:] if c.symbol not in place.fixed]
+    variables, lows, highs = (tuple(getattr(c, name) for c in free) for name in ("symbol", "low", "high"))
+
     if place.surface is None:
-        return [flat], True
+        return [Chart(problem, place, variables, lows, highs, {})], True
 
     pieces = list(islice(place.surface.pieces(), MOST_PIECES + 1))
     is_whole = len(pieces) <= MOST_PIECES
-    probes = scattered(problem, place, 8 if is_whole else 24)
+    samples = scattered(problem, place, 8 if is_whole else 24)
     if is_whole and len(pieces) > 1 and count <= 3:
         # A quadrature rule has a node on each part of a piece, however small.
-        probes = np.vstack([probes, nodes(problem, place, 0, problem.bounds.mean(axis=0)[len(problem.space) :]).x])
-    seeds: dict[Piece, list[tuple[float, ...]]] = {}
-    for point in probes:
+        samples = np.vstack([samples, nodes(problem, place, 0, problem.bounds.mean(axis=0)[len(problem.space) :]).x])
+    known: dict[Piece, list[tuple[float, ...]]] = {}
+    for point in samples:
         piece, values = place.surface.piece_at(point)
-        seeds.setdefault(piece, []).append(values)
+        known.setdefault(piece, []).append(values)
     space = problem.symbols[:count]
-    found = [
-        replace(
-            flat,
-            variables=piece.parameters + flat.variables,
-            lows=(sp.S.Zero,) * (count - 1) + flat.lows,
-            highs=(sp.S.One,) * (count - 1) + flat.highs,
-            piece=dict(zip((*space, *map(normal, space)), (*piece.point, *piece.normal))),
-            seeds=tuple(seeds.get(piece, ())),
-        )
-        for piece in (pieces if is_whole else seeds)
-    ]
+    lows, highs = (sp.S.Zero,) * (count - 1) + lows, (sp.S.One,) * (count - 1) + highs
+    found = []
+    for piece in pieces if is_whole else known:
+        image = dict(zip((*space, *map(normal, space)), (*piece.point, *piece.normal)))
+        found.append(Chart(problem, place, piece.parameters + variables, lows, highs, image, known.get(piece, ())))
     return [chart for chart in found if chart.points(1)], is_whole

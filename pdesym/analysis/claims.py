@@ -11,17 +11,18 @@ import numpy as np
 import sympy as sp
 
 from pdesym.analysis import closed_forms
-from pdesym.analysis.branches import SWITCHES, Branch, branches, inequalities
-from pdesym.analysis.charts import Chart, Point, moved
+from pdesym.analysis.branches import PIECEWISE, Branch, Signs, branches, inequalities, is_inside
+from pdesym.analysis.charts import Chart, Point, Points, charts, moved
 from pdesym.analysis.integrals import ACCURACY as INTEGRAL_ACCURACY
 from pdesym.analysis.intervals import DIGITS, CannotTellError, Interval, NotRealError, is_finite, middle, sign_of
-from pdesym.analysis.proof import Budget, forms, is_zero, tidy, within
+from pdesym.analysis.proof import Budget, is_zero, rewrites, tidy, within
 from pdesym.analysis.report import Finding
-from pdesym.analysis.search import ACCURACY, sign_at, zero_near
-from pdesym.analysis.singularities import hazards, is_many_valued, landmarks
+from pdesym.analysis.search import ACCURACY, zero_near
+from pdesym.analysis.singularities import is_many_valued, peaks_and_fronts, singularities
 from pdesym.analysis.substitution import GAP, NO_VALUE, put
 from pdesym.arrays import Array
 from pdesym.problem.discontinuities import discontinuities
+from pdesym.problem.record import Place, Problem
 from pdesym.symbolic.nodes import LineIntegral, NonlocalTerm
 
 GAPS = (Fraction(1, 10**35), Fraction(1, 10**40))
@@ -35,8 +36,8 @@ class Claim:
 
     expression: sp.Expr
     chart: Chart
-    points: tuple[Point, ...]
-    signs: Mapping[sp.Expr, int] = field(default_factory=dict)
+    points: Points
+    signs: Signs = field(default_factory=dict)
     surface: sp.Expr | None = None
     constants: Mapping[sp.Symbol, float] = field(default_factory=dict)
     meaning: str = ""
@@ -58,10 +59,16 @@ class Claim:
         return Claim(chart.restrict(branch.expression), chart, branch.points, branch.signs)
 
 
+def branch_claims(expression: sp.Expr, problem: Problem, place: Place, count: int) -> Iterator[Claim]:
+    """That the expression vanishes on each of its branches, in each chart of a place, with about `count` points."""
+    for chart in charts(problem, place)[0]:
+        yield from (Claim.on(branch, chart) for branch in branches(expression, chart, chart.points(count)))
+
+
 def _measure(claim: Claim, point: Point, digits: int = DIGITS) -> tuple[Interval, bool, float]:
     """The value, whether it is certainly not zero, and the inaccuracy of the integrals and tables in it."""
     if not claim.is_limit:
-        at = claim.chart.at(point) if digits == DIGITS else claim.chart.evaluator(point, digits=digits)
+        at = claim.chart.at(point) if digits == DIGITS else claim.chart.intervals(point, digits=digits)
         value = at(claim.expression)
         return value, bool(sign_of(value)), at.inaccuracy(claim.expression)
     far, near = (_at_gap(claim, point, gap) for gap in GAPS)
@@ -77,11 +84,11 @@ def _measure(claim: Claim, point: Point, digits: int = DIGITS) -> tuple[Interval
 
 def _at_gap(claim: Claim, point: Point, gap: Fraction) -> tuple[Interval, float]:
     """A point of a surface is only near it, so there the value is widened by its change over that distance."""
-    at = claim.chart.evaluator(point, digits=LIMIT_DIGITS).given({GAP: gap, **claim.constants})
+    at = claim.chart.intervals(point, digits=LIMIT_DIGITS).given({GAP: gap, **claim.constants})
     value = at(claim.expression)
     if claim.surface is not None:
         beside = moved(point, 100 * ACCURACY * claim.across)
-        other = claim.chart.evaluator(beside, digits=LIMIT_DIGITS).given({GAP: gap, **claim.constants})
+        other = claim.chart.intervals(beside, digits=LIMIT_DIGITS).given({GAP: gap, **claim.constants})
         value += 10 * (other(claim.expression) - value) * at.iv.mpf([-1, 1])
     return value, at.inaccuracy(claim.expression)
 
@@ -113,7 +120,7 @@ def judge(claim: Claim, budget: Budget) -> Finding:
         return _judge(claim, budget)
     # A closed form may hold new branches and folds, and must agree with quadrature at those too.
     parts = [replace(claim, expression=closed)]
-    if closed.has(*SWITCHES) and claim.surface is None:
+    if closed.has(*PIECEWISE) and claim.surface is None:
         found = branches(closed, claim.chart, claim.points, claim.signs)
         parts = [replace(claim, expression=part.expression, points=part.points, signs=part.signs) for part in found]
     for part in parts:
@@ -161,23 +168,22 @@ def _is_proved(claim: Claim, budget: Budget, rewritten: list[sp.Expr]) -> bool:
         goal = closed_forms.limit(goal, chart.problem, samples, budget)
     if goal is None or goal == 0:
         return goal is not None
-    for form in forms(goal, budget):
-        if form == 0:
+    for rewrite in rewrites(goal, budget):
+        if rewrite == 0:
             return True
-        if not form.has(sp.I, sp.Limit, *NO_VALUE):
-            rewritten.append(put(form, {dummy: x for x, dummy in signed.items()}))
+        if not rewrite.has(sp.I, sp.Limit, *NO_VALUE):
+            rewritten.append(put(rewrite, {dummy: x for x, dummy in signed.items()}))
     return False
 
 
 def _on_surface(claim: Claim) -> list[sp.Expr] | None:
-    """The expression on each sheet of the surface, if all of them can be written down."""
+    """The expression on each component of the surface, if all of them can be written down."""
     surface, chart = claim.surface, claim.chart
     if surface is None or not surface.free_symbols or not surface.is_algebraic_expr():
         return None
     x = min(surface.free_symbols, key=lambda symbol: (sp.count_ops(surface.diff(symbol)), symbol.name))
-    if not surface.diff(x).is_number and any(
-        len(sp.factor_list(part)[1]) > 1 for part in [surface] if part.is_polynomial() and len(part.free_symbols) > 1
-    ):
+    may_factor = not surface.diff(x).is_number and surface.is_polynomial() and len(surface.free_symbols) > 1
+    if may_factor and len(sp.factor_list(surface)[1]) > 1:
         return None
     low, high = chart.lows[axis := chart.variables.index(x)], chart.highs[axis]
     roots = [root for root in sp.solve(surface, x) if not ((low - root).is_positive or (root - high).is_positive)]
@@ -186,11 +192,11 @@ def _on_surface(claim: Claim) -> list[sp.Expr] | None:
 
 
 def _special_points(claim: Claim) -> Iterator[Point]:
-    """Points of the branch near its corners, beside each fold, and at the heart of each bump and front."""
+    """Points of the branch near its corners, beside each fold, and at the centre of each bump and front."""
     chart = claim.chart
     if claim.surface is not None or not chart.variables:
         return
-    # A root or an inverse function takes another sheet past a zero, which may be very near a corner.
+    # A root or an inverse function takes another branch past a zero, which may be very near a corner.
     corners = np.random.default_rng(0).choice([1e-9, 1 - 1e-9], (8, len(chart.variables)))
     found = list(dict.fromkeys(tuple(map(Fraction, row)) for row in (*corners.tolist(), *(1 - corners).tolist())))
     # A limit is taken at a fixed point, so the gap must stay far smaller than the distance to a front.
@@ -205,8 +211,8 @@ def _special_points(claim: Claim) -> Iterator[Point]:
         known = (f for f in dict.fromkeys(functions) if f.free_symbols and f.free_symbols <= set(chart.variables))
         return [function for function in known if not function.has(NonlocalTerm, *NO_VALUE)]
 
-    folds = usable([*hazards(expression), *sorted(turns, key=sp.default_sort_key)])
-    for function in dict.fromkeys([*usable(landmarks(expression))[:16], *folds[:6]]):
+    folds = usable([*singularities(expression), *sorted(turns, key=sp.default_sort_key)])
+    for function in dict.fromkeys([*usable(peaks_and_fronts(expression))[:16], *folds[:6]]):
         for start in claim.points[:2]:
             if (zero := zero_near(function, chart, start)) is not None:
                 inward = np.array(start, dtype=float) - np.array(zero, dtype=float)
@@ -225,11 +231,8 @@ def _at_ends(expression: sp.Expr) -> sp.Tuple:
 
 
 def _on_branch(claim: Claim, points: Iterable[Point]) -> Iterator[Point]:
-    chart = claim.chart
-    bounds = inequalities(claim.signs, chart)
-    for point in points:
-        if all(sign_at(function, chart, point) == sign for function, sign in bounds) and chart.surrounds(point):
-            yield point
+    bounds = inequalities(claim.signs, claim.chart)
+    return (point for point in points if is_inside(point, bounds, claim.chart))
 
 
 def _sampled(claim: Claim) -> Finding:

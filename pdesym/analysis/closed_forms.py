@@ -7,7 +7,7 @@ from itertools import cycle, pairwise
 import sympy as sp
 from sympy.core.relational import Relational
 
-from pdesym.analysis.integrals import ACCURACY, Approximator
+from pdesym.analysis.integrals import ACCURACY, IntervalQuadrature
 from pdesym.analysis.intervals import DIGITS, CannotTellError, NotRealError, is_finite, middle, sign_of
 from pdesym.analysis.proof import Budget
 from pdesym.analysis.quadrature import DivergentError
@@ -79,7 +79,7 @@ def _within(node: LineIntegral, problem: Problem, samples: Sequence[Sample]) -> 
     found: list[Sample] = []
     try:
         for _, sample, share in zip(range(max(len(samples), len(_SHARES))), cycle(samples), cycle(_SHARES)):
-            low, high = map(middle, map(Approximator(problem, 30).given(sample), node.limits))
+            low, high = map(middle, map(IntervalQuadrature(problem, 30).given(sample), node.limits))
             found.append({**sample, node.bound[0]: low + share * (high - low)})
     except (CannotTellError, NotRealError):
         return []
@@ -90,7 +90,7 @@ def _agrees(node: LineIntegral, closed: sp.Expr, problem: Problem, samples: Sequ
     """Whether no sample tells them apart, and most could have."""
     symbols, is_sharp = list(node.free_symbols), []
     for values in {tuple(sample[symbol] for symbol in symbols) for sample in samples}:
-        at = Approximator(problem, DIGITS).given(dict(zip(symbols, values)))
+        at = IntervalQuadrature(problem, DIGITS).given(dict(zip(symbols, values)))
         try:
             difference = at(closed) - at(node)
         except (DivergentError, NotRealError):
@@ -107,7 +107,7 @@ def _agrees(node: LineIntegral, closed: sp.Expr, problem: Problem, samples: Sequ
 def _rounded(node: NonlocalTerm, problem: Problem) -> sp.Expr | None:
     if node.free_symbols:
         return None
-    at = Approximator(problem, 30)
+    at = IntervalQuadrature(problem, 30)
     try:
         value = at(node)
     except (CannotTellError, NotRealError):
@@ -129,5 +129,5 @@ def limit(expression: sp.Expr, problem: Problem, samples: Sequence[Sample], budg
 def vanishes(expression: sp.Expr, problem: Problem, sample: Sample) -> bool:
     """Whether the values fall steadily as the gap closes, or cannot be told from zero."""
     gaps = (Fraction(1, 10**power) for power in (15, 20, 26, 33, 42))
-    sizes = [abs(Approximator(problem, 500).given({**sample, GAP: gap})(expression)) for gap in gaps]
+    sizes = [abs(IntervalQuadrature(problem, 500).given({**sample, GAP: gap})(expression)) for gap in gaps]
     return all(is_finite(near) and near.a <= 0.9 * far.b for far, near in pairwise(sizes))

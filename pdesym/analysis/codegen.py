@@ -30,7 +30,7 @@ class Routine:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _Code:
     """A routine in the names of one language."""
 
     name: str
@@ -47,11 +47,11 @@ class _Plan:
 def program(routines: Sequence[Routine], language: str) -> str:
     names = Names(language, set())
     titles = [names.fresh(routine.name) for routine in routines]
-    plans = [_plan(routine, title, Names(language, names.taken)) for routine, title in zip(routines, titles)]
-    return "\n".join(LANGUAGES[language](plans)) + "\n"
+    codes = [_code(routine, title, Names(language, names.taken)) for routine, title in zip(routines, titles)]
+    return "\n".join(LANGUAGES[language](codes)) + "\n"
 
 
-def _plan(routine: Routine, title: str, names: Names) -> _Plan:
+def _code(routine: Routine, title: str, names: Names) -> _Code:
     inputs = {x: sp.Symbol(names.fresh(x.name), real=True) for x in routine.inputs}
     outputs = [names.fresh(output.name) for output in routine.outputs]
     expressions = [_elementary(output.expression).xreplace(inputs) for output in routine.outputs]
@@ -68,7 +68,7 @@ def _plan(routine: Routine, title: str, names: Names) -> _Plan:
     meanings += [(name, output.meaning) for name, output in zip(outputs, routine.outputs)]
     comments = [routine.about, *(f"{name} stands for {meaning}" for name, meaning in meanings if name != meaning)]
     named = [(name, result.xreplace(conditions)) for name, result in zip(outputs, results)]
-    return _Plan(title, comments, [x.name for x in inputs.values()], steps, named)
+    return _Code(title, comments, [x.name for x in inputs.values()], steps, named)
 
 
 def _elementary(expression: sp.Expr) -> sp.Expr:
@@ -82,50 +82,42 @@ def _comment(mark: str, texts: Sequence[str]) -> list[str]:
     return [f"{mark} {line}" for text in safe for line in textwrap.wrap(text, 100)]
 
 
-def _python(plans: Sequence[_Plan]) -> Iterator[str]:
+def _python(codes: Sequence[_Code]) -> Iterator[str]:
     printer, lines = PythonPrinter(), []
-    for plan in plans:
-        inputs = ", ".join(plan.inputs)
+    for code in codes:
+        inputs = ", ".join(code.inputs)
         body = [f"[{inputs}] = numpy.array(numpy.broadcast_arrays({inputs}), dtype=float)"]
-        body += [f"{name} = {printer.doprint(value)}" for name, value in plan.steps]
-        for name, value in plan.results:
-            text = printer.doprint(value)
-            body.append(
-                f"{name} = numpy.zeros_like({plan.inputs[0]}) + {text}" if value.is_number else f"{name} = {text}"
-            )
-        body.append(f"return {', '.join(plan.outputs)}")
+        body += [f"{name} = {printer.doprint(value)}" for name, value in code.steps]
+        for name, value in code.results:
+            zeros = f"numpy.zeros_like({code.inputs[0]}) + " if value.is_number else ""
+            body.append(f"{name} = {zeros}{printer.doprint(value)}")
+        body.append(f"return {', '.join(code.outputs)}")
         # NumPy works out every branch, also where it is not taken.
-        has_branches = any(value.has(sp.Piecewise) for _, value in (*plan.steps, *plan.results))
+        has_branches = any(value.has(sp.Piecewise) for _, value in (*code.steps, *code.results))
         quiet = ['@numpy.errstate(invalid="ignore", divide="ignore")'] * has_branches
-        lines += [
-            "",
-            "",
-            *_comment("#", plan.comments),
-            *quiet,
-            f"def {plan.name}({inputs}):",
-            *(f"    {s}" for s in body),
-        ]
+        lines += ["", "", *_comment("#", code.comments), *quiet, f"def {code.name}({inputs}):"]
+        lines += [f"    {statement}" for statement in body]
     yield from (f"# {HEADING}", "")
     yield from (f"import {module}" for module in sorted({"numpy", *printer.module_imports}))
     yield from lines
 
 
-def _c(plans: Sequence[_Plan]) -> Iterator[str]:
+def _c(codes: Sequence[_Code]) -> Iterator[str]:
     def text(value: sp.Expr) -> str:
         return re.sub(r"\s*\n\s*", " ", CPrinter().doprint(value))
 
     yield from (f"// {HEADING}", "", "#include <math.h>")
-    for plan in plans:
-        parameters = [*(f"double {x}" for x in plan.inputs), *(f"double *{name}" for name in plan.outputs)]
-        used = {x.name for _, value in (*plan.steps, *plan.results) for x in value.free_symbols}
-        yield from ("", *_comment("//", plan.comments), f"void {plan.name}({', '.join(parameters)})", "{")
-        yield from (f"    (void){x};" for x in plan.inputs if x not in used)
-        yield from (f"    const double {name} = {text(value)};" for name, value in plan.steps)
-        yield from (f"    *{name} = {text(value)};" for name, value in plan.results)
+    for code in codes:
+        parameters = [*(f"double {x}" for x in code.inputs), *(f"double *{name}" for name in code.outputs)]
+        used = {x.name for _, value in (*code.steps, *code.results) for x in value.free_symbols}
+        yield from ("", *_comment("//", code.comments), f"void {code.name}({', '.join(parameters)})", "{")
+        yield from (f"    (void){x};" for x in code.inputs if x not in used)
+        yield from (f"    const double {name} = {text(value)};" for name, value in code.steps)
+        yield from (f"    *{name} = {text(value)};" for name, value in code.results)
         yield "}"
 
 
-def _fortran(plans: Sequence[_Plan]) -> Iterator[str]:
+def _fortran(codes: Sequence[_Code]) -> Iterator[str]:
     def statement(text: str, indent: int = 4) -> str:
         """Continued at any character, with an ampersand at both ends, within the 132 columns of free form."""
         pieces = textwrap.wrap(text, 110, drop_whitespace=False, break_on_hyphens=False)
@@ -133,17 +125,17 @@ def _fortran(plans: Sequence[_Plan]) -> Iterator[str]:
 
     printer = FortranPrinter()
     yield from (f"! {HEADING}", "", "module manufactured", "  implicit none", "contains")
-    for plan in plans:
-        yield from ("", *_comment("  !", plan.comments))
-        yield statement(f"elemental subroutine {plan.name}({', '.join(plan.inputs + plan.outputs)})", 2)
-        yield statement(f"double precision, intent(in) :: {', '.join(plan.inputs)}")
-        yield statement(f"double precision, intent(out) :: {', '.join(plan.outputs)}")
-        for start in range(0, len(plan.steps), 12):
-            yield statement(f"double precision :: {', '.join(name for name, _ in plan.steps[start : start + 12])}")
-        for name, value in (*plan.steps, *plan.results):
+    for code in codes:
+        yield from ("", *_comment("  !", code.comments))
+        yield statement(f"elemental subroutine {code.name}({', '.join(code.inputs + code.outputs)})", 2)
+        yield statement(f"double precision, intent(in) :: {', '.join(code.inputs)}")
+        yield statement(f"double precision, intent(out) :: {', '.join(code.outputs)}")
+        for start in range(0, len(code.steps), 12):
+            yield statement(f"double precision :: {', '.join(name for name, _ in code.steps[start : start + 12])}")
+        for name, value in (*code.steps, *code.results):
             yield statement(f"{name} = {printer.doprint(value)}")
-        yield f"  end subroutine {plan.name}"
+        yield f"  end subroutine {code.name}"
     yield from ("", "end module manufactured")
 
 
-LANGUAGES: dict[str, Callable[[Sequence[_Plan]], Iterator[str]]] = {"python": _python, "c": _c, "fortran": _fortran}
+LANGUAGES: dict[str, Callable[[Sequence[_Code]], Iterator[str]]] = {"python": _python, "c": _c, "fortran": _fortran}

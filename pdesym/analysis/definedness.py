@@ -1,13 +1,14 @@
 """What must hold for a line to have a real value, even where SymPy has cancelled the part that asks for it."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.errors import SpecError
 from pdesym.language import parse
-from pdesym.language.calculus import KEEPS_OPERANDS, Operand, Slope
+from pdesym.language.calculus import KEEPS_OPERANDS, Operand, UnitFactor
 from pdesym.problem.record import Problem
 from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, SpaceIntegral
 
@@ -32,44 +33,35 @@ def unsimplified(problem: Problem) -> Problem:
         KEEPS_OPERANDS.reset(token)
 
 
+@lru_cache(maxsize=4096)
 def conditions(expression: sp.Basic) -> list[tuple[sp.Expr, sp.Expr]]:
     """Each root and the like with what must vanish for it to be real; each integral with itself, to converge."""
-    return list(dict.fromkeys(_conditions(expression, {})))
+    return list(dict.fromkeys(_own_and_inner(expression)))
 
 
-def _conditions(node: sp.Basic, seen: dict[sp.Basic, list[tuple[sp.Expr, sp.Expr]]]) -> list[tuple[sp.Expr, sp.Expr]]:
-    if node not in seen:
-        seen[node] = list(dict.fromkeys(_own_and_inner(node, seen))) if node.args else []
-    return seen[node]
-
-
-def _own_and_inner(
-    node: sp.Basic, seen: dict[sp.Basic, list[tuple[sp.Expr, sp.Expr]]]
-) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+def _own_and_inner(node: sp.Basic) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     if isinstance(node, sp.Piecewise):
         earlier: list[tuple[int, sp.Basic]] = []
         for value, test in node.args:
-            for part, excess in _conditions(value, seen):
+            for part, excess in conditions(value):
                 yield part, sp.Piecewise(*earlier, (excess, _plain(test)), (0, True))
             earlier.append((0, _plain(test)))
     elif isinstance(node, NonlocalTerm):
         # What is never negative vanishes if its integral does.
-        for part, excess in _conditions(node.body, seen):
+        for part, excess in conditions(node.body):
             if isinstance(node, At) or not isinstance(part, NonlocalTerm):
                 yield part, _plain(node.with_body(excess))
         if isinstance(node, LineIntegral | SpaceIntegral) and node.has(AppliedUndef):
             yield node, _plain(node)
     else:
         for argument in node.args[: 1 if isinstance(node, Operand) else None]:
-            yield from _conditions(argument, seen)
+            yield from conditions(argument)
         if isinstance(node, Operand):
             inner, function = _plain(node.args[0]), node.args[1]
-            part = (
-                sp.Pow(inner, function.exp, evaluate=False) if function.is_Pow else function.func(inner, evaluate=False)
-            )
+            part = function.func(inner, *function.args[1:], evaluate=False)
             excess = _EXCESS[function.func](inner)
             yield part, sp.Piecewise((excess, excess > 0), (0, True))
 
 
 def _plain(expression: sp.Basic) -> sp.Basic:
-    return expression.replace(Slope, lambda _: sp.S.One).replace(Operand, lambda value, _: value)
+    return expression.replace(UnitFactor, lambda _: sp.S.One).replace(Operand, lambda value, _: value)

@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 import sympy as sp
 
-from pdesym.analysis.intervals import CannotTellError, Evaluator, Interval, is_finite, middle
-from pdesym.analysis.probes import columns, nodes, unseen
+from pdesym.analysis.intervals import CannotTellError, Interval, IntervalArithmetic, is_finite, middle
 from pdesym.analysis.quadrature import UNRESOLVED, Sum, over_cube
+from pdesym.analysis.sampling import columns, nodes, unresolved
 from pdesym.analysis.substitution import put
 from pdesym.problem.record import Problem
 from pdesym.symbolic.nodes import LineIntegral, NonlocalTerm, SpaceIntegral, Tabulated
@@ -18,7 +18,7 @@ ACCURACY = 1e-8
 """An integral counts as known if its error is within this share of the integral of its absolute value."""
 
 
-class Approximator(Evaluator):
+class IntervalQuadrature(IntervalArithmetic):
     """Also evaluates integrals and tables, in floating point, widened by their error."""
 
     def __init__(self, problem: Problem, digits: int) -> None:
@@ -69,7 +69,7 @@ class Approximator(Evaluator):
             values = columns(problem, rule.x, node.place) | {symbol: np.array(v) for symbol, v in outer.items()}
             terms = rule.weight * evaluate(node.body, values)
             sums.append(float(terms.sum()))
-        missed = unseen(problem, node.place, node.body, values, rule.weight)
+        missed = unresolved(problem, node.place, node.body, values, rule.weight)
         if not np.isfinite(missed):
             raise CannotTellError(UNRESOLVED)
         size = float(np.abs(terms).sum())

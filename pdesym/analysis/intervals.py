@@ -1,5 +1,6 @@
 """Interval evaluation of SymPy expressions: the result encloses the true value, so rounding never refutes."""
 
+import math
 import threading
 from collections.abc import Callable, Mapping
 from fractions import Fraction
@@ -10,20 +11,13 @@ from typing import Any, Self
 import mpmath
 import sympy as sp
 
-from pdesym.symbolic.numeric import REWRITES
+from pdesym.symbolic.numeric import MONOTONE, REWRITES
 
 Interval = Any
 """An interval of one of mpmath's interval contexts."""
 
 DIGITS = 130
 _HUGE = 10**300
-
-# Monotone functions, with the ends of their domains.
-MONOTONE = {
-    **dict.fromkeys((sp.sinh, sp.tanh, sp.atan, sp.asinh, sp.erf, sp.erfc), ("-inf", "inf")),
-    **dict.fromkeys((sp.asin, sp.acos, sp.atanh), ("-1", "1")),
-    sp.acosh: ("1", "inf"),
-}
 
 
 class NotRealError(Exception):
@@ -55,7 +49,7 @@ def middle(value: Interval) -> float:
     return float(value.mid) if is_finite(value) else float("nan")
 
 
-class Evaluator:
+class IntervalArithmetic:
     """Evaluates expressions at one point or over one box, sharing common parts."""
 
     def __init__(self, digits: int = DIGITS) -> None:
@@ -104,7 +98,7 @@ class Evaluator:
             return self._function(node, node.func, self(node.args[0]))
         raise CannotTellError(f"no rule evaluates {type(node).__name__}")
 
-    def _clip(self, node: sp.Basic, value: Interval, low: str, high: str) -> Interval:
+    def _clip(self, node: sp.Basic, value: Interval, low: float, high: float) -> Interval:
         lowest, highest = self.iv.mpf(low), self.iv.mpf(high)
         if value.b < lowest or value.a > highest:
             raise NotRealError(node)
@@ -114,7 +108,7 @@ class Evaluator:
         base = self(node.base)
         if node.exp.is_Integer:
             return base ** int(node.exp)
-        base = self._clip(node, base, "0", "inf")
+        base = self._clip(node, base, 0, math.inf)
         if node.exp.is_Rational and node.exp.q == 2:
             return self.iv.sqrt(base) ** node.exp.p
         return self._function(node, sp.exp, self(node.exp) * self.iv.log(base))
@@ -131,7 +125,7 @@ class Evaluator:
         if function is sp.tan:
             return self._function(node, sp.sin, x) / self._function(node, sp.cos, x)
         if function is sp.log:
-            return iv.log(self._clip(node, x, "0", "inf"))
+            return iv.log(self._clip(node, x, 0, math.inf))
         if function is sp.cosh:
             return iv.sqrt(1 + self._function(node, sp.sinh, x) ** 2)
         if function in MONOTONE:

@@ -9,25 +9,22 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.printing.latex import translate
 
-from pdesym.analysis.branches import branches
-from pdesym.analysis.charts import charts
-from pdesym.analysis.claims import Claim, widened
+from pdesym.analysis.claims import branch_claims, widened
 from pdesym.analysis.closed_forms import Sample, integrated, limit
 from pdesym.analysis.codegen import LANGUAGES, Output, Routine, program
 from pdesym.analysis.intervals import CannotTellError, NotRealError, middle
 from pdesym.analysis.printers import spelled_out
 from pdesym.analysis.proof import Budget
 from pdesym.analysis.splitting import split
-from pdesym.analysis.structure import Form
+from pdesym.analysis.structure import JetEquation
 from pdesym.analysis.substitution import GAP, NO_VALUE, from_inside, localised, put, put_ends
 from pdesym.analysis.verification import refute
 from pdesym.errors import Diagnostic, PdesymError, Position, SpecError, UnsupportedError
-from pdesym.language import expression_latex, expression_text, to_spec
-from pdesym.language.calculus import outside_nonlocal_terms
-from pdesym.language.latex import Printer as LatexPrinter
+from pdesym.language import expression_text, to_spec
 from pdesym.language.printing import Printer
+from pdesym.problem.latex import Printer as LatexPrinter
 from pdesym.problem.record import Equation, Place, Problem
-from pdesym.symbolic.nodes import NonlocalTerm, Tabulated, expand_derivatives, normal
+from pdesym.symbolic.nodes import NonlocalTerm, Tabulated, expand_derivatives, normal, outside_nonlocal_terms
 
 FORMATS = ("pde", "latex", *LANGUAGES)
 SECONDS = 15.0
@@ -70,11 +67,11 @@ def _on_place(problem: Problem, data: sp.Expr, place: Place) -> sp.Expr:
     data = split(data, problem)
     if not place.fixed_coordinates:
         return data
-    slopes = outside_nonlocal_terms(data, sp.Derivative)
-    data = data.xreplace({node: from_inside(node, dict(place.fixed_coordinates), problem) for node in slopes})
+    derivatives = outside_nonlocal_terms(data, sp.Derivative)
+    data = data.xreplace({node: from_inside(node, place.fixed, problem) for node in derivatives})
     loads = {delta: sp.Dummy(real=True) for delta in outside_nonlocal_terms(data, sp.DiracDelta)}
     data = _pointwise(data.xreplace(loads), problem).xreplace({mark: delta for delta, mark in loads.items()})
-    value = put_ends(data, dict(place.fixed_coordinates), problem)
+    value = put_ends(data, place.fixed, problem)
     if value.has(GAP) and (samples := _samples(problem, value, place)):
         closed = integrated(value, problem, samples, Budget(SECONDS))
         found = limit(closed, problem, samples[:3], Budget(SECONDS))
@@ -87,10 +84,9 @@ def _samples(problem: Problem, expression: sp.Expr, place: Place) -> list[Sample
     found: list[Sample] = []
     normals = [normal(c.symbol) for c in problem.space if expression.has(normal(c.symbol))]
     try:
-        for chart in charts(problem, place)[0]:
-            for branch in branches(expression, chart, chart.points(6)):
-                for at in map(chart.at, widened(Claim.on(branch, chart)).points):
-                    found.append({x: middle(at(chart.restrict(x))) for x in (*problem.symbols, *normals)})
+        for claim in branch_claims(expression, problem, place, 6):
+            for at in map(claim.chart.at, widened(claim).points):
+                found.append({x: middle(at(claim.chart.restrict(x))) for x in (*problem.symbols, *normals)})
     except (CannotTellError, NotRealError):
         return []
     return found
@@ -99,21 +95,15 @@ def _samples(problem: Problem, expression: sp.Expr, place: Place) -> list[Sample
 def _pointwise(expression: sp.Expr, problem: Problem) -> sp.Expr:
     """The value between the jumps. A delta in an integrand counts, and stays."""
     value = localised(expand_derivatives(expression), problem)
-    return value.xreplace(
-        {node: node if isinstance(node, NonlocalTerm) else 0 for node in value.atoms(NonlocalTerm, sp.DiracDelta)}
-    )
+    kept = {node: node for node in value.atoms(NonlocalTerm)}
+    return value.xreplace(dict.fromkeys(value.atoms(sp.DiracDelta), 0) | kept)
 
 
 def _latex(problem: Problem, conditions: list[Equation]) -> str:
-    printer = LatexPrinter(problem)
-    rows = [
-        f"{expression_latex(sp.Symbol(d.name))} &= {printer.doprint(d.expression)}"
-        for d in (*problem.exact, *problem.sources)
-    ]
-    rows += [
-        rf"{printer.doprint(e.lhs)} &= {printer.doprint(e.rhs)} && \text{{on }} {printer.place(e.place)}"
-        for e in conditions
-    ]
+    printer = LatexPrinter(problem.system, problem.shape)
+    latex = printer.doprint
+    rows = [f"{latex(sp.Symbol(d.name))} &= {latex(d.expression)}" for d in (*problem.exact, *problem.sources)]
+    rows += [rf"{latex(e.lhs)} &= {latex(e.rhs)} && \text{{on }} {printer.place(e.place)}" for e in conditions]
     body = re.sub("[Α-ω]", lambda letter: f"{{{translate(spelled_out(letter[0]))}}}", " \\\\\n".join(rows))
     return f"\\begin{{align*}}\n{body}\n\\end{{align*}}\n"
 
@@ -142,8 +132,8 @@ def _routines(problem: Problem, conditions: list[Equation]) -> Iterator[Routine]
 
 
 def _label(equation: Equation) -> str:
-    form = Form(equation)
-    is_bare = len(form.jets) == 1 and not form.remote and form.operator == form.jets[0].symbol
+    eq = JetEquation(equation)
+    is_bare = len(eq.jets) == 1 and not eq.nonlocal_terms and eq.operator == eq.jets[0].symbol
     return expression_text(equation.lhs) if is_bare else "g"
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from pdesym.analysis import conflicts, neumann
 from pdesym.analysis.kinds import UNCLASSIFIED, backward_diffusion, kind
-from pdesym.analysis.missing import Outlines, missing
-from pdesym.analysis.probes import columns
-from pdesym.analysis.sides import Coverage, Outline, coverage, within
-from pdesym.analysis.structure import LINEARITIES, Form
+from pdesym.analysis.missing import missing
+from pdesym.analysis.sampling import columns
+from pdesym.analysis.sides import Coverage, Support, coverage, within
+from pdesym.analysis.structure import LINEARITIES, Equations, JetEquation
 from pdesym.errors import Diagnostic, SpecError
 from pdesym.problem.record import Problem
 
@@ -63,49 +63,43 @@ class Analysis:
 
 def check(problem: Problem) -> Analysis:
     """Classify a problem. Raises a `SpecError` only if it certainly has no solution, or more than one."""
-    forms = [Form(equation) for equation in dict.fromkeys(problem.equations)]
-    laws = [form for form in forms if _is_law(problem, form)]
-    conditions = [form for form in forms if form not in laws]
-    outlines = cache(partial(Outline, problem))
-    found = [error for form in forms for error in conflicts.undefined(problem, form)]
-    found += conflicts.contradictions(problem, forms)
+    eqs = [JetEquation(equation) for equation in dict.fromkeys(problem.equations)]
+    pdes = [eq for eq in eqs if _is_pde(problem, eq)]
+    conditions = [eq for eq in eqs if eq not in pdes]
+    supports = cache(partial(Support, problem))
+    found = [error for eq in eqs for error in conflicts.undefined(problem, eq)]
+    found += conflicts.contradictions(problem, eqs)
     _raise_errors(found)
-    found += missing(problem, laws, conditions, outlines)
+    found += missing(problem, pdes, conditions, supports)
     _raise_errors(found)
     for field in problem.fields:
-        for law in laws:
-            found += neumann.imbalance(outlines(field.region), field, law, conditions)
-    found += [*neumann.free_constants(problem, laws, conditions), *_undetermined(problem, forms)]
+        for pde in pdes:
+            found += neumann.imbalance(supports(field.region), field, pde, conditions)
+    found += [*neumann.free_constants(problem, pdes, conditions), *_undetermined(problem, eqs)]
     _raise_errors(found)
 
     equations = []
-    for law in laws:
-        points = outlines(law.place.inside).interior[:16]
-        values = columns(problem, points[within(problem, law.place, points)])
-        equations.append(
-            Classification(law.equation.position.line, law.order, law.linearity, kind(problem, law, values))
-        )
-        found += backward_diffusion(problem, law, conditions, values) if equations[-1].type == "parabolic" else []
-    sides = _sides(problem, conditions, outlines)
+    for pde in pdes:
+        points = supports(pde.place.inside).interior[:16]
+        values = columns(problem, points[within(problem, pde.place, points)])
+        equations.append(Classification(pde.position.line, pde.order, pde.linearity, kind(problem, pde, values)))
+        found += backward_diffusion(problem, pde, conditions, values) if equations[-1].type == "parabolic" else []
+    sides = [side for field in problem.fields for side in coverage(supports(field.region), field, conditions)]
     notes = sorted(dict.fromkeys((*problem.notes, *found)), key=lambda note: note.position.line)
     return Analysis(tuple(dict.fromkeys(equations)), tuple(dict.fromkeys(sides)), tuple(notes))
 
 
-def _is_law(problem: Problem, form: Form) -> bool:
+def _is_pde(problem: Problem, eq: JetEquation) -> bool:
     """Whether an equation holds point by point in the domain, unlike `integral(u) = 0`."""
-    if not form.place.is_interior:
+    if not eq.place.is_interior:
         return False
-    held = form.equation.residual.free_symbols if not form.jets else set()
-    return bool(form.jets) or all(c.symbol in held for c in problem.coordinates if c.role != "param")
+    held = eq.equation.residual.free_symbols if not eq.jets else set()
+    return bool(eq.jets) or all(c.symbol in held for c in problem.spacetime)
 
 
-def _sides(problem: Problem, conditions: Sequence[Form], outlines: Outlines) -> list[Coverage]:
-    return [side for field in problem.fields for side in coverage(outlines(field.region), field, conditions)]
-
-
-def _undetermined(problem: Problem, forms: Sequence[Form]) -> Iterator[Diagnostic]:
+def _undetermined(problem: Problem, eqs: Equations) -> Iterator[Diagnostic]:
     for unknown in problem.unknowns:
-        if not any(form.equation.residual.has(unknown.symbol) for form in forms):
+        if not any(eq.equation.residual.has(unknown.symbol) for eq in eqs):
             message = f"no equation holds {unknown.symbol}, so nothing determines it"
             yield Diagnostic(unknown.position, message, "use it in an equation, or remove it")
 

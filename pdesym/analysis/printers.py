@@ -99,9 +99,8 @@ class CPrinter(_Floating, C99CodePrinter):  # type: ignore[misc]
 class FortranPrinter(_Floating, FCodePrinter):  # type: ignore[misc]
     def __init__(self) -> None:
         intrinsics = {name: name for name in ("asinh", "acosh", "atanh", "erfc")}
-        super().__init__(
-            {"standard": 2008, "source_format": "free", "name_mangling": False, "user_functions": intrinsics}
-        )
+        settings = {"standard": 2008, "source_format": "free", "name_mangling": False, "user_functions": intrinsics}
+        super().__init__(settings)
 
     def literal(self, value: float) -> str:
         return repr(value).replace("e", "d") if "e" in repr(value) else f"{value!r}d0"

@@ -108,22 +108,22 @@ def _by_squares(expression: sp.Expr) -> sp.Expr:
     return sp.expand(expression.xreplace({power: reduced(power) for power in powers}))
 
 
-def forms(expression: sp.Expr, budget: Budget) -> Iterator[sp.Expr]:
+def rewrites(expression: sp.Expr, budget: Budget) -> Iterator[sp.Expr]:
     """Ever more costly rewrites, each of which is zero only where the expression is."""
     for rewrite in (sp.expand, _by_squares, _in_exponentials, sp.simplify):
-        form = budget.attempt(lambda: rewrite(expression))  # noqa: B023
-        if form is not None:
-            yield form
+        result = budget.attempt(lambda: rewrite(expression))  # noqa: B023
+        if result is not None:
+            yield result
 
 
 def is_zero(expression: sp.Expr, budget: Budget) -> bool:
-    return bool(expression == 0) or any(form == 0 for form in forms(expression, budget))
+    return bool(expression == 0) or any(result == 0 for result in rewrites(expression, budget))
 
 
 def tidy(expression: sp.Expr, budget: Budget) -> sp.Expr:
     """The shortest form found, for showing."""
     found = [expression]
     for rewrite in (sp.expand, sp.factor_terms, sp.simplify):
-        form = budget.attempt(lambda: rewrite(found[-1]), 0.15)  # noqa: B023
-        found += [] if form is None else [form]
+        result = budget.attempt(lambda: rewrite(found[-1]), 0.15)  # noqa: B023
+        found += [] if result is None else [result]
     return min(found, key=sp.count_ops)

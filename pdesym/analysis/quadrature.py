@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
-from pdesym.analysis.balls import Balls, ball
-from pdesym.analysis.intervals import CannotTellError, Evaluator, Interval, middle, sign_of
-from pdesym.analysis.singularities import hazards
+from pdesym.analysis.balls import BallArithmetic, ball
+from pdesym.analysis.intervals import CannotTellError, Interval, IntervalArithmetic, middle, sign_of
+from pdesym.analysis.singularities import singularities
 from pdesym.arrays import Array
 from pdesym.problem.discontinuities import discontinuities
 
@@ -30,6 +30,10 @@ DIGITS = 200
 UNRESOLVED = "quadrature cannot resolve an integral"
 
 
+Outer = Mapping[sp.Symbol, Interval]
+"""The values of the symbols that are not integrated over."""
+
+
 class DivergentError(CannotTellError):
     """An integral does not converge."""
 
@@ -41,7 +45,7 @@ class Sum(NamedTuple):
     """The integral of the absolute value."""
 
 
-def over_cube(body: sp.Expr, axes: Sequence[sp.Symbol], constants: Evaluator) -> Sum:
+def over_cube(body: sp.Expr, axes: Sequence[sp.Symbol], constants: IntervalArithmetic) -> Sum:
     """The integral as each of the axes runs from 0 to 1."""
     if len(axes) > MOST_AXES:
         raise CannotTellError(f"quadrature takes at most {MOST_AXES} variables at once")
@@ -64,19 +68,16 @@ def _rule(dimension: int) -> tuple[Array, Array, float]:
     nodes, weights = np.polynomial.legendre.leggauss(count)
     rho = DISC + np.sqrt(DISC**2 - 1)
     factor = dimension * 32 / 15 * rho ** (2 - 2 * count) / (rho**2 - 1)  # Trefethen, SIAM Review 50 (2008), 4.5
-    return (
-        np.array([*product(nodes, repeat=dimension)]),
-        np.prod([*product(weights / 2, repeat=dimension)], axis=1),
-        factor,
-    )
+    products = np.prod([*product(weights / 2, repeat=dimension)], axis=1)
+    return np.array([*product(nodes, repeat=dimension)]), products, factor
 
 
-def _panels(body: sp.Expr, axes: Sequence[sp.Symbol], constants: Evaluator) -> tuple[Array, Array, Array]:
+def _panels(body: sp.Expr, axes: Sequence[sp.Symbol], constants: IntervalArithmetic) -> tuple[Array, Array, Array]:
     """The centres and half-widths of panels that tile the cube, and the three numbers of a `Sum` for each."""
 
     def radius(centres: Array, radii: Array, on_discs: bool) -> Array:
         values = {axis: ball(centres[:, k], radii[:, k]) for k, axis in enumerate(axes)}
-        return np.broadcast_to(Balls(values, constants, on_discs)(body).radius, len(centres))
+        return np.broadcast_to(BallArithmetic(values, constants, on_discs)(body).radius, len(centres))
 
     nodes, weights, factor = _rule(len(axes))
     parts = 8 if len(axes) == 1 else 4
@@ -85,12 +86,10 @@ def _panels(body: sp.Expr, axes: Sequence[sp.Symbol], constants: Evaluator) -> t
     size, spent = 0.0, 0
     while len(centres):
         points = centres[:, None] + halves[:, None] * nodes
-        found = Balls({axis: ball(points[..., k], 0.0) for k, axis in enumerate(axes)}, constants)(body)
+        found = BallArithmetic({axis: ball(points[..., k], 0.0) for k, axis in enumerate(axes)}, constants)(body)
         volumes = np.prod(2 * halves, axis=1)
-        value, rounding, mass = (
-            volumes * (np.broadcast_to(part, points.shape[:2]) @ weights)
-            for part in (found.centre, found.radius, np.abs(found.centre))
-        )
+        samples = found.centre, found.radius, np.abs(found.centre)
+        value, rounding, mass = (volumes * (np.broadcast_to(part, points.shape[:2]) @ weights) for part in samples)
         bound = volumes * np.minimum(factor * radius(centres, DISC * halves, True), 2 * radius(centres, halves, False))
         sums = np.column_stack([value, bound + rounding, mass])
         is_finite = np.isfinite(sums).all(axis=1)
@@ -116,7 +115,7 @@ def _panels(body: sp.Expr, axes: Sequence[sp.Symbol], constants: Evaluator) -> t
 
 
 def _with_singular_points(
-    body: sp.Expr, axis: sp.Symbol, constants: Evaluator, centres: Array, halves: Array, sums: Array
+    body: sp.Expr, axis: sp.Symbol, constants: IntervalArithmetic, centres: Array, halves: Array, sums: Array
 ) -> Array:
     """Each run of unbounded panels, with the neighbours that rounding spoils, is summed again in high precision."""
     outer = {symbol: constants(symbol).mid for symbol in body.free_symbols - {axis}}
@@ -127,12 +126,12 @@ def _with_singular_points(
     for start, end in edges.reshape(-1, 2):
         if not len(rows := start + np.flatnonzero(is_unbounded[start:end])):
             continue
-        heart = float(centres[rows[len(rows) // 2]])
+        centre = float(centres[rows[len(rows) // 2]])
         if halves[rows].sum() > 1e-4 or len(edges) > 40:
-            _at(outer, axis, heart)(body)  # It may have no real value at all.
+            _at(outer, axis, centre)(body)  # It may have no real value at all.
             raise CannotTellError(UNRESOLVED)
         low, high = centres[start] - halves[start], centres[end - 1] + halves[end - 1]
-        point = 0 if rows[0] == 0 else 1 if rows[-1] == len(sums) - 1 else _singular_point(body, axis, outer, heart)
+        point = 0 if rows[0] == 0 else 1 if rows[-1] == len(sums) - 1 else _singular_point(body, axis, outer, centre)
         if not low <= point <= high:
             raise CannotTellError(UNRESOLVED)
         sums[start:end] = 0
@@ -141,15 +140,15 @@ def _with_singular_points(
     return sums
 
 
-def _at(outer: Mapping[sp.Symbol, Interval], axis: sp.Symbol, value: Interval) -> Evaluator:
-    at = Evaluator(DIGITS)
+def _at(outer: Outer, axis: sp.Symbol, value: Interval) -> IntervalArithmetic:
+    at = IntervalArithmetic(DIGITS)
     at.known = {symbol: at.iv.mpf(number) for symbol, number in {**outer, axis: value}.items()}
     return at
 
 
-def _singular_point(body: sp.Expr, axis: sp.Symbol, outer: Mapping[sp.Symbol, Interval], start: float) -> Interval:
+def _singular_point(body: sp.Expr, axis: sp.Symbol, outer: Outer, start: float) -> Interval:
     """A nearby zero, of any multiplicity, of a denominator or the like, by Schröder's iteration."""
-    for function in dict.fromkeys([*hazards(body), *sorted(discontinuities(body), key=sp.default_sort_key)]):
+    for function in dict.fromkeys([*singularities(body), *sorted(discontinuities(body), key=sp.default_sort_key)]):
         smooth = function.replace(sp.Abs, lambda inner: inner)
         derivatives = smooth, smooth.diff(axis), smooth.diff(axis, 2)
         point: Interval = start
@@ -165,13 +164,11 @@ def _singular_point(body: sp.Expr, axis: sp.Symbol, outer: Mapping[sp.Symbol, In
     raise CannotTellError(UNRESOLVED)
 
 
-def _towards(
-    body: sp.Expr, axis: sp.Symbol, outer: Mapping[sp.Symbol, Interval], point: Interval, edge: float, tolerance: float
-) -> Array:
+def _towards(body: sp.Expr, axis: sp.Symbol, outer: Outer, point: Interval, edge: float, tolerance: float) -> Array:
     """From an edge to a singular point, over the logarithm of the distance. A power law gives what is left."""
     from scipy.integrate import quad
 
-    reach = Evaluator(DIGITS).iv.mpf(edge) - point
+    reach = IntervalArithmetic(DIGITS).iv.mpf(edge) - point
 
     def density(depth: float) -> float:
         distance = reach * float(np.exp(-depth))
@@ -182,9 +179,8 @@ def _towards(
         raise CannotTellError(UNRESOLVED)
     if last and abs(last) > 0.99 * abs(near):
         raise DivergentError("an integral does not converge")
-    rest, other = (
-        last * span * DEPTH / np.log(abs(x / last)) if last else 0 for x, span in ((near, 0.1), (far or near, 0.5))
-    )
+    spans = (near, 0.1), (far or near, 0.5)
+    rest, other = (last * span * DEPTH / np.log(abs(x / last)) if last else 0 for x, span in spans)
     value, error, *_ = quad(
         lambda v: np.exp(v) * density(np.expm1(v)), 0, np.log1p(DEPTH), epsabs=tolerance, epsrel=1e-12, full_output=1
     )

@@ -16,7 +16,7 @@ _BEST_TO_WORST: tuple[Verdict, ...] = ("proved", "numerical", "undecided", "refu
 
 @dataclass(frozen=True)
 class Finding:
-    """The verdict on one part of a line: a component, a piece of boundary, a branch or a join."""
+    """The verdict on one part of a line: a component, a piece of boundary, a branch or an interface."""
 
     verdict: Verdict
     residual: sp.Expr = sp.S.Zero

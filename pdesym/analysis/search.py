@@ -10,13 +10,14 @@ import numpy as np
 import sympy as sp
 
 from pdesym.analysis.charts import Chart, Point, moved
-from pdesym.analysis.intervals import CannotTellError, Evaluator, NotRealError, is_finite, middle, sign_of
+from pdesym.analysis.intervals import CannotTellError, IntervalArithmetic, NotRealError, is_finite, middle, sign_of
 from pdesym.arrays import Array
 
 ACCURACY = 1e-55
 """How near to a zero a point that `zero_near` returns is, in widths of the chart."""
 MOST_BOXES = 160
 
+Test = Callable[[IntervalArithmetic], bool]
 Inequalities = Sequence[tuple[sp.Expr, int]]
 """Functions of a chart's variables, each with the sign that it must have."""
 
@@ -79,18 +80,13 @@ def _steps_to_flat_zero(newton: Array, gradient: Array, curvature: Array, height
     """Damped steps, the step to the critical point, and Schröder's step for a zero of any multiplicity."""
     steps = [newton / 4, newton / 32]
     if np.isfinite(curvature).all() and np.isfinite(gradient).all():
-        steps += [
-            -np.linalg.lstsq(curvature, gradient)[0].astype(float),
-            newton / (1 - newton @ curvature @ newton / height),
-        ]
+        steps.append(-np.linalg.lstsq(curvature, gradient)[0].astype(float))
+        steps.append(newton / (1 - newton @ curvature @ newton / height))
     return steps
 
 
-def survivors(
-    chart: Chart,
-    inequalities: Inequalities,
-    is_clear: Callable[[Evaluator], bool] | None = None,
-    of: sp.Expr = sp.S.Zero,
+def branch_and_prune(
+    chart: Chart, inequalities: Inequalities, is_clear: Test = lambda _: False, of: sp.Expr = sp.S.Zero
 ) -> list[Point]:
     """The centres of the boxes in which the inequalities may hold and `is_clear`, a test on `of`, may not.
 
@@ -107,13 +103,10 @@ def survivors(
     axes = [axis for axis, variable in enumerate(chart.variables) if variable in used]
 
     def is_excluded(low: Point, high: Point) -> bool:
-        evaluate = chart.evaluator(low, high, digits=20)
+        evaluate = chart.intervals(low, high, digits=20)
         try:
-            return (
-                any((sign * evaluate(function)).b <= 0 for function, sign in inequalities)
-                or (is_clear is not None and is_clear(evaluate))
-                or chart.misses(low, high)
-            )
+            is_violated = any((sign * evaluate(function)).b <= 0 for function, sign in inequalities)
+            return is_violated or is_clear(evaluate) or chart.misses(low, high)
         except (NotRealError, CannotTellError):
             return False
 
@@ -149,9 +142,7 @@ def _narrowed(chart: Chart, inequalities: Inequalities) -> tuple[tuple[Point, Po
 
     def unit(ends: list[sp.Expr], outward: int) -> Point:
         shares = ((end - low) / (high - low) for end, low, high in zip(ends, chart.lows, chart.highs))
-        rounded = (
-            share if share.is_Rational else sp.Rational(share.n(60)) + sp.Rational(outward, 10**55) for share in shares
-        )
+        rounded = (s if s.is_Rational else sp.Rational(s.n(60)) + sp.Rational(outward, 10**55) for s in shares)
         return tuple(Fraction(share.p, share.q) for share in rounded)
 
     return (unit(lows, -1), unit(highs, 1)), others

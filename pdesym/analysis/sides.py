@@ -1,20 +1,19 @@
 """The sides of a domain or a region, and which conditions hold on them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
 
-from pdesym.analysis.probes import scattered
-from pdesym.analysis.structure import Form
+from pdesym.analysis.sampling import scattered
+from pdesym.analysis.structure import Equations, JetEquation
 from pdesym.arrays import Array, Flags
 from pdesym.geometry.shapes import Shape
 from pdesym.language import expression_text
 from pdesym.problem import places
 from pdesym.problem.record import Coordinate, Field, Place, Problem
 
-PROBES = 96
+SAMPLES = 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,53 +30,39 @@ class Side:
         return "the boundary" if self.coordinate is None else f"{self.coordinate.name} = {expression_text(self.value)}"
 
 
-def is_plain(place: Place) -> bool:
-    return place.surface is None and place.inside is None and place.predicate is sp.true and not place.without
-
-
 def within(problem: Problem, place: Place, points: Array) -> Flags:
     """Which points of the domain a place holds."""
-    is_everywhere = is_plain(place) and not place.fixed_coordinates
-    return np.ones(len(points), dtype=bool) if is_everywhere else places.covers(problem, place, points)
+    return np.ones(len(points), dtype=bool) if place == Place() else places.covers(problem, place, points)
 
 
 def holds(problem: Problem, place: Place, side: Side) -> Flags:
     """At which points of a side a place lies along it, and does not just meet it in an edge."""
-    fixed_coordinates = {
-        x: at
-        for x, at in place.fixed_coordinates
-        if all(x != c.symbol or c.role != "param" for c in problem.coordinates)
-    }
+    fixed = {c.symbol: place.fixed[c.symbol] for c in problem.spacetime if c.symbol in place.fixed}
     nowhere = np.zeros(len(side.points), dtype=bool)
     if side.coordinate is not None:
-        if fixed_coordinates and fixed_coordinates != {side.coordinate.symbol: side.value}:
+        if fixed and fixed != {side.coordinate.symbol: side.value}:
             return nowhere
-        if fixed_coordinates and is_plain(place):
+        if fixed and place.is_plain:
             return ~nowhere
-        if not fixed_coordinates and (place.surface is None or side.coordinate.role == "time"):
+        if not fixed and (place.surface is None or side.coordinate.role == "time"):
             return nowhere
-    elif len(fixed_coordinates) + (place.surface is not None) != 1 or (
-        problem.time and problem.time.symbol in fixed_coordinates
-    ):
+    elif len(fixed) + (place.surface is not None) != 1 or (problem.time and problem.time.symbol in fixed):
         return nowhere
     return places.covers(problem, place, side.points)
 
 
-class Outline:
+class Support:
     """The sides of the part of the domain in which a field lives."""
 
     def __init__(self, problem: Problem, region: Shape | None) -> None:
         self.problem, self.shape = problem, region or problem.shape
         self.place = Place(inside=region)
-        self.interior = self._sample(self.place)
-        self.axes = [c for c in problem.coordinates[self.shape.dimension if self.shape else 0 :] if c.role != "param"]
+        self.interior = scattered(problem, self.place, SAMPLES)
+        self.axes = problem.spacetime[self.shape.dimension if self.shape else 0 :]
         """The coordinates along which the part is a plain range."""
         self.wall = None
         if self.shape is not None:
-            self.wall = Side(self._sample(Place(surface=self.shape), 4), shape=self.shape)
-
-    def _sample(self, place: Place, times: int = 1) -> Array:
-        return scattered(self.problem, place, times * PROBES)
+            self.wall = Side(scattered(problem, Place(surface=self.shape), 4 * SAMPLES), shape=self.shape)
 
     def cut(self, coordinate: Coordinate, value: sp.Expr) -> Side:
         """All cuts across one coordinate have their points in the same rows."""
@@ -89,11 +74,9 @@ class Outline:
         """Whether the coordinate system shrinks this end to a line or a point."""
         return bool(self.problem.measure.xreplace({coordinate.symbol: end}) == 0)
 
-    def boundary(self, field: Field) -> list[Side]:
-        """The sides in space that are not a periodic seam or an axis."""
-        open_axes = (
-            c for c in self.axes if c.role == "space" and c.symbol in set(field.arguments) - set(field.periodic)
-        )
+    def sides(self, field: Field) -> list[Side]:
+        """The sides in space that are not a periodic end or an axis."""
+        open_axes = (c for c in self.axes if c.role == "space" and c.symbol in {*field.arguments} - {*field.periodic})
         sides = [self.cut(c, end) for c in open_axes for end in (c.low, c.high) if not self.is_axis(c, end)]
         if self.wall is None or self.shape is None:
             return sides
@@ -118,13 +101,13 @@ class Coverage:
         return f"{self.field} on {self.side}: {lines}{', in part' if self.lines and not self.is_whole else ''}"
 
 
-def coverage(outline: Outline, field: Field, conditions: Sequence[Form]) -> list[Coverage]:
+def coverage(support: Support, field: Field, conditions: Equations) -> list[Coverage]:
     """Every side in space, and each end of time that has a condition."""
-    problem, found = outline.problem, []
-    own = [form for form in conditions if field.name in form.fields]
-    ends = [outline.cut(c, end) for c in outline.axes if c.role == "time" for end in (c.low, c.high)]
-    for side in (*ends, *outline.boundary(field)):
-        masks = [(form.equation.position.line, held_or_tied(problem, form, side)) for form in own]
+    problem, found = support.problem, []
+    own = [eq for eq in conditions if field.name in eq.fields]
+    ends = [support.cut(c, end) for c in support.axes if c.role == "time" for end in (c.low, c.high)]
+    for side in (*ends, *support.sides(field)):
+        masks = [(eq.position.line, constrained(problem, eq, side)) for eq in own]
         lines = tuple(sorted({line for line, mask in masks if mask.any()}))
         if lines or side not in ends:
             is_whole = bool(lines) and bool(np.any([mask for _, mask in masks], axis=0).all())
@@ -132,10 +115,10 @@ def coverage(outline: Outline, field: Field, conditions: Sequence[Form]) -> list
     return found
 
 
-def held_or_tied(problem: Problem, form: Form, side: Side) -> Flags:
+def constrained(problem: Problem, eq: JetEquation, side: Side) -> Flags:
     """Where a condition holds on a side; all of it, if the condition takes its value there from another side."""
     if side.coordinate is not None:
         place = sp.Tuple(side.coordinate.symbol), sp.Tuple(side.value)
-        if any(node.args[1:] == place for node in form.remote.values()):
+        if any(node.args[1:] == place for node in eq.nonlocal_terms.values()):
             return np.ones(len(side.points), dtype=bool)
-    return holds(problem, form.place, side)
+    return holds(problem, eq.place, side)

@@ -18,7 +18,7 @@ def factors(function: sp.Expr) -> set[sp.Expr]:
     return set() if isinstance(function, sp.exp | sp.cosh | sp.sech) or not function.free_symbols else {function}
 
 
-def landmarks(expression: sp.Expr) -> list[sp.Expr]:
+def peaks_and_fronts(expression: sp.Expr) -> list[sp.Expr]:
     """Functions whose zeros are where the expression may have a narrow bump or a steep front."""
     inner = [node.args[0] for node in expression.atoms(sp.exp, sp.tanh, sp.cosh, sp.sech, sp.erf, sp.erfc, sp.atan)]
     inner += [power.base for power in expression.atoms(sp.Pow) if power.exp.is_even and power.base.is_Add]
@@ -28,12 +28,12 @@ def landmarks(expression: sp.Expr) -> list[sp.Expr]:
     return sorted(found, key=sp.default_sort_key)
 
 
-def hazards(expression: sp.Expr) -> Iterator[sp.Expr]:
+def singularities(expression: sp.Expr) -> Iterator[sp.Expr]:
     """Functions away from whose zeros the expression is smooth."""
     for node in sorted(expression.atoms(sp.Pow, sp.Function), key=sp.count_ops):
         inner = node.args[0]
         if node.func in REWRITES and not isinstance(node, sp.sech | sp.Heaviside):
-            yield from hazards(REWRITES[node.func](*node.args))
+            yield from singularities(REWRITES[node.func](*node.args))
         elif (node.is_Pow and not (node.exp.is_Integer and node.exp >= 0)) or isinstance(node, sp.log | sp.atan2):
             yield from factors(inner)
         elif isinstance(node, sp.tan):

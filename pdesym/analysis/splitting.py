@@ -1,6 +1,6 @@
-"""Writes integrals as iterated ones, cut at the straight switches and the deltas of their integrands.
+"""Writes integrals as iterated ones, cut at the straight discontinuities and the deltas of their integrands.
 
-The pieces are smooth, so Leibniz's rule holds for them and SymPy never has to integrate across a switch.
+The pieces are smooth, so Leibniz's rule holds for them and SymPy never has to integrate across a discontinuity.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from pdesym.analysis.charts import charts
 from pdesym.analysis.integrals import on_cube
 from pdesym.analysis.intervals import CannotTellError
 from pdesym.analysis.search import zero_near
-from pdesym.analysis.singularities import factors, hazards
+from pdesym.analysis.singularities import factors, singularities
 from pdesym.analysis.substitution import NO_VALUE, STEPS, as_cases, localised, put
 from pdesym.geometry.shapes import Ball
 from pdesym.problem.record import Place, Problem
@@ -44,12 +44,12 @@ def split(expression: sp.Expr, problem: Problem) -> sp.Expr:
             body = localised(expand_derivatives(visit(put(node.body, {node.bound[0]: s}))), problem)
             low, high = map(visit, node.limits)
             return _sifted(body, s, low, high, problem)
-        rebuilt = node.func(*map(visit, node.args))
+        result = node.func(*map(visit, node.args))
         if isinstance(node, sp.Derivative):
-            if any(_moves_singularity(part, set(node.variables), problem) for part in rebuilt.atoms(LineIntegral)):
+            if any(_moves_singularity(part, set(node.variables), problem) for part in result.atoms(LineIntegral)):
                 raise CannotTellError("an integral is differentiated where its kernel is singular")
-            return _each(_in_integrals(rebuilt, sp.Piecewise, _as_steps), LineIntegral, _with_fixed_ends)
-        return rebuilt
+            return _each(_in_integrals(result, sp.Piecewise, _as_steps), LineIntegral, _with_fixed_ends)
+        return result
 
     if not expression.has(*INTEGRALS):
         return localised(expression, problem)
@@ -88,7 +88,7 @@ def _moves_singularity(node: LineIntegral, variables: set[sp.Symbol], problem: P
     count = len(chart.variables)
     lows, highs = chart.lows + (sp.S.Zero,) * len(shares), chart.highs + (sp.S.One,) * len(shares)
     cube = replace(chart, variables=chart.variables + shares, lows=lows, highs=highs)
-    for function in {part for hazard in hazards(body) for part in factors(sp.factor_terms(hazard))}:
+    for function in {part for singularity in singularities(body) for part in factors(sp.factor_terms(singularity))}:
         if function.has(*shares) and function.has(*variables) and function.free_symbols <= set(cube.variables):
             zeros = (zero_near(function, cube, start) for start in cube.points(6))
             if any(zero and chart.surrounds(zero[:count], Fraction(1, 10**12)) for zero in zeros):
@@ -110,12 +110,10 @@ def _inner(symbol: sp.Symbol) -> sp.Symbol:
 
 
 def _iterated(node: SpaceIntegral, problem: Problem) -> sp.Expr | None:
-    fixed_coordinates, disk = dict(node.place.fixed_coordinates), problem.shape
-    if disk is None and node.place == Place(fixed_coordinates=node.place.fixed_coordinates):
-        body, ranges = (
-            put(node.body, fixed_coordinates),
-            [(c.symbol, c.low, c.high) for c in problem.space if c.symbol not in fixed_coordinates],
-        )
+    fixed, disk = node.place.fixed, problem.shape
+    if disk is None and node.place.is_plain:
+        body = put(node.body, fixed)
+        ranges = [(c.symbol, c.low, c.high) for c in problem.space if c.symbol not in fixed]
     elif isinstance(disk, Ball) and disk.dimension == len(problem.space) == 2 and node.place == Place():
         radius, angle = sp.Dummy("r", dummy_index=1, positive=True), sp.Dummy("a", dummy_index=1, real=True)
         polar = (disk.centre[0] + radius * sp.cos(angle), disk.centre[1] + radius * sp.sin(angle))
@@ -135,10 +133,10 @@ def _without_angle(total: sp.Add, angle: sp.Symbol) -> sp.Expr:
 
 def _sifted(body: sp.Expr, s: sp.Symbol, low: sp.Expr, high: sp.Expr, problem: Problem) -> sp.Expr:
     for delta in sorted(body.atoms(sp.DiracDelta), key=sp.default_sort_key):
-        stand_in, rate = sp.Dummy(real=True), delta.args[0].diff(s)
-        linear = body.xreplace({delta: stand_in})
-        weight = linear.diff(stand_in)
-        if weight.has(stand_in) or not delta.free_symbols <= body.free_symbols or rate.has(s):
+        placeholder, rate = sp.Dummy(real=True), delta.args[0].diff(s)
+        linear = body.xreplace({delta: placeholder})
+        weight = linear.diff(placeholder)
+        if weight.has(placeholder) or not delta.free_symbols <= body.free_symbols or rate.has(s):
             continue
         if rate == 0:
             term = delta * _sifted(weight, s, low, high, problem)
@@ -149,7 +147,7 @@ def _sifted(body: sp.Expr, s: sp.Symbol, low: sp.Expr, high: sp.Expr, problem: P
             value = put(weight.diff(s, order), {s: root}) / (abs(rate) * (-rate) ** order)
             below, above = (_exceeds(end, root, problem) for end in (low, high))
             term = sp.Piecewise((value, above & ~below), (-value, below & ~above), (0, True))
-        return term + _sifted(linear.xreplace({stand_in: sp.S.Zero}), s, low, high, problem)
+        return term + _sifted(linear.xreplace({placeholder: sp.S.Zero}), s, low, high, problem)
     # A factor that does not depend on s can then leave the integral.
     body = _each(body, sp.Abs, lambda node: sp.Mul(*map(sp.Abs, node.args[0].as_independent(s, as_Add=False))))
     cases = _each(body, STEPS, as_cases)
@@ -178,15 +176,15 @@ def _cut(body: sp.Expr, s: sp.Symbol, low: sp.Expr, high: sp.Expr, problem: Prob
     if low == high or not (relations := _straight(body, s)):
         return _integral(body, s, low, high)
     relation = relations[0]
-    switch = relation.gts - relation.lts
-    rate = switch.diff(s)
+    level = relation.gts - relation.lts
+    rate = level.diff(s)
 
     def piece(holds: bool, start: sp.Expr, end: sp.Expr) -> sp.Expr:
         return _cut(body.xreplace({relation: sp.S(holds)}), s, start, end, problem)
 
     if rate == 0:
         return sp.Piecewise((piece(True, low, high), relation), (piece(False, low, high), True))
-    root, rises = -put(switch, {s: sp.S.Zero}) / rate, bool(rate.is_positive)
+    root, rises = -put(level, {s: sp.S.Zero}) / rate, bool(rate.is_positive)
     cases = []
     for first, second in product((False, True), repeat=2):
         tests = (_exceeds(end, root, problem) for end in (low, high))

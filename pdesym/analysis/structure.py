@@ -1,14 +1,14 @@
 """An equation as a function of its fields' derivatives, from which its order and coefficients can be read."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.problem.record import Equation, Problem
-from pdesym.symbolic.nodes import NonlocalTerm
+from pdesym.symbolic.nodes import NonlocalTerm, rebuilt
 
 LINEARITIES = ("linear", "semilinear", "quasilinear", "fully nonlinear")
 
@@ -32,34 +32,27 @@ class Jet:
         return Jet(self.field, tuple(sorted((*self.variables, x), key=lambda y: y.name)))
 
 
-class Form:
+class JetEquation:
     """An equation's residual as `operator + source`, with a symbol for each jet and each value from elsewhere."""
 
     def __init__(self, equation: Equation) -> None:
-        self.equation, self.place = equation, equation.place
-        self.remote: dict[sp.Symbol, NonlocalTerm] = {}
+        self.equation, self.place, self.position = equation, equation.place, equation.position
+        self.nonlocal_terms: dict[sp.Symbol, NonlocalTerm] = {}
         """The integrals, and the values taken at other places."""
         self._met: dict[sp.Symbol, Jet] = {}
         self._arguments: dict[str, tuple[sp.Symbol, ...]] = {}
         self._coefficients: dict[sp.Symbol, sp.Expr] = {}
-        self._parts: dict[sp.Basic, sp.Expr] = {}
-        terms = [
-            (sign, term) for sign, side in ((1, equation.lhs), (-1, equation.rhs)) for term in sp.Add.make_args(side)
-        ]
+        self._lowered = cache(self._lower)
+        terms = [(sign, t) for sign, side in ((1, equation.lhs), (-1, equation.rhs)) for t in sp.Add.make_args(side)]
         parts = [(sign, self._lowered(term), term.has(AppliedUndef, NonlocalTerm)) for sign, term in terms]
         self.operator = sp.Add(*(part if sign > 0 else -part for sign, part, is_active in parts if is_active))
         self._sources = [(sign, part) for sign, part, is_active in parts if not is_active]
         present = self.operator.free_symbols
         self.jets = sorted((jet for symbol, jet in self._met.items() if symbol in present), key=lambda j: j.symbol.name)
-        self.variables = [*(jet.symbol for jet in self.jets), *(symbol for symbol in self.remote if symbol in present)]
+        self.variables = [*(jet.symbol for jet in self.jets), *(x for x in self.nonlocal_terms if x in present)]
         self.local = {jet.field for jet in self.jets}
-        self.fields = self.local | {f.name for node in self.remote.values() for f in node.atoms(AppliedUndef)}
+        self.fields = self.local | {f.name for node in self.nonlocal_terms.values() for f in node.atoms(AppliedUndef)}
         self.order = max((jet.order for jet in self.jets), default=0)
-
-    def _lowered(self, node: sp.Basic) -> sp.Expr:
-        if node not in self._parts:
-            self._parts[node] = self._lower(node)
-        return self._parts[node]
 
     def _lower(self, node: sp.Basic) -> sp.Expr:
         if isinstance(node, AppliedUndef):
@@ -72,8 +65,7 @@ class Form:
             for x in node.variables:
                 result = self._total(result, x)
             return result
-        arguments = [self._lowered(argument) for argument in node.args]
-        return node if tuple(arguments) == node.args else node.func(*arguments)
+        return rebuilt(node, self._lowered)
 
     def _symbol(self, jet: Jet) -> sp.Symbol:
         self._met[jet.symbol] = jet
@@ -81,7 +73,7 @@ class Form:
 
     def _elsewhere(self, node: NonlocalTerm) -> sp.Symbol:
         symbol = sp.Symbol(f"[elsewhere {hash(node)}]", real=True)
-        self.remote[symbol] = node
+        self.nonlocal_terms[symbol] = node
         return symbol
 
     def _total(self, expression: sp.Expr, x: sp.Symbol) -> sp.Expr:
@@ -90,7 +82,7 @@ class Form:
         for symbol in expression.free_symbols:
             if symbol in self._met and x in self._arguments[self._met[symbol].field]:
                 terms.append(partial(expression, symbol) * self._symbol(self._met[symbol].by(x)))
-            elif symbol in self.remote and x in (node := self.remote[symbol]).free_symbols:
+            elif symbol in self.nonlocal_terms and x in (node := self.nonlocal_terms[symbol]).free_symbols:
                 terms.append(partial(expression, symbol) * self._elsewhere(node.with_body(sp.Derivative(node.body, x))))
             elif symbol == x:
                 terms.append(partial(expression, x))
@@ -125,6 +117,9 @@ class Form:
         return self.linearity == "linear" and not self.equation.residual.has(*(u.symbol for u in problem.unknowns))
 
 
+Equations = Sequence[JetEquation]
+
+
 def partial(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
     """`diff`, much faster on the sums of products that equations mostly are."""
     if expression == symbol:
@@ -140,5 +135,5 @@ def partial(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
     return expression.diff(symbol)
 
 
-def order_along(forms: Iterable[Form], field: str, x: sp.Symbol) -> int:
-    return max((jet.variables.count(x) for form in forms for jet in form.jets if jet.field == field), default=0)
+def order_along(eqs: Equations, field: str, x: sp.Symbol) -> int:
+    return max((jet.variables.count(x) for eq in eqs for jet in eq.jets if jet.field == field), default=0)

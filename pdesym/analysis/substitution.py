@@ -33,11 +33,8 @@ def put(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
 
 def put_ends(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr], problem: Problem) -> sp.Expr:
     """Substitute for coordinates. Where that may miss the limit, as in sin(x)/x at 0, approach from inside."""
-    inward = {
-        c.symbol: values[c.symbol] + (c.high - c.low) * GAP * (-1 if values[c.symbol] == c.high else 1)
-        for c in problem.coordinates
-        if c.symbol in values and values[c.symbol].is_number
-    }
+    ends = [(c, values[c.symbol]) for c in problem.coordinates if c.symbol in values and values[c.symbol].is_number]
+    inward = {c.symbol: end + (c.high - c.low) * GAP * (-1 if end == c.high else 1) for c, end in ends}
     try:
         result = put(expression, values)
         if not inward or not (result.has(*NO_VALUE) or _may_jump(expression, values)):
@@ -60,7 +57,7 @@ def _may_jump(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr]) -> bool:
 
 
 def as_cases(node: sp.Expr) -> sp.Expr:
-    """`abs`, `sign`, `heaviside`, `min` or `max` as an `if`. It may differ at the switch itself."""
+    """`abs`, `sign`, `heaviside`, `min` or `max` as an `if`. It may differ at the discontinuity itself."""
     first, *others = node.args
     if isinstance(node, sp.Min | sp.Max):
         rest = node.func(*others)
@@ -70,12 +67,9 @@ def as_cases(node: sp.Expr) -> sp.Expr:
 
 
 def from_inside(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr], problem: Problem) -> sp.Expr:
-    """Settle each switch that lies just at these ends of the ranges, since only one of its sides exists."""
-    nudged = {
-        c.symbol: end + (c.high + c.low - 2 * end) * NUDGE
-        for c in problem.coordinates
-        if (end := values.get(c.symbol)) in (c.low, c.high)
-    }
+    """Decide each discontinuity that lies just at these ends of the ranges, since only one of its sides exists."""
+    ends = [(c, values[c.symbol]) for c in problem.coordinates if values.get(c.symbol) in (c.low, c.high)]
+    nudged = {c.symbol: end + (c.high + c.low - 2 * end) * NUDGE for c, end in ends}
 
     def visit(node: sp.Basic) -> sp.Basic:
         if isinstance(node, NonlocalTerm) or not node.has(sp.Piecewise, Relational, *STEPS) or not node.has(*nudged):
@@ -84,10 +78,10 @@ def from_inside(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr], proble
             cases = as_cases(node)
             return node if (settled := visit(cases)) == cases else settled
         if isinstance(node, Relational):
-            switch = expand_derivatives(visit(node.lhs - node.rhs))
+            level = expand_derivatives(visit(node.lhs - node.rhs))
             with suppress(TypeError, ValueError):
-                if put(switch, values) == 0:
-                    return node.func(put(switch, nudged), 0)
+                if put(level, values) == 0:
+                    return node.func(put(level, nudged), 0)
         return node.func(*map(visit, node.args))
 
     return visit(expression)
@@ -97,7 +91,7 @@ def localised(expression: sp.Expr, problem: Problem) -> sp.Expr:
     """Take the values that a field-free expression asks for elsewhere."""
 
     def value(node: At) -> sp.Expr:
-        values = dict(zip(node.bound, node.values))
+        values = node.point
         return put_ends(expand_derivatives(from_inside(node.body, values, problem)), values, problem)
 
     return expression.replace(lambda node: isinstance(node, At), value)

@@ -6,8 +6,8 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
-from pdesym.analysis.probes import Values, at_state
-from pdesym.analysis.structure import Form
+from pdesym.analysis.sampling import Values, generic_value
+from pdesym.analysis.structure import Equations
 from pdesym.arrays import Array
 
 MOST_FIELDS = 10
@@ -17,17 +17,17 @@ STATES = (1.0, 0.0, -1.0, 1e3, -1e3)
 Complex = NDArray[np.complex128]
 
 
-class System:
+class PrincipalSymbol:
     """As many equations as fields. The degree of its symbol's determinant in a wave number counts its modes."""
 
-    def __init__(self, forms: Sequence[Form], fields: Sequence[str]) -> None:
-        self.forms, self.fields = forms, fields
+    def __init__(self, eqs: Equations, fields: Sequence[str]) -> None:
+        self.eqs, self.fields = eqs, fields
 
     def _orders(self, axes: Sequence[sp.Symbol]) -> list[dict[int, int]]:
         """For each equation, the order along the axes of each field that it holds, by the field's number."""
-        rows: list[dict[int, int]] = [{} for _ in self.forms]
-        for row, form in zip(rows, self.forms):
-            for jet in form.jets:
+        rows: list[dict[int, int]] = [{} for _ in self.eqs]
+        for row, eq in zip(rows, self.eqs):
+            for jet in eq.jets:
                 column = self.fields.index(jet.field)
                 row[column] = max(row.get(column, 0), sum(x in axes for x in jet.variables))
         return rows
@@ -50,13 +50,13 @@ class System:
         zero = np.zeros(count, dtype=complex)
         # By the set of fields used so far: the degree, its coefficient, and the size of the terms summed for it.
         best = {0: (0, zero + 1, np.ones(count))}
-        for form, row in zip(self.forms, self._orders(list(direction))):
+        for eq, row in zip(self.eqs, self._orders(list(direction))):
             entries = dict.fromkeys(row, zero)
-            for jet in form.jets:
+            for jet in eq.jets:
                 column = self.fields.index(jet.field)
                 if sum(x in direction for x in jet.variables) == row[column]:
                     wave = np.prod([1j * direction.get(x, 0.7 + sum(x.name.encode()) % 17 / 19) for x in jet.variables])
-                    entries[column] = entries[column] + wave * at_state(form.coefficient(jet.symbol), values, level)
+                    entries[column] = entries[column] + wave * generic_value(eq.coefficient(jet.symbol), values, level)
             extended: dict[int, tuple[int, Complex, Array]] = {}
             for used, (total, value, size) in best.items():
                 for column in (column for column in row if not used >> column & 1):
@@ -77,7 +77,7 @@ class System:
         with np.errstate(all="ignore"):
             states = STATES if any_state else STATES[:1]
             leads = np.array([self.leading(direction, values, level) for direction in directions for level in states])
-            others = [at_state(form.coefficient(jet.symbol), values) for form in self.forms for jet in form.jets]
+            others = [generic_value(eq.coefficient(jet.symbol), values) for eq in self.eqs for jet in eq.jets]
             # A coefficient such as exp(u) overflows or underflows at a large state, which says nothing of its sign.
             is_large = np.tile(np.abs(states) > 1, len(directions))[:, None]
             leads = np.where(is_large & ((leads == 0) | ~np.isfinite(leads)), leads[0], leads)

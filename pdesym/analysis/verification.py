@@ -8,24 +8,24 @@ from functools import cached_property
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from pdesym.analysis.branches import SWITCHES, branches, normalised
+from pdesym.analysis.branches import PIECEWISE, branches, normalised
 from pdesym.analysis.charts import Chart, Point, charts
-from pdesym.analysis.claims import Claim, judge, refutation
+from pdesym.analysis.claims import Claim, branch_claims, judge, refutation
 from pdesym.analysis.definedness import conditions, unsimplified
 from pdesym.analysis.intervals import CannotTellError, NotRealError, sign_of
-from pdesym.analysis.joins import are_all_found, crossings, join_claims
+from pdesym.analysis.jumps import are_all_found, crossings, jump_claims
 from pdesym.analysis.proof import Budget, is_zero
 from pdesym.analysis.quadrature import DivergentError
-from pdesym.analysis.regularity import POLE, Regularity, examine
+from pdesym.analysis.regularity import POLE, examine
 from pdesym.analysis.report import Check, Finding, Verification
-from pdesym.analysis.search import sign_at, survivors
+from pdesym.analysis.search import branch_and_prune, sign_at
 from pdesym.analysis.splitting import split
-from pdesym.analysis.structure import Form, order_along
+from pdesym.analysis.structure import JetEquation, order_along
 from pdesym.analysis.substitution import GAP, from_inside, put, put_ends
 from pdesym.analysis.unknowns import infer
 from pdesym.errors import Diagnostic, Position, SpecError
 from pdesym.problem.record import Equation, Field, Place, Problem
-from pdesym.symbolic.nodes import At, NonlocalTerm
+from pdesym.symbolic.nodes import At, NonlocalTerm, pointwise
 
 FEW = 6
 
@@ -43,13 +43,6 @@ def refute(problem: Problem, literally: bool = False) -> Verification:
     return _Verifier(problem, Budget(1.0), proves=False, literally=literally).report()
 
 
-def require_exact(problem: Problem) -> None:
-    if not problem.exact:
-        first = problem.fields[0]
-        fix = f"add a line such as `exact {first.part_of or first.name} = ...`"
-        raise SpecError(Diagnostic(first.position, "this spec gives no exact solution", fix))
-
-
 class _Verifier:
     def __init__(self, problem: Problem, budget: Budget, proves: bool, literally: bool) -> None:
         self.problem, self.budget, self.proves, self.literally = problem, budget, proves, literally
@@ -58,15 +51,16 @@ class _Verifier:
         self.exact = {definition.name: definition for definition in problem.exact}
         self.fields = [field for field in problem.fields if field.name in self.exact]
         self.solution = {field.function: _real(self.exact[field.name].expression) for field in self.fields}
-        self.values = {
-            u.symbol: self.exact[u.symbol.name].expression for u in problem.unknowns if u.symbol.name in self.exact
-        }
+        self.values = {u.symbol: given.expression for u in problem.unknowns if (given := self.exact.get(u.symbol.name))}
         self.zeros: list[tuple[sp.Expr, Point]] = []
         self.judged: dict[tuple[sp.Expr, sp.Expr | None], Finding] = {}
 
     def report(self) -> Verification:
         problem = self.problem
-        require_exact(problem)
+        if not problem.exact:
+            first = problem.fields[0]
+            fix = f"add a line such as `exact {first.part_of or first.name} = ...`"
+            raise SpecError(Diagnostic(first.position, "this spec gives no exact solution", fix))
         checks = self._checks()
         notes = ["the data are not compared with the exact solution"] if problem.data else []
         if problem.is_eigenproblem:
@@ -75,7 +69,7 @@ class _Verifier:
 
     def _checks(self) -> tuple[Check, ...]:
         findings: dict[Position, list[Finding]] = {}
-        self._settle_unknowns()
+        self._infer_unknowns()
         for field in self.fields:
             findings.setdefault(self.exact[field.name].position, []).append(self._examine(field))
         if self.problem.is_eigenproblem and set(self.solution.values()) == {0}:
@@ -84,7 +78,7 @@ class _Verifier:
             findings.setdefault(equation.position, []).append(self._finding(equation))
         for position, found in self._undefined() if self.literally else ():
             findings.setdefault(position, []).append(found)
-        for meaning, equation in self._seams():
+        for meaning, equation in self._periodicity():
             found = self._finding(equation)
             if found.verdict != "proved":
                 findings.setdefault(equation.position, []).append(replace(found, reason=found.reason or meaning))
@@ -96,7 +90,7 @@ class _Verifier:
             for _, positions in sorted(lines.items())
         )
 
-    def _settle_unknowns(self) -> None:
+    def _infer_unknowns(self) -> None:
         guesses = {u.symbol: u.guess for u in self.problem.unknowns if u.symbol not in self.values}
         if guesses:
             claims: list[Claim] = []
@@ -104,9 +98,7 @@ class _Verifier:
                 for equation in self.problem.equations:
                     residual = self._residual(equation)
                     if residual.has(*guesses) and not residual.has(AppliedUndef):
-                        for chart in charts(self.problem, equation.place)[0]:
-                            found = branches(residual, chart, chart.points(FEW + len(guesses)))
-                            claims += [Claim.on(branch, chart) for branch in found]
+                        claims += branch_claims(residual, self.problem, equation.place, FEW + len(guesses))
                 self.values |= infer(self.problem, claims, guesses, self.budget)
             except CannotTellError:
                 return  # The lines that hold an unknown are then undecided.
@@ -115,17 +107,14 @@ class _Verifier:
     @cached_property
     def _has_point_source(self) -> bool:
         """Whether a delta sits on a point of a plane, or in a condition. The solution then has a pole by right."""
-        return any(
-            equation.residual.has(sp.DiracDelta)
-            and (_multiplies_deltas(equation.residual) or not equation.place.is_interior)
-            for equation in self.problem.equations
-        )
+        loaded = (e for e in self.problem.equations if e.residual.has(sp.DiracDelta))
+        return any(_multiplies_deltas(e.residual) or not e.place.is_interior for e in loaded)
 
     def _examine(self, field: Field) -> Finding:
         (chart,), _ = charts(self.problem, Place(inside=field.region))
         try:
             solution = split(self.solution[field.function], self.problem)
-            found: Regularity = examine(solution, chart, chart.points(self.few), self.proofs)
+            found = examine(solution, chart, chart.points(self.few), self.proofs)
         except (CannotTellError, NotRealError) as error:
             return Finding("undecided", reason=str(error))
         self.solution[field.function] = found.expression
@@ -148,51 +137,47 @@ class _Verifier:
                         yield position, found
 
     def _exceeded(self, condition: Equation, part: sp.Expr) -> Finding | None:
-        residual, place = _guarded(self._residual(condition), condition.place)
+        residual, place = _with_predicate(self._residual(condition), condition.place)
         if residual.has(AppliedUndef, *(unknown.symbol for unknown in self.problem.unknowns)):
             return None
-        for chart in charts(self.problem, place)[0] if residual != 0 else ():
-            for claim in (Claim.on(branch, chart) for branch in branches(residual, chart, chart.points(self.few))):
-                if not isinstance(part, NonlocalTerm):
-                    if found := refutation(claim):
-                        return Finding("refuted", witness=found.witness, reason="{} has no real value", culprit=part)
-                elif claim.points and not claim.is_limit:
-                    try:
-                        chart.at(claim.points[0])(claim.expression)
-                    except DivergentError as error:
-                        return Finding("undecided", claim.expression, reason=str(error))
+        for claim in branch_claims(residual, self.problem, place, self.few) if residual != 0 else ():
+            if not isinstance(part, NonlocalTerm):
+                if found := refutation(claim):
+                    return Finding("refuted", witness=found.witness, reason="{} has no real value", culprit=part)
+            elif claim.points and not claim.is_limit:
+                try:
+                    claim.chart.at(claim.points[0])(claim.expression)
+                except DivergentError as error:
+                    return Finding("undecided", claim.expression, reason=str(error))
         return None
 
-    def _seams(self) -> Iterator[tuple[str, Equation]]:
+    def _periodicity(self) -> Iterator[tuple[str, Equation]]:
         """A periodic field and its derivatives below the order of its equations agree at the two ends."""
         for field in (field for field in self.fields if field.periodic):
-            laws = [Form(equation) for equation in self.problem.equations if equation.place.is_interior]
+            pdes = [JetEquation(equation) for equation in self.problem.equations if equation.place.is_interior]
             for c in (c for c in self.problem.coordinates if c.symbol in field.periodic):
-                for order in range(max(order_along(laws, field.name, c.symbol), 1)):
+                for order in range(max(order_along(pdes, field.name, c.symbol), 1)):
                     value = field.function.diff(c.symbol, order)
                     low, high = (At(value, sp.Tuple(c.symbol), sp.Tuple(end)) for end in (c.low, c.high))
                     name = f"{field.name}_{c.name * order}" if order else field.name
-                    position = self.exact[field.name].position
-                    yield (
-                        f"{name} must be periodic in {c.name}",
-                        Equation(low, high, Place(inside=field.region), position),
-                    )
+                    equation = Equation(low, high, Place(inside=field.region), self.exact[field.name].position)
+                    yield f"{name} must be periodic in {c.name}", equation
 
     def _residual(self, equation: Equation) -> sp.Expr:
         """Data take their value on the place itself; the solution is approached from the side."""
-        fixed_coordinates = dict(equation.place.fixed_coordinates)
+        fixed = equation.place.fixed
 
-        def pinned(node: sp.Expr) -> sp.Expr:
-            if isinstance(node, sp.Derivative | NonlocalTerm) or not node.has(*SWITCHES):
+        def on_place(node: sp.Expr) -> sp.Expr:
+            if isinstance(node, sp.Derivative | NonlocalTerm) or not node.has(*PIECEWISE):
                 return node
             if node.has(AppliedUndef) or not isinstance(node, sp.Expr):
-                return node.func(*map(pinned, node.args))
-            value = put_ends(node, fixed_coordinates, self.problem)
+                return node.func(*map(on_place, node.args))
+            value = put_ends(node, fixed, self.problem)
             return node if value.has(GAP) else value
 
-        residual = _real(pinned(equation.residual) if fixed_coordinates else equation.residual)
+        residual = _real(on_place(equation.residual) if fixed else equation.residual)
         residual = split(put(residual, self.values).xreplace(self.solution), self.problem)
-        return from_inside(residual, fixed_coordinates, self.problem)
+        return from_inside(residual, fixed, self.problem)
 
     def _finding(self, equation: Equation) -> Finding:
         found = []
@@ -210,7 +195,7 @@ class _Verifier:
             return refutation(claim) or Finding("undecided")
         if claim.surface is None:
             return judge(claim, self.budget)
-        # The same join is met at many points, and one attempt at proof does for all.
+        # The same interface is met at many points, and one attempt at proof does for all.
         key = claim.expression, claim.surface
         if key not in self.judged or refutation(claim):
             self.judged[key] = judge(claim, self.budget)
@@ -223,43 +208,42 @@ class _Verifier:
         missing += [u.symbol.name for u in self.problem.unknowns if residual.has(u.symbol)]
         if missing:
             raise CannotTellError(f"there is no exact value for {', '.join(missing)}")
-        residual, place = _guarded(residual, place)
+        residual, place = _with_predicate(residual, place)
         found, is_whole = charts(self.problem, place)
         for chart in found:
             parts = branches(residual, chart, chart.points(self.few))
             yield from (Claim.on(part, chart) for part in parts)
             if not is_whole and not all(is_zero(part.expression, self.proofs) for part in parts):
                 yield Finding("numerical", reason="only some of the surface's many pieces were checked")
+            interfaces = []
             if place.is_interior and residual.has(sp.Derivative, sp.DiracDelta):
-                joins = crossings(parts, chart) if len(parts) > 1 else []
-                is_smooth = not any(node.has(*SWITCHES) for node in residual.atoms(sp.Derivative, sp.DiracDelta))
-                yield from join_claims(residual, chart, ([] if is_smooth else joins) + self.zeros)
-                if len(parts) > 1 and not is_smooth and not are_all_found(parts, chart, joins):
-                    yield Finding("numerical", reason="the joins between branches were found by a search")
-                yield from _stray_deltas(residual, chart, joins)
-            else:
-                yield from _stray_deltas(residual, chart, [])
+                interfaces = crossings(parts, chart) if len(parts) > 1 else []
+                is_smooth = not any(node.has(*PIECEWISE) for node in residual.atoms(sp.Derivative, sp.DiracDelta))
+                yield from jump_claims(residual, chart, ([] if is_smooth else interfaces) + self.zeros)
+                if len(parts) > 1 and not is_smooth and not are_all_found(parts, chart, interfaces):
+                    yield Finding("numerical", reason="the interfaces between branches were found by a search")
+            yield from _unmatched_deltas(residual, chart, interfaces)
 
 
-def _guarded(residual: sp.Expr, place: Place) -> tuple[sp.Expr, Place]:
-    """As a branch, a guard gets points however small it is."""
+def _with_predicate(residual: sp.Expr, place: Place) -> tuple[sp.Expr, Place]:
+    """As a branch, a predicate gets points however small it is."""
     if place.predicate is sp.true or place.predicate.has(sp.Eq):
         return residual, place
     return sp.Piecewise((residual, place.predicate), (0, True)), replace(place, predicate=sp.true)
 
 
-def _stray_deltas(residual: sp.Expr, chart: Chart, joins: list[tuple[sp.Expr, Point]]) -> Iterator[Finding]:
-    """A delta that no join accounts for leaves the line open."""
-    outside = residual.xreplace({node: sp.Dummy() for node in residual.atoms(NonlocalTerm)})
+def _unmatched_deltas(residual: sp.Expr, chart: Chart, interfaces: list[tuple[sp.Expr, Point]]) -> Iterator[Finding]:
+    """A delta that no interface accounts for leaves the line open."""
+    outside = pointwise(residual)
     for delta in outside.atoms(sp.DiracDelta):
         inner = chart.restrict(delta.args[0])
-        is_met = any(function == normalised(inner)[0] or not sign_at(inner, chart, at) for function, at in joins)
+        is_met = any(function == normalised(inner)[0] or not sign_at(inner, chart, at) for function, at in interfaces)
         if _multiplies_deltas(outside) or not (is_met or _has_no_zero(inner, chart)):
             yield Finding("undecided", delta, reason="a delta is checked only on a surface that cuts the domain in two")
 
 
 def _has_no_zero(function: sp.Expr, chart: Chart) -> bool:
-    return not survivors(chart, [], lambda at: bool(sign_of(at(function))), function)
+    return not branch_and_prune(chart, [], lambda at: bool(sign_of(at(function))), function)
 
 
 def _multiplies_deltas(expression: sp.Expr) -> bool:
@@ -268,6 +252,4 @@ def _multiplies_deltas(expression: sp.Expr) -> bool:
 
 def _real(expression: sp.Expr) -> sp.Expr:
     """Write real and imaginary parts without the imaginary unit."""
-    return expression.replace(
-        lambda node: isinstance(node, sp.re | sp.im | sp.Abs) and node.has(sp.I), lambda node: sp.expand_complex(node)
-    )
+    return expression.replace(lambda n: isinstance(n, sp.re | sp.im | sp.Abs) and n.has(sp.I), sp.expand_complex)

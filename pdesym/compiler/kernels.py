@@ -1,6 +1,6 @@
 """Lower residuals to pointwise programs of the coordinates and a list of derivatives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from pdesym.compiler.programs import Program
 from pdesym.errors import PdesymError
 from pdesym.geometry.shapes import Shape
 from pdesym.problem.record import Problem
-from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, expand_derivatives
+from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, expand_derivatives, rebuilt
 
 Index = tuple[int, ...]
 """A derivative, as its sorted axes: (0, 0, 1) is twice along the first coordinate and once along the second."""
@@ -123,7 +123,7 @@ class Kernel:
             return sp.S.Zero
         if not node.args:
             return substitutions.get(node, node)
-        return _rebuilt(node, lambda argument: self._lower(argument, substitutions))
+        return rebuilt(node, lambda argument: self._lower(argument, substitutions))
 
     def _derivative(self, node: sp.Expr, substitutions: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
         function, variables = (node.expr, node.variables) if isinstance(node, sp.Derivative) else (node, ())
@@ -156,11 +156,6 @@ class Kernel:
 
 def _partial(expression: sp.Expr, variable: sp.Symbol) -> sp.Expr:
     return sp.Add(*(part.diff(variable) for part in sp.Add.make_args(expression) if variable in part.free_symbols))
-
-
-def _rebuilt(node: sp.Expr, change: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
-    arguments = tuple(map(change, node.args))
-    return node if arguments == node.args else node.func(*arguments)
 
 
 def _pointwise(expression: sp.Expr) -> sp.Expr:

@@ -1,4 +1,4 @@
-"""The walls of a scene in a plane, as segments and arcs that are cut wherever they meet another wall."""
+"""The walls of a domain in a plane, as segments and arcs that are cut wherever they meet another wall."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pdesym.arrays import Array, Flags, Ints
+from pdesym.geometry.implicit import Extrusion, ImplicitDomain, stretches
 from pdesym.geometry.rules import OFF_CENTRE, roots
-from pdesym.geometry.scene import Barrier, Scene, stretches
+from pdesym.geometry.walls import Walls
 
 _QUARTERS = np.pi / 2 * np.arange(5, dtype=np.float64)
 _OVERRUN = 1e-9
@@ -32,59 +33,53 @@ class Curves:
 
     @property
     def lengths(self) -> Array:
-        lengths: Array = (self.stop - self.start) * (np.hypot(*self.along.T) + self.radius)
-        return lengths
+        return np.asarray((self.stop - self.start) * (np.hypot(*self.along.T) + self.radius))
 
     def at(self, share: Array | float) -> Array:
         t = self.start + share * (self.stop - self.start)
         return np.asarray(self.origin + t[:, None] * self.along + (self.radius * np.array([np.cos(t), np.sin(t)])).T)
 
 
-def boundary(scene: Scene) -> Curves:
-    """The pieces of a surface in two axes, each once. If other axes are tied too, some may lie outside the set."""
-    assert scene.surface
-    axes = scene.surface.axes
-    curves = _cut(scene, axes, _outline(scene, axes, [scene.surface]), _QUARTERS)
-    if len(scene.tied) == 2:
-        curves = curves[scene.member(scene.embedded(curves.at(OFF_CENTRE), axes))]
-    x, y = (curves.at(0.5) / scene.slack[list(axes)]).T
+def boundary(domain: ImplicitDomain) -> Curves:
+    """The pieces of a surface in two axes, each once. If other axes are coupled too, some may lie outside the set."""
+    assert domain.surface
+    axes = domain.surface.axes
+    curves = _cut(domain, axes, _outline(domain, axes, [domain.surface]), _QUARTERS)
+    if len(domain.coupled) == 2:
+        curves = curves[domain.member(domain.embedded(curves.at(OFF_CENTRE), axes))]
+    x, y = (curves.at(0.5) / domain.slack[list(axes)]).T
     same = (np.abs(x - x[:, None]) < 1) & (np.abs(y - y[:, None]) < 1)
     return curves[~np.tril(same, -1).any(axis=1)]
 
 
-def corners(scene: Scene, axis: int) -> Array:
-    """Where, along one of the two tied axes, walls end, meet or turn back."""
-    axes, number = scene.tied, scene.tied.index(axis)
-    segments, circles = _outline(scene, axes, scene.barriers)
-    own = np.concatenate([segments, _sides(scene.box[:, axes])]), circles
-    curves = _cut(scene, axes, own, _QUARTERS[::2] + _QUARTERS[number])
+def corners(domain: ImplicitDomain, axis: int) -> Array:
+    """Where, along one of the two coupled axes, walls end, meet or turn back."""
+    axes, number = domain.coupled, domain.coupled.index(axis)
+    segments, circles = _outline(domain, axes, domain.extrusions)
+    own = np.concatenate([segments, Walls.around(domain.box[:, axes]).faces]), circles
+    curves = _cut(domain, axes, own, _QUARTERS[::2] + _QUARTERS[number])
     return np.concatenate([curves.at(0.0), curves.at(1.0)])[:, number]
 
 
-def _sides(box: Array) -> Array:
-    (a, b), (c, d) = box
-    return np.array([[[a, b], [c, b]], [[a, d], [c, d]], [[a, b], [a, d]], [[c, b], [c, d]]])
-
-
-def _outline(scene: Scene, axes: Sequence[int], barriers: Sequence[Barrier]) -> tuple[Array, Array]:
-    """The segments and the circles of those barriers that lie in the plane."""
+def _outline(domain: ImplicitDomain, axes: Sequence[int], extrusions: Sequence[Extrusion]) -> tuple[Array, Array]:
+    """The segments and the circles of those extrusions that lie in the plane."""
     segments, circles = [np.empty((0, 2, 2))], [np.empty((0, 3))]
-    for barrier in barriers:
-        if barrier.axes == tuple(axes):
-            segments += [barrier.walls.faces, barrier.walls.simplices]
-            circles.append(barrier.walls.spheres)
-        elif len(barrier.axes) == 1 and barrier.axes[0] in axes:
-            values = barrier.crossings(scene.probe, barrier.axes[0], scene.box, scene.slack)[1]
-            segments.append(np.tile(scene.box[:, axes], (len(values), 1, 1)))
-            segments[-1][:, :, axes.index(barrier.axes[0])] = values[:, None]
+    for extrusion in extrusions:
+        if extrusion.axes == tuple(axes):
+            segments += [extrusion.walls.faces, extrusion.walls.simplices]
+            circles.append(extrusion.walls.spheres)
+        elif len(extrusion.axes) == 1 and extrusion.axes[0] in axes:
+            values = extrusion.crossings(domain.generic, extrusion.axes[0], domain.box, domain.slack)[1]
+            segments.append(np.tile(domain.box[:, axes], (len(values), 1, 1)))
+            segments[-1][:, :, axes.index(extrusion.axes[0])] = values[:, None]
     return np.concatenate(segments), np.concatenate(circles)
 
 
-def _cut(scene: Scene, axes: Sequence[int], own: tuple[Array, Array], turns: Array) -> Curves:
+def _cut(domain: ImplicitDomain, axes: Sequence[int], own: tuple[Array, Array], turns: Array) -> Curves:
     """The pieces within the box of some segments and circles. A circle is also cut at the angles `turns`."""
-    (segments, circles), box, slack = own, scene.box[:, axes], scene.slack[list(axes)]
-    blades, rings = _outline(scene, axes, scene.barriers)
-    blades, count = np.concatenate([blades, _sides(box)]), len(segments)
+    (segments, circles), box, slack = own, domain.box[:, axes], domain.slack[list(axes)]
+    lines, rings = _outline(domain, axes, domain.extrusions)
+    lines, count = np.concatenate([lines, Walls.around(box).faces]), len(segments)
     whole = Curves(
         np.concatenate([segments[:, 0], circles[:, :2]]),
         np.concatenate([segments[:, 1] - segments[:, 0], np.zeros((len(circles), 2))]),
@@ -94,16 +89,16 @@ def _cut(scene: Scene, axes: Sequence[int], own: tuple[Array, Array], turns: Arr
     )
     marks = [(np.arange(len(whole)), whole.start), (np.arange(len(whole)), whole.stop)]
     if count:
-        marks.append(_segments_by_segments(segments, blades))
+        marks.append(_segments_by_segments(segments, lines))
     if count and len(rings):
         segment, _, t, _ = _segments_and_circles(segments, rings, slack.min())
         marks.append((segment, np.clip(t, 0, 1)))
     if len(circles):
-        _, circle, _, angle = _segments_and_circles(blades, circles, slack.min())
+        _, circle, _, angle = _segments_and_circles(lines, circles, slack.min())
         for owner, at in [(circle, angle), _circles_by_circles(circles, rings, slack.min())]:
             marks.append((count + owner, turns[0] + (at - turns[0]) % (2 * np.pi)))
         marks.append((np.arange(count, len(whole)).repeat(len(turns)), np.tile(turns, len(circles))))
-    for level in (level for barrier in scene.barriers if barrier.axes == tuple(axes) for level in barrier.walls.levels):
+    for level in (level for e in domain.extrusions if e.axes == tuple(axes) for level in e.walls.levels):
         owner, share = roots(lambda i, t: level(whole[i].at(t)), len(whole))  # noqa: B023
         marks.append((owner, whole.start[owner] + share * (whole.stop - whole.start)[owner]))
     owner, start, stop = stretches(*map(np.concatenate, zip(*marks)))
@@ -113,9 +108,9 @@ def _cut(scene: Scene, axes: Sequence[int], own: tuple[Array, Array], turns: Arr
     return pieces[within & (pieces.lengths > 4 * slack.min())]
 
 
-def _segments_by_segments(segments: Array, blades: Array) -> tuple[Ints, Array]:
+def _segments_by_segments(segments: Array, lines: Array) -> tuple[Ints, Array]:
     (x, y), (dx, dy) = segments[:, 0].T[..., None], (segments[:, 1] - segments[:, 0]).T[..., None]
-    (u, v), (du, dv) = blades[:, 0].T, (blades[:, 1] - blades[:, 0]).T
+    (u, v), (du, dv) = lines[:, 0].T, (lines[:, 1] - lines[:, 0]).T
     first, second, u, v = dx * dv, dy * du, u - x, v - y
     cross = np.where(np.abs(first - second) > 1e-12 * np.abs(first), first - second, np.nan)
     t, s = (u * dv - v * du) / cross, (u * dy - v * dx) / cross

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from pdesym.arrays import Array
-from pdesym.geometry.predicates import Gap
+from pdesym.geometry.predicates import LevelFunction
 from pdesym.geometry.rules import roots
 from pdesym.geometry.solid import Bounds, Primitive, Shape
 from pdesym.geometry.walls import Walls
@@ -37,12 +37,12 @@ class LevelSet(Primitive):
         return evaluate(self.expression, dict(zip(self.symbols, points.T)))
 
     @cached_property
-    def _slopes(self) -> list[sp.Expr]:
+    def _partials(self) -> list[sp.Expr]:
         return [self.expression.diff(symbol) for symbol in self.symbols]
 
     def _slope(self, points: Array) -> tuple[Array, Array]:
         values = dict(zip(self.symbols, points.T))
-        slope = np.nan_to_num(np.column_stack([evaluate(part, values) for part in self._slopes]), posinf=0, neginf=0)
+        slope = np.nan_to_num(np.column_stack([evaluate(part, values) for part in self._partials]), posinf=0, neginf=0)
         return slope, np.maximum(np.linalg.norm(slope, axis=1), 1e-100)
 
     def distance(self, points: Array) -> Array:
@@ -56,7 +56,7 @@ class LevelSet(Primitive):
     def walls(self) -> Walls:
         constant, rest = self.expression.as_independent(*self.symbols, as_Add=True)
         is_radius = (rest if constant.is_negative else -rest).as_base_exp()[1] == sp.S.Half
-        gap = Gap(rest**2 - constant**2 if is_radius else self.expression, self.symbols, self.extent)
+        gap = LevelFunction(rest**2 - constant**2 if is_radius else self.expression, self.symbols, self.extent)
         is_exact = len(gap.axes) == self.dimension and not gap.zeros.levels
         return gap.zeros if is_exact else replace(Walls.none(self.dimension), levels=(self.value,))
 
@@ -94,11 +94,9 @@ class Subdomain(Shape):
             np.min([(-np.array(signs)[:, None] * table).max(axis=0) for signs in patterns], axis=0)
             for patterns in (self.patterns, self.others)
         )
-        level: Array = (own - other) / 2
-        return level
+        return np.asarray((own - other) / 2)
 
     def normal(self, points: Array) -> Array:
         normals = super().normal(points)
-        return np.where(
-            self.level(points[:, : self.dimension] + 4 * self.slack() * normals) > 0, normals.T, -normals.T
-        ).T
+        is_outward = self.level(points[:, : self.dimension] + 4 * self.slack() * normals) > 0
+        return np.where(is_outward[:, None], normals, -normals)

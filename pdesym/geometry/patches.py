@@ -1,4 +1,4 @@
-"""Simple sets that together hold a scene, each the image of the unit cube under a map that keeps points uniform."""
+"""Simple sets that together hold a domain, each the image of the unit cube under a map that keeps points uniform."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,8 +9,8 @@ import numpy as np
 
 from pdesym.arrays import Array
 from pdesym.geometry import curves, triangles
+from pdesym.geometry.implicit import Extrusion, ImplicitDomain
 from pdesym.geometry.rules import Rule, choose, lattice
-from pdesym.geometry.scene import Barrier, Scene
 from pdesym.geometry.walls import Walls
 
 
@@ -42,65 +42,65 @@ class Patch:
         return x
 
 
-def scatter(scene: Scene, patches: Sequence[Patch], count: int, rng: np.random.Generator) -> Rule:
-    """Spread `count` points evenly over the patches, and keep those in the scene."""
+def scatter(domain: ImplicitDomain, patches: Sequence[Patch], count: int, rng: np.random.Generator) -> Rule:
+    """Scatter `count` points evenly over the patches, and keep those in the domain."""
     sizes = np.array([patch.size for patch in patches])
     if not sizes.any():
-        return scene.probe[:0], np.empty(0)
+        return domain.generic[:0], np.empty(0)
     u = lattice(count, rng.random(max(1, *(patch.columns + len(patch.rest) for patch in patches))))
     owner, u[:, 0] = choose(sizes, u[:, 0])
     x = np.concatenate([patch.points(u[owner == number]) for number, patch in enumerate(patches)])
-    low, high = scene.box
-    x = np.clip(x[((x >= low - scene.slack) & (x <= high + scene.slack)).all(axis=1)], low, high)
-    x = x[scene.member(x)]
+    low, high = domain.box
+    x = np.clip(x[((x >= low - domain.slack) & (x <= high + domain.slack)).all(axis=1)], low, high)
+    x = x[domain.member(x)]
     return x, np.full(len(x), sizes.sum() / count)
 
 
-def of_solid(scene: Scene, covers: Sequence[Array]) -> list[Patch]:
-    """The box, or something smaller: each of `covers` is an array of balls that together hold the scene."""
-    choices = [[Patch(scene.box)]]
+def of_solid(domain: ImplicitDomain, covers: Sequence[Array]) -> list[Patch]:
+    """The box, or something smaller: each of `covers` is an array of balls that together hold the domain."""
+    choices = [[Patch(domain.box)]]
     for balls in covers:
-        if set(range(balls.shape[1] - 1)) <= set(scene.free):
+        if set(range(balls.shape[1] - 1)) <= set(domain.free):
             axes = tuple(range(balls.shape[1] - 1))
-            choices.append([_round(scene.box, axes, ball, balls[:i]) for i, ball in enumerate(balls)])
+            choices.append([_round(domain.box, axes, ball, balls[:i]) for i, ball in enumerate(balls)])
     return min(choices, key=lambda patches: sum(patch.size for patch in patches))
 
 
-def of_surface(scene: Scene) -> list[Patch]:
-    assert scene.surface
-    axes, walls = scene.surface.axes, scene.surface.walls
+def of_surface(domain: ImplicitDomain) -> list[Patch]:
+    assert domain.surface
+    axes, walls = domain.surface.axes, domain.surface.walls
     if len(axes) == 2:
-        pieces = curves.boundary(scene)
+        pieces = curves.boundary(domain)
         lengths = pieces.lengths
 
         def on_curves(u: Array) -> Array:
             number, share = choose(lengths, u[:, 0])
             return pieces[number].at(share)
 
-        exact = [Patch(scene.box, lengths.sum(), axes, 1, on_curves)] if len(pieces) else []
-        return exact + _of_levels(scene)
+        exact = [Patch(domain.box, lengths.sum(), axes, 1, on_curves)] if len(pieces) else []
+        return exact + _of_levels(domain)
     flat = []
-    for axis, value in scene.planes():
-        box = scene.box.copy()
+    for axis, value in domain.planes():
+        box = domain.box.copy()
         if len(axes) > 1 and not len(walls.simplices):
-            faces = walls.faces[(np.abs(walls.faces[:, :, axes.index(axis)] - value) <= scene.slack[axis]).all(axis=1)]
+            faces = walls.faces[(np.abs(walls.faces[:, :, axes.index(axis)] - value) <= domain.slack[axis]).all(axis=1)]
             box[:, axes] = np.clip([faces[:, 0].min(axis=0), faces[:, 1].max(axis=0)], *box[:, axes])
         box[:, axis] = value
-        if (box[1] > box[0]).sum() == len(scene.free) - 1:
+        if (box[1] > box[0]).sum() == len(domain.free) - 1:
             flat.append(Patch(box))
-    return flat + of_curved(scene) + _of_levels(scene) if len(axes) > 1 else flat
+    return flat + of_curved(domain) + _of_levels(domain) if len(axes) > 1 else flat
 
 
-def _of_levels(scene: Scene) -> list[Patch]:
+def _of_levels(domain: ImplicitDomain) -> list[Patch]:
     """Zero sets, as one crossing of each line along each axis. These points are only roughly uniform."""
-    assert scene.surface
-    axes, levels = scene.surface.axes, scene.surface.walls.levels
-    barrier = Barrier(axes, replace(Walls.none(len(axes)), levels=levels))
-    low, high = scene.box[:, axes]
+    assert domain.surface
+    axes, levels = domain.surface.axes, domain.surface.walls.levels
+    extrusion = Extrusion(axes, replace(Walls.none(len(axes)), levels=levels))
+    low, high = domain.box[:, axes]
 
     def on_levels(number: int, u: Array) -> Array:
         x: Array = low + (high - low) * u
-        line, at = barrier.crossings(scene.embedded(x, axes), axes[number], scene.box, scene.slack)
+        line, at = extrusion.crossings(domain.embedded(x, axes), axes[number], domain.box, domain.slack)
         counts = np.bincount(line, minlength=len(x))
         chosen = counts.cumsum() - counts + (u[:, number] * counts).astype(int)
         x[:, number] = np.nan
@@ -108,16 +108,16 @@ def _of_levels(scene: Scene) -> list[Patch]:
         return x
 
     return [
-        Patch(scene.box, np.delete(high - low, number).prod(), axes, len(axes), partial(on_levels, number))
+        Patch(domain.box, np.delete(high - low, number).prod(), axes, len(axes), partial(on_levels, number))
         for number in range(len(axes) if levels else 0)
     ]
 
 
-def of_curved(scene: Scene) -> list[Patch]:
+def of_curved(domain: ImplicitDomain) -> list[Patch]:
     """The spheres and the triangles of a surface in three or more axes."""
-    assert scene.surface
-    axes, corners = scene.surface.axes, facets(scene)
-    found = [(_cap if len(axes) == 3 else _round)(scene.box, axes, sphere) for sphere in scene.surface.walls.spheres]
+    assert domain.surface
+    axes, corners = domain.surface.axes, facets(domain)
+    found = [(_cap if len(axes) == 3 else _round)(domain.box, axes, sphere) for sphere in domain.surface.walls.spheres]
     if not len(corners):
         return found
     areas = np.linalg.norm(triangles.area_vectors(corners), axis=1)
@@ -126,24 +126,23 @@ def of_curved(scene: Scene) -> list[Patch]:
         number, share = choose(areas, u[:, 0])
         return triangles.at(corners[number], np.sqrt(share), u[:, 1])
 
-    return [*found, Patch(scene.box, areas.sum(), axes, 2, on_triangles)]
+    return [*found, Patch(domain.box, areas.sum(), axes, 2, on_triangles)]
 
 
-def facets(scene: Scene) -> Array:
+def facets(domain: ImplicitDomain) -> Array:
     """The triangles of a surface, cut to the box, without those that lie in the plane of a face."""
-    assert scene.surface
-    axes, corners = list(scene.surface.axes), scene.surface.walls.simplices
+    assert domain.surface
+    axes, corners = list(domain.surface.axes), domain.surface.walls.simplices
     if not len(corners):
         return corners
-    for axis, value in scene.planes():
-        corners = corners[(np.abs(corners[:, :, axes.index(axis)] - value) > scene.slack[axis]).any(axis=1)]
-    box, slack = scene.box[:, axes], scene.slack[axes]
+    for axis, value in domain.planes():
+        corners = corners[(np.abs(corners[:, :, axes.index(axis)] - value) > domain.slack[axis]).any(axis=1)]
+    box, slack = domain.box[:, axes], domain.slack[axes]
     for side in box:
         corners = np.where(np.abs(corners - side) <= slack, side, corners)
     corners = triangles.clipped(corners, box)
     areas = np.linalg.norm(triangles.area_vectors(corners), axis=1)
-    wide: Array = corners[areas > slack.min() * np.ptp(corners, axis=1).max(axis=1)]
-    return wide
+    return np.asarray(corners[areas > slack.min() * np.ptp(corners, axis=1).max(axis=1)])
 
 
 def _cap(box: Array, axes: tuple[int, ...], sphere: Array) -> Patch:
@@ -158,10 +157,8 @@ def _cap(box: Array, axes: tuple[int, ...], sphere: Array) -> Patch:
     def image(u: Array) -> Array:
         drop, angle = depth * u[:, 0], 2 * np.pi * u[:, 1]
         ring = np.sqrt(drop * (2 - drop))
-        points: Array = (
-            centre + radius * np.column_stack([1 - drop, ring * np.cos(angle), ring * np.sin(angle)]) @ frame
-        )
-        return points
+        local = np.column_stack([1 - drop, ring * np.cos(angle), ring * np.sin(angle)])
+        return np.asarray(centre + radius * local @ frame)
 
     return Patch(box, 2 * np.pi * radius**2 * depth, axes, 2, image)
 
@@ -175,8 +172,7 @@ def _round(box: Array, axes: tuple[int, ...], sphere: Array, earlier: Array | No
     def directions(u: Array) -> Array:
         size, angle = np.sqrt(-2 * np.log1p(-u[:, ::2])), 2 * np.pi * u[:, 1::2]  # Box and Muller's normal pairs
         normal = np.hstack([size * np.cos(angle), size * np.sin(angle)])[:, :count]
-        unit: Array = np.where(side, side * np.abs(normal), normal) / np.linalg.norm(normal, axis=1, keepdims=True)
-        return unit
+        return np.asarray(np.where(side, side * np.abs(normal), normal) / np.linalg.norm(normal, axis=1, keepdims=True))
 
     shell = Patch(box, area, axes, count + count % 2, lambda u: centre + radius * directions(u))
     if earlier is None:

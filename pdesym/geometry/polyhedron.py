@@ -78,9 +78,8 @@ class Polyhedron(Primitive):
         faces = faces.reshape(-1, 3)
         mesh = trimesh.Trimesh(flat[first], faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)], process=False)
         if not mesh.is_watertight:
-            raise PdesymError(
-                f"{self.name} is not closed: some edges do not join exactly two triangles; repair it, and export again"
-            )
+            cause = "some edges do not join exactly two triangles"
+            raise PdesymError(f"{self.name} is not closed: {cause}; repair it, and export again")
         return np.array(mesh.triangles), np.array(mesh.faces)
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 
 from pdesym.arrays import Array, Flags
-from pdesym.geometry.scene import Barrier
+from pdesym.geometry.implicit import Extrusion
 from pdesym.geometry.walls import Walls
 from pdesym.symbolic.numeric import evaluate
 
@@ -19,9 +19,9 @@ class Predicate:
     bounds: Array
 
     @cached_property
-    def _relations(self) -> dict[sp.Rel, "Gap"]:
+    def _relations(self) -> dict[sp.Rel, "LevelFunction"]:
         gaps = {relation: relation.lhs - relation.rhs for relation in sp.ordered(self.condition.atoms(sp.Rel))}
-        return {relation: Gap(gap, self.symbols, self.bounds) for relation, gap in gaps.items()}
+        return {relation: LevelFunction(gap, self.symbols, self.bounds) for relation, gap in gaps.items()}
 
     @cached_property
     def _logic(self) -> tuple[sp.Basic, dict[sp.Rel, sp.Symbol]]:
@@ -38,10 +38,10 @@ class Predicate:
         return evaluate(logic, truths).astype(bool)
 
     @cached_property
-    def barriers(self) -> list[Barrier]:
+    def extrusions(self) -> list[Extrusion]:
         """An equality has none: it takes or leaves whole pieces of a surface."""
         gaps = [gap for relation, gap in self._relations.items() if relation.rel_op not in ("==", "!=") and gap.axes]
-        return [Barrier(gap.axes, gap.zeros) for gap in gaps]
+        return [Extrusion(gap.axes, gap.zeros) for gap in gaps]
 
     @cached_property
     def extent(self) -> Array:
@@ -50,7 +50,7 @@ class Predicate:
         for term in sp.And.make_args(self.condition):
             gap = self._relations.get(term)
             if gap and len(gap.axes) == 1 and term.rel_op not in ("==", "!=") and len(gap.zeros.faces):
-                is_upper = (term.rel_op[0] == "<") == bool(gap.slopes[0] > 0)
+                is_upper = (term.rel_op[0] == "<") == bool(gap.partials[0] > 0)
                 corner = int(is_upper), gap.axes[0]
                 box[corner] = (min if is_upper else max)(box[corner], gap.zeros.faces.flat[0])
         return box
@@ -59,7 +59,7 @@ class Predicate:
 _SIGNS = {"<": [-1], "<=": [-1, 0], "==": [0], "!=": [-1, 1], ">=": [0, 1], ">": [1]}
 
 
-class Gap:
+class LevelFunction:
     """The left side of a relation less its right, as a function of the coordinates in `axes`."""
 
     def __init__(self, expression: sp.Expr, symbols: tuple[sp.Symbol, ...], bounds: Array) -> None:
@@ -79,7 +79,7 @@ class Gap:
         return np.where(np.abs(values[0]) <= doubt, 0, np.sign(values[0]))
 
     @cached_property
-    def slopes(self) -> list[sp.Expr]:
+    def partials(self) -> list[sp.Expr]:
         return [self.expression.diff(symbol) for symbol in self.symbols]
 
     @cached_property
@@ -90,12 +90,12 @@ class Gap:
         numerical = replace(none, levels=(self,))
         if not self.expression.is_polynomial(*self.symbols):
             return numerical
-        bends = sp.Matrix(self.slopes).jacobian(self.symbols)
+        bends = sp.Matrix(self.partials).jacobian(self.symbols)
         if not bends[0].is_number or bends != bends[0] * sp.eye(count):
             return numerical
         origin = dict.fromkeys(self.symbols, 0)
         bend, value = float(bends[0]), float(self.expression.subs(origin))
-        slope = np.array([part.subs(origin) for part in self.slopes], dtype=float)
+        slope = np.array([part.subs(origin) for part in self.partials], dtype=float)
         if bend:
             centre = -slope / bend
             square = -2 * self(centre[None])[0] / bend

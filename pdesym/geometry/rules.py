@@ -14,7 +14,7 @@ Rule = tuple[Array, Array]
 MAX_RULE = 2**17
 """The most points in a rule on one box."""
 OFF_CENTRE = 0.4637
-"""Where along a piece to test it: a symmetric shape or guard often does something special at the very middle."""
+"""Where along a piece to test it: a symmetric shape or predicate often does something special at the very middle."""
 
 
 @cache
@@ -68,8 +68,7 @@ def grid(counts: list[int]) -> Ints:
     """Every multi-index below `counts`, one a row."""
     flat = np.arange(np.prod(counts, dtype=int))[:, None]
     sizes = np.array(counts, dtype=int)
-    index: Ints = flat // (np.cumprod(sizes) // sizes) % sizes
-    return index
+    return np.asarray(flat // (np.cumprod(sizes) // sizes) % sizes)
 
 
 def choose(sizes: Array, u: Array) -> tuple[Ints, Array]:

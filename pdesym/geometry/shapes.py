@@ -50,13 +50,11 @@ class Box(Primitive):
         return np.concatenate([self.extent[0, :, None] - columns, columns - self.extent[1, :, None]])
 
     def distance(self, points: Array) -> Array:
-        distance: Array = self._gaps(points).max(axis=0)
-        return distance
+        return np.asarray(self._gaps(points).max(axis=0))
 
     def gradient(self, points: Array) -> Array:
         axes = np.eye(self.dimension)
-        normals: Array = np.vstack([0 - axes, axes])[self._gaps(points).argmax(axis=0)]
-        return normals
+        return np.asarray(np.vstack([0 - axes, axes])[self._gaps(points).argmax(axis=0)])
 
     @property
     def piece_count(self) -> int:
@@ -98,13 +96,11 @@ class Ball(Primitive):
     def distance(self, points: Array) -> Array:
         sphere = self.walls.spheres[0]
         offset = points - sphere[:-1]
-        distance: Array = np.sqrt(np.einsum("ni,ni->n", offset, offset)) - sphere[-1]
-        return distance
+        return np.asarray(np.sqrt(np.einsum("ni,ni->n", offset, offset)) - sphere[-1])
 
     def gradient(self, points: Array) -> Array:
         offset = points - self.walls.spheres[0, :-1]
-        normals: Array = offset / np.maximum(np.linalg.norm(offset, axis=1, keepdims=True), 1e-300)
-        return normals
+        return np.asarray(offset / np.maximum(np.linalg.norm(offset, axis=1, keepdims=True), 1e-300))
 
     @property
     def piece_count(self) -> int:
@@ -190,8 +186,7 @@ class Polygon(Primitive):
 
     def gradient(self, points: Array) -> Array:
         along = np.diff(self.walls.simplices, axis=1)[self._nearest(points)[1], 0]
-        normals: Array = along[:, ::-1] * [self._turn, -self._turn] / np.linalg.norm(along, axis=1, keepdims=True)
-        return normals
+        return np.asarray(along[:, ::-1] * [self._turn, -self._turn] / np.linalg.norm(along, axis=1, keepdims=True))
 
     @property
     def piece_count(self) -> int:

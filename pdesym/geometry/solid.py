@@ -150,8 +150,7 @@ class Shape(ABC):
             rows = np.flatnonzero(shared & (gap <= slack))
             step = 4 * slack * sign * leaf.gradient(points[rows])
             gap[rows] = self.level(points[rows] - step) - self.level(points[rows] + step)
-        owners: Array = gaps.argmin(axis=0)
-        return owners
+        return np.asarray(gaps.argmin(axis=0))
 
     def pieces(self) -> Iterator[Piece]:
         """Pieces that cover the boundary. Those of a combination may reach beyond it, or lie wholly off it."""

@@ -16,16 +16,14 @@ def area_vectors(triangles: Array) -> Array:
 def at(triangles: Array, s: Array, t: Array) -> Array:
     """A point of each triangle: `s` runs from its first corner to the opposite side, and `t` along that side."""
     a, b, c = triangles.transpose(1, 0, 2)
-    points: Array = a + s[:, None] * (b - a + t[:, None] * (c - b))
-    return points
+    return np.asarray(a + s[:, None] * (b - a + t[:, None] * (c - b)))
 
 
 def to_segments(offset: Array, along: Array) -> Array:
     """Distances to segments, from each point's offset from a segment's start and the vector along that segment."""
     t = np.einsum("...i,...i", offset, along) / np.maximum(np.einsum("...i,...i", along, along), 1e-300)
     gap = offset - np.clip(t, 0, 1)[..., None] * along
-    distance: Array = np.sqrt(np.einsum("...i,...i", gap, gap))
-    return distance
+    return np.asarray(np.sqrt(np.einsum("...i,...i", gap, gap)))
 
 
 def candidates(triangles: Array, points: Array, pad: float) -> tuple[Ints, Ints]:
@@ -81,9 +79,8 @@ def distances(triangles: Array, normals: Array, points: Array) -> Array:
     offset, along = points[:, None] - triangles, np.roll(triangles, -1, axis=1) - triangles
     turns = np.einsum("nki,ni->nk", np.cross(along, offset), normals)
     over = (turns > 0).all(axis=1) | (turns < 0).all(axis=1)
-    return np.asarray(
-        np.where(over, np.abs((offset[:, 0] * normals).sum(axis=1)), to_segments(offset, along).min(axis=1))
-    )
+    height = np.abs((offset[:, 0] * normals).sum(axis=1))
+    return np.asarray(np.where(over, height, to_segments(offset, along).min(axis=1)))
 
 
 def clipped(triangles: Array, box: Array) -> Array:
@@ -124,8 +121,7 @@ def section(triangles: Array, depth: Array) -> Array:
     t = np.where(crossing, depth, 0) / np.where(crossing, depth - following, 1)
     ends = triangles + t[..., None] * (np.roll(triangles, -1, axis=1) - triangles)
     found = crossing | (depth == 0)
-    segments: Array = ends[found & (found.sum(axis=1) == 2)[:, None]].reshape(-1, 2, 3)
-    return segments
+    return np.asarray(ends[found & (found.sum(axis=1) == 2)[:, None]].reshape(-1, 2, 3))
 
 
 def bodies(faces: Ints) -> tuple[Ints, Ints]:

@@ -8,12 +8,12 @@ import sympy as sp
 from pdesym.errors import Position
 from pdesym.language import limits, lowering, settings
 from pdesym.language.diagnostics import Mistake, located
-from pdesym.language.expressions import Evaluator
-from pdesym.language.latex import expression_latex, to_latex
+from pdesym.language.expressions import Interpreter
 from pdesym.language.printing import expression_text, to_spec
 from pdesym.language.scope import read_file
 from pdesym.language.syntax import parse_fragment
-from pdesym.problem.record import Option, Problem, Source, StageCall
+from pdesym.problem.latex import expression_latex
+from pdesym.problem.record import Option, Problem, Source, StageCall, to_latex
 
 __all__ = [
     "expression_latex",
@@ -74,10 +74,10 @@ def parse_expression(problem: Problem, text: str) -> dict[str, sp.Expr]:
 def parse_stage(text: str) -> StageCall:
     """A stage as it follows `stage` or `--stage`, such as `decompose(x = [0])`."""
     node = parse_fragment(text, "--stage", "call")
-    return settings.stage(Evaluator([node], None, {}), node)
+    return settings.stage(Interpreter([node], None, {}), node)
 
 
 def parse_option(text: str) -> Option:
     """An option as it follows `option` or `--option`, such as `tol = 1e-6`."""
     node = parse_fragment(text, "--option", "setting")
-    return settings.option(Evaluator([node], None, {}), node)
+    return settings.option(Interpreter([node], None, {}), node)

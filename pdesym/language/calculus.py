@@ -5,14 +5,15 @@ Every derivative, restriction and integral has a real body: a complex one is spl
 
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.language import limits
 from pdesym.language.diagnostics import Mistake
-from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, SpaceIntegral, normal
+from pdesym.symbolic import nodes
+from pdesym.symbolic.nodes import At, Change, LineIntegral, NonlocalTerm, SpaceIntegral, normal
 
 JUMPS = (sp.Piecewise, sp.Abs, sp.Heaviside, sp.sign, sp.Min, sp.Max)
 KEEPS_OPERANDS = ContextVar("KEEPS_OPERANDS", default=False)
@@ -31,10 +32,10 @@ class Operand(sp.Function):  # type: ignore[misc]
         return set(self.args[0].free_symbols)
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
-        return self.args[0].diff(symbol) * Slope(self)
+        return self.args[0].diff(symbol) * UnitFactor(self)
 
 
-class Slope(sp.Function):  # type: ignore[misc]
+class UnitFactor(sp.Function):  # type: ignore[misc]
     """One, as a factor that keeps an `Operand` in its derivative."""
 
     is_real = True
@@ -116,7 +117,7 @@ def derivative(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
     if expression.has(sp.I):
         return by_parts(lambda part: derivative(part, symbol), expression)
     if isinstance(expression, At) and not any(value.free_symbols for value in expression.values):
-        return at(derivative(expression.body, symbol), pins_of(expression))
+        return at(derivative(expression.body, symbol), expression.point)
     free = expression.free_symbols
     if normal(symbol) in free:
         fix = "differentiate first, as in dot(normal, grad(u_x))"
@@ -127,7 +128,7 @@ def derivative(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
         if limits.extent(expression)[0] > limits.NODES_TO_DIFFERENTIATE:
             limit = f"{limits.NODES_TO_DIFFERENTIATE:,}"
             raise Mistake(f"this expression grows too large to differentiate: the limit is {limit} terms and factors")
-        return rebuilt(expression.diff(symbol)) if expression.has(NonlocalTerm) else expression.diff(symbol)
+        return replaced(expression.diff(symbol)) if expression.has(NonlocalTerm) else expression.diff(symbol)
     scale, rest = expression.as_independent(AppliedUndef, symbol, *JUMPS, as_Add=False)
     if not scale.is_number:
         scale, rest = expression.as_coeff_Mul()
@@ -139,28 +140,20 @@ def derivative(expression: sp.Expr, symbol: sp.Symbol) -> sp.Expr:
     return result
 
 
-def pins_of(value: At) -> dict[sp.Symbol, sp.Expr]:
-    return dict(zip(value.bound, value.values))
-
-
-def at(expression: sp.Expr, fixed_coordinates: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
+def at(expression: sp.Expr, fixed: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
     """The expression where some symbols take other values: put in at once if that is safe, else an `At`."""
-    fixed_coordinates = {
-        symbol: value
-        for symbol, value in fixed_coordinates.items()
-        if symbol in expression.free_symbols and value != symbol
-    }
-    if not fixed_coordinates:
+    fixed = {symbol: value for symbol, value in fixed.items() if symbol in expression.free_symbols and value != symbol}
+    if not fixed:
         return expression
     if not expression.has(AppliedUndef, NonlocalTerm, sp.Derivative):
-        return rebuilt(expression, fixed_coordinates.get)
+        return replaced(expression, fixed.get)
     if expression.has(sp.I):
-        return by_parts(lambda part: at(part, fixed_coordinates), expression)
+        return by_parts(lambda part: at(part, fixed), expression)
     if isinstance(expression, At):
-        inner = {symbol: at(value, fixed_coordinates) for symbol, value in pins_of(expression).items()}
-        return at(expression.body, fixed_coordinates | inner)
-    bound = sorted(fixed_coordinates, key=str)
-    return At(expression, sp.Tuple(*bound), sp.Tuple(*(fixed_coordinates[symbol] for symbol in bound)))
+        inner = {symbol: at(value, fixed) for symbol, value in expression.point.items()}
+        return at(expression.body, fixed | inner)
+    bound = sorted(fixed, key=str)
+    return At(expression, sp.Tuple(*bound), sp.Tuple(*(fixed[symbol] for symbol in bound)))
 
 
 def line_integral(body: sp.Expr, symbol: sp.Symbol, low: sp.Expr, high: sp.Expr) -> sp.Expr:
@@ -197,46 +190,23 @@ def exponential(argument: sp.Expr) -> sp.Expr:
     return limits.bounded_constant(sp.exp(argument))
 
 
-def rebuilt(expression: sp.Basic, replace: Callable[[sp.Basic], sp.Basic | None] = lambda _: None) -> sp.Basic:
+def replaced(expression: sp.Basic, rule: Change = lambda _: None) -> sp.Basic:
     """Replace nodes from the top down, and build what holds them again through this module."""
-    seen: dict[sp.Basic, sp.Basic] = {}
-
-    def visit(node: sp.Basic) -> sp.Basic:
-        if node not in seen:
-            replaced = replace(node)
-            seen[node] = descend(node) if replaced is None else replaced
-        return seen[node]
-
-    def descend(node: sp.Basic) -> sp.Basic:
-        if isinstance(node, At):
-            return at(visit(node.body), {symbol: visit(value) for symbol, value in pins_of(node).items()})
-        if isinstance(node, LineIntegral):
-            return line_integral(visit(node.body), node.bound[0], *map(visit, node.limits))
-        if isinstance(node, SpaceIntegral):
-            return by_parts(node.with_body, visit(node.body))
-        arguments = [visit(argument) for argument in node.args]
-        if all(new is old for new, old in zip(arguments, node.args)):
-            return node
-        if isinstance(node, sp.Derivative):
-            result = arguments[0]
-            for symbol in node.variables:
-                result = derivative(result, symbol)
-            return result
-        return power(*arguments) if node.is_Pow else node.func(*arguments)
-
-    return visit(expression)
+    return nodes.replaced(expression, rule, _built)
 
 
-def outside_nonlocal_terms(expression: sp.Basic, kind: type) -> list[sp.Basic]:
-    """The nodes of a kind that no integral or restriction encloses, each once."""
-    found = []
-    walk = sp.preorder_traversal(expression)
-    for node in walk:
-        if isinstance(node, kind):
-            found.append(node)
-        if isinstance(node, NonlocalTerm):
-            walk.skip()
-    return list(dict.fromkeys(found))
+def _built(node: sp.Basic, change: Change) -> sp.Basic:
+    if isinstance(node, At):
+        return at(change(node.body), {symbol: change(value) for symbol, value in node.point.items()})
+    if isinstance(node, LineIntegral):
+        return line_integral(change(node.body), node.bound[0], *map(change, node.limits))
+    if isinstance(node, SpaceIntegral):
+        return by_parts(node.with_body, change(node.body))
+    if isinstance(node, sp.Derivative) and (inner := change(node.expr)) != node.expr:
+        return reduce(derivative, node.variables, inner)
+    if node.is_Pow and (arguments := tuple(map(change, node.args))) != node.args:
+        return power(*arguments)
+    return nodes.rebuilt(node, change)
 
 
 def field_names(expression: sp.Basic) -> set[str]:

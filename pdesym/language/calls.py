@@ -10,6 +10,7 @@ from pdesym.language.diagnostics import Mistake, located
 from pdesym.language.scope import COORDINATES, Declaration, Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.language.tensors import Value
+from pdesym.symbolic.nodes import outside_nonlocal_terms
 
 
 def field(scope: Scope, written: str, value: Value, inputs: Sequence[sp.Symbol], group: Node) -> Value:
@@ -35,29 +36,29 @@ def field(scope: Scope, written: str, value: Value, inputs: Sequence[sp.Symbol],
         raise Mistake(f"the arguments are {signature}, but {len(group.children)} are given here", fix)
     else:
         given = dict(zip(inputs, group.children))
-    fixed_coordinates = {x: scope.scalar(node) for x, node in given.items()}
-    for x, at in fixed_coordinates.items():
+    fixed = {x: scope.scalar(node) for x, node in given.items()}
+    for x, at in fixed.items():
         if at != x and at in scope.symbols and not pairs and given[x].word not in scope.local:
             raise given[x].error(f"the arguments are in the order {signature}, so {at} stands where {x} belongs")
-    return _taken(scope, value, fixed_coordinates, product)
+    return _taken(scope, value, fixed, product)
 
 
 def shared_arguments(value: Value) -> tuple[sp.Symbol, ...] | None:
     """The arguments of an expression such as `-k*u_x` or `[u, v]`: those of its fields, if all have the same."""
-    found = {f.args for entry in tensors.entries(value) for f in calculus.outside_nonlocal_terms(entry, AppliedUndef)}
+    found = {f.args for entry in tensors.entries(value) for f in outside_nonlocal_terms(entry, AppliedUndef)}
     return found.pop() if len(found) == 1 else None
 
 
-def _taken(scope: Scope, value: Value, fixed_coordinates: dict[sp.Symbol, sp.Expr], fix: str = "") -> Value:
-    fixed_coordinates = {x: at for x, at in fixed_coordinates.items() if at != x}
+def _taken(scope: Scope, value: Value, fixed: dict[sp.Symbol, sp.Expr], fix: str = "") -> Value:
+    fixed = {x: at for x, at in fixed.items() if at != x}
     if not any(entry.has(AppliedUndef) for entry in tensors.entries(value)):
-        return tensors.each(lambda entry: calculus.at(entry, fixed_coordinates), value)
+        return tensors.each(lambda entry: calculus.at(entry, fixed), value)
 
-    for x, at in fixed_coordinates.items():
+    for x, at in fixed.items():
         if at.has(AppliedUndef) or not (at.is_number or scope.integrating & at.free_symbols):
             message = f"the argument for {x} must be {x} itself, a constant, or the variable of an integral"
             raise Mistake(message, fix, unsupported=not at.has(AppliedUndef))
-    return functions.restricted(scope, value, fixed_coordinates)
+    return functions.restricted(scope, value, fixed)
 
 
 def function(
@@ -75,28 +76,25 @@ def function(
         raise Mistake("a prime needs a function of one argument", "write diff(expr, x)")
     arguments = dict(zip(parameters, map(scope.value, group.children))) if group else dict(own)
     with located((group or declaration.node).position):
-        fixed_coordinates = {
-            own[p]: tensors.scalar(arguments[p]) for p in own if tensors.scalar(arguments[p]) != own[p]
-        }
-    is_staged = bool(fixed_coordinates or subscript or primes)
-    stand_ins = {
-        p: sp.Dummy(real=True) for p in parameters if is_staged and p not in own and not tensors.shape(arguments[p])
-    }
-    inputs = list((arguments | own | stand_ins).values())
+        fixed = {own[p]: tensors.scalar(arguments[p]) for p in own if tensors.scalar(arguments[p]) != own[p]}
+    is_staged = bool(fixed or subscript or primes)
+    scalars = [p for p in parameters if is_staged and p not in own and not tensors.shape(arguments[p])]
+    placeholders = {p: sp.Dummy(real=True) for p in scalars}
+    inputs = list((arguments | own | placeholders).values())
     value = scope.call(declaration, inputs)
     if subscript:
         value = names.subscripted(scope, value, subscript)
     if primes:
         value = functions.differentiate(value, [tensors.scalar(inputs[0])] * primes)
-    value = _taken(scope, value, fixed_coordinates)
-    actual = {stand_in: arguments[p] for p, stand_in in stand_ins.items()}
+    value = _taken(scope, value, fixed)
+    actual = {placeholder: arguments[p] for p, placeholder in placeholders.items()}
     return tensors.each(lambda entry: _put(entry, actual), value) if actual else value
 
 
 def _put(expression: sp.Expr, actual: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
-    """Replace stand-ins. A derivative by one must be carried out first."""
+    """Replace placeholders. A derivative by one must be carried out first."""
 
-    def is_by_stand_in(node: sp.Basic) -> bool:
+    def is_by_placeholder(node: sp.Basic) -> bool:
         return isinstance(node, sp.Derivative) and not actual.keys().isdisjoint(node.variables)
 
-    return calculus.rebuilt(expression.replace(is_by_stand_in, lambda node: node.doit()), actual.get)
+    return calculus.replaced(expression.replace(is_by_placeholder, lambda node: node.doit()), actual.get)

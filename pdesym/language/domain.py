@@ -29,7 +29,7 @@ def is_shape(scope: Scope, node: Node) -> bool:
     node = node.unbracketed
     if node.kind == "sum":
         return is_shape(scope, node.children[0])
-    if node.kind != "run" or node.children[0].kind != "NAME":
+    if node.kind != "juxtaposition" or node.children[0].kind != "NAME":
         return False
     name = node.children[0].text
     is_primitive = len(node.children) == 2 and name.lower() in PRIMITIVES
@@ -131,7 +131,7 @@ def _ranges(scope: Scope, node: Node, count: int) -> list[Range]:
     if node.kind == "product" and len(node.children) == 2 * count - 1 and "/" not in node.children[1].text:
         return [_interval(scope, factor) for factor in node.children[::2]]
     powers = (f"^{count}", str(count).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")))
-    if node.kind == "run" and "".join(item.text for item in node.children[1:]) in powers:
+    if node.kind == "juxtaposition" and "".join(item.text for item in node.children[1:]) in powers:
         node = node.children[0]
     return [_interval(scope, node)] * count
 
@@ -173,13 +173,10 @@ def _check_curvilinear(scope: Scope, problem: Problem) -> None:
     radius, *others = problem.space
     if radius.low < 0:
         raise Mistake(f"the radius {radius.name} cannot be negative").at(radius.position)
-    if (
-        problem.system == "spherical"
-        and others
-        and not 0 <= float(others[0].low) < float(others[0].high) <= float(sp.pi)
-    ):
+    polar = others[0] if problem.system == "spherical" and others else None
+    if polar and not 0 <= float(polar.low) < float(polar.high) <= float(sp.pi):
         fix = "declare the radius, then the angle from the pole, then the angle round the axis"
-        raise Mistake(f"the polar angle {others[0].name} must lie within [0, pi]", fix).at(others[0].position)
+        raise Mistake(f"the polar angle {polar.name} must lie within [0, pi]", fix).at(polar.position)
     if problem.shape and set(scope.frame.scales[: problem.shape.dimension]) != {1}:
         message = "a shape cannot span an angle: use cartesian coordinates, or ranges"
         raise Mistake(message, unsupported=True).at(radius.position)
@@ -234,7 +231,7 @@ def fields(scope: Scope) -> dict[str, Field]:
     return scope.once("fields", "the fields", real[0].node, lambda: {d.name: record(d) for d in real})
 
 
-def pin(scope: Scope, x: sp.Symbol, value: sp.Expr) -> sp.Expr:
+def in_range(scope: Scope, x: sp.Symbol, value: sp.Expr) -> sp.Expr:
     """A value of a coordinate, checked against its range. Another spelling of an end becomes that end."""
     coordinate = geometry(scope).coordinates[scope.symbols.index(x)]
     low, high = coordinate.low, coordinate.high
@@ -249,5 +246,5 @@ def pin(scope: Scope, x: sp.Symbol, value: sp.Expr) -> sp.Expr:
     return value
 
 
-def ordered(scope: Scope, fixed_coordinates: Mapping[sp.Symbol, sp.Expr]) -> tuple[tuple[sp.Symbol, sp.Expr], ...]:
-    return tuple((x, fixed_coordinates[x]) for x in scope.symbols if x in fixed_coordinates)
+def ordered(scope: Scope, fixed: Mapping[sp.Symbol, sp.Expr]) -> tuple[tuple[sp.Symbol, sp.Expr], ...]:
+    return tuple((x, fixed[x]) for x in scope.symbols if x in fixed)

@@ -8,14 +8,13 @@ from sympy.core.function import AppliedUndef
 
 from pdesym.geometry.shapes import Box
 from pdesym.language import calculus, domain, tensors, where
-from pdesym.language.calculus import outside_nonlocal_terms, pins_of
 from pdesym.language.diagnostics import Mistake, located
-from pdesym.language.field_usage import held_fields, require_defined
+from pdesym.language.field_usage import fields_in, require_defined
 from pdesym.language.normals import own_normals, with_normal
 from pdesym.language.scope import Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.problem.record import Equation, Place
-from pdesym.symbolic.nodes import At, normal
+from pdesym.symbolic.nodes import At, normal, outside_nonlocal_terms
 
 FixedCoordinates = dict[sp.Symbol, sp.Expr]
 
@@ -39,7 +38,7 @@ def residuals(scope: Scope, node: Node) -> list[sp.Expr]:
     for lhs, rhs in sides(scope, node):
         values = [] if _is_in_domain(scope, node) else _restrictions(sp.Tuple(lhs, rhs))
         local = {value: value.body for value in values if _absorbs(_first_place(values), value)}
-        found.append(calculus.rebuilt(lhs - rhs, local.get))
+        found.append(calculus.replaced(lhs - rhs, local.get))
     return found
 
 
@@ -53,10 +52,10 @@ def lower(scope: Scope, node: Node) -> list[Equation]:
     pairs = [pair for pair in pairs if pair[0] != pair[1]]
     in_domain = _is_in_domain(scope, node)
     in_line = [] if in_domain else [value for pair in pairs for value in _restrictions(pair)]
-    equations, in_all = [], held_fields(scope, sp.Tuple(*pairs), restricted=True)
+    equations, in_all = [], fields_in(scope, sp.Tuple(*pairs), restricted=True)
     for pair in pairs:
         _require_subject(scope, node, pair)
-        selection = where.Selection(scope, held_fields(scope, pair, restricted=True), in_all)
+        selection = where.Selection(scope, fields_in(scope, pair, restricted=True), in_all)
         values = [] if in_domain else _restrictions(pair)
         if in_line and not values:
             values = _shared(in_line, pair)
@@ -90,23 +89,23 @@ def _restrictions(pair: sp.Tuple) -> list[At]:
     return list(dict.fromkeys(value for side in found for value in sorted(side, key=order)))
 
 
-def _absorbs(fixed_coordinates: FixedCoordinates, value: At) -> bool:
-    """Whether, on a place with these pins, a value is the same as its bare body."""
-    return {x: at for x, at in fixed_coordinates.items() if x in value.body.free_symbols} == pins_of(value)
+def _absorbs(fixed: FixedCoordinates, value: At) -> bool:
+    """Whether, on a place with these fixed coordinates, a value is the same as its bare body."""
+    return {x: at for x, at in fixed.items() if x in value.body.free_symbols} == value.point
 
 
 def _first_place(values: Sequence[At]) -> FixedCoordinates:
-    fixed_coordinates = pins_of(values[0]) if values else {}
+    fixed = values[0].point if values else {}
     for value in values:
-        if fixed_coordinates.items() < pins_of(value).items() and _absorbs(pins_of(value), values[0]):
-            fixed_coordinates = pins_of(value)
-    return fixed_coordinates
+        if fixed.items() < value.point.items() and _absorbs(value.point, values[0]):
+            fixed = value.point
+    return fixed
 
 
 def _shared(in_line: list[At], pair: sp.Tuple) -> list[At]:
     """The place of the rest of the line, for a member of a chain that names none."""
-    fixed_coordinates = _first_place(in_line)
-    if not all(_absorbs(fixed_coordinates, value) for value in in_line) and pair.free_symbols & set(fixed_coordinates):
+    fixed = _first_place(in_line)
+    if not all(_absorbs(fixed, value) for value in in_line) and pair.free_symbols & set(fixed):
         raise Mistake("this line names two places, so a bare field is ambiguous", "give every field its arguments")
     return in_line
 
@@ -115,52 +114,47 @@ def _placed(
     selection: where.Selection, pair: sp.Tuple, values: list[At], place: Place, qualifiers: Sequence[Node]
 ) -> Equation | None:
     scope = selection.scope
-    taken = set(dict(place.fixed_coordinates)) | set(scope.space[: place.surface.dimension] if place.surface else ())
+    taken = set(place.fixed) | set(scope.space[: place.surface.dimension] if place.surface else ())
     free = [value for value in values if taken.isdisjoint(value.bound)]
-    fixed_coordinates = _first_place(free)
-    _check_bare(scope, pair, free, fixed_coordinates)
-    place = selection.both(place, Place(fixed_coordinates=domain.ordered(scope, fixed_coordinates))) or place
-    fixed_coordinates = dict(place.fixed_coordinates)
-    local = {value: value.body for value in _restrictions(pair) if _absorbs(fixed_coordinates, value)}
-    pair = sp.Tuple(*(calculus.rebuilt(side, local.get) for side in pair))
+    fixed = _first_place(free)
+    _check_bare(scope, pair, free, fixed)
+    place = selection.both(place, Place(domain.ordered(scope, fixed))) or place
+    fixed = place.fixed
+    local = {value: value.body for value in _restrictions(pair) if _absorbs(fixed, value)}
+    pair = sp.Tuple(*(calculus.replaced(side, local.get) for side in pair))
     if values and not local and taken and not outside_nonlocal_terms(pair, AppliedUndef):
         raise Mistake("the arguments and the `on` of this line name different places", "keep one of the two")
-    settled = selection.settled(place, held_fields(scope, pair))
-    if settled is None:
+    resolved = selection.resolved(place, fields_in(scope, pair))
+    if resolved is None:
         return None
-    require_defined(scope, pair, settled)
+    require_defined(scope, pair, resolved)
     if pair.free_symbols & set(map(normal, scope.space)):
-        _check_side(selection, place, settled)
-    lhs, rhs = (with_normal(scope, own_normals(scope, side), settled) for side in pair)
+        _check_side(selection, place, resolved)
+    lhs, rhs = (with_normal(scope, own_normals(scope, side), resolved) for side in pair)
     check_derivatives(sp.Tuple(lhs, rhs))
-    return Equation(lhs, rhs, settled)
+    return Equation(lhs, rhs, resolved)
 
 
-def _check_side(selection: where.Selection, asked: Place, settled: Place) -> None:
-    if len(selection.regions) > 1 and isinstance(settled.inside, Box) and not asked.inside:
+def _check_side(selection: where.Selection, asked: Place, resolved: Place) -> None:
+    if len(selection.regions) > 1 and isinstance(resolved.inside, Box) and not asked.inside:
         raise Mistake("between two regions the normal can point either way", "write `on a & b`: it points out of a")
 
 
-def _check_bare(scope: Scope, pair: sp.Tuple, values: Sequence[At], fixed_coordinates: FixedCoordinates) -> None:
+def _check_bare(scope: Scope, pair: sp.Tuple, values: Sequence[At], fixed: FixedCoordinates) -> None:
     """Refuse a bare field or coordinate whose place the line leaves in doubt."""
     fields = outside_nonlocal_terms(pair, AppliedUndef)
-    others = [value for value in values if not _absorbs(fixed_coordinates, value)]
+    others = [value for value in values if not _absorbs(fixed, value)]
     named = {x for value in values for x in value.bound}
     bare = [field for field in fields if named & set(field.args)]
     if others:
-        doubtful = {
-            x
-            for v in others
-            for x in fixed_coordinates
-            if x in v.body.free_symbols and pins_of(v).get(x) != fixed_coordinates[x]
-        }
+        doubtful = {x for v in others for x in fixed if x in v.body.free_symbols and v.point.get(x) != fixed[x]}
         loose = pair.xreplace({value: sp.Dummy() for value in values if value not in others}).free_symbols & doubtful
         if bare or loose:
             name = bare[0].name if bare else min(map(str, loose))
             fix = "give it its place, or end the line with `in domain` if it holds everywhere"
             raise Mistake(f"this line ties two places, so a bare {name} is ambiguous", fix)
     ends = {c.symbol: (c.low, c.high) for c in domain.geometry(scope).coordinates}
-    for x, at in fixed_coordinates.items():
+    for x, at in fixed.items():
         if at not in ends[x] and (field := next((f for f in fields if x in f.args), None)) is not None:
             fix = f"end the line with `in domain` if it holds everywhere, or with `on {x} = {at}` if only there"
             raise Mistake(f"a bare {field.name} beside a value at {x} = {at} can be read two ways", fix)

@@ -37,7 +37,7 @@ def substituted(scope: Scope, expression: sp.Expr) -> sp.Expr:
         is_sought = is_named and scope.declared[node.name].kind in assignments.SOUGHT
         return solution(scope, node.name) if is_sought else None
 
-    return limits.bounded(calculus.rebuilt(expression, replace))
+    return limits.bounded(calculus.replaced(expression, replace))
 
 
 def placeholder(scope: Scope, name: str) -> sp.Expr:
@@ -48,13 +48,11 @@ def manufacture(scope: Scope, residuals: Sequence[tuple[Node, sp.Expr]], errors:
     """Find each source from the first equation in which it is the only one not yet found."""
     wanted = {placeholder(scope, d.name): d for d in scope.named("manufacture") if d.body is None}
     found: dict[sp.Expr, sp.Expr] = {}
-    while solvable := [
-        (n, r) for n, r in residuals if len(r.atoms(AppliedUndef) & (wanted.keys() - found.keys())) == 1
-    ]:
+    while solvable := [(n, r) for n, r in residuals if len(r.atoms(AppliedUndef) & wanted.keys() - found.keys()) == 1]:
         node, residual = solvable[0]
         (source,) = residual.atoms(AppliedUndef) & (wanted.keys() - found.keys())
         with located(node.position):
-            found[source] = _solved(scope, calculus.rebuilt(residual, found.get), source)
+            found[source] = _solved(scope, calculus.replaced(residual, found.get), source)
     for source, declaration in wanted.items():
         if source in found:
             scope.sources[declaration.name] = found[source]

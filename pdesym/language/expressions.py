@@ -6,7 +6,7 @@ import sympy as sp
 
 from pdesym.language import calculus, domain, exact, limits, tensors
 from pdesym.language.diagnostics import Mistake, located
-from pdesym.language.juxtaposition import Run
+from pdesym.language.juxtaposition import Juxtaposition
 from pdesym.language.scope import COORDINATES, Declaration, Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.language.tensors import Value
@@ -15,14 +15,14 @@ from pdesym.problem.record import Field
 RELATIONS = {"=": sp.Eq, "==": sp.Eq, "!=": sp.Ne, "<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge}
 
 
-class Evaluator(Scope):
+class Interpreter(Scope):
     _calling: tuple[str, ...] = ()
 
     def value(self, node: Node) -> Value:
         with located(node.position):
             if node.kind == "sum":
                 result = self._sum(node)
-            elif node.kind in ("product", "signed", "run"):
+            elif node.kind in ("product", "signed", "juxtaposition"):
                 result = tensors.product(self._factors(node))
             elif node.kind == "conditional":
                 result = self._conditional(node)
@@ -44,8 +44,8 @@ class Evaluator(Scope):
 
     def _factors(self, node: Node) -> list[Value]:
         """All the factors at once, since SymPy would multiply a number into the first sum that it met."""
-        if node.kind == "run":
-            return [value for _, value in Run(self, node).factors()]
+        if node.kind == "juxtaposition":
+            return [value for _, value in Juxtaposition(self, node).factors()]
         if node.kind == "signed":
             signs = sum(sign.text == "-" for sign in node.children[:-1])
             return [sp.S.NegativeOne**signs, *self._factors(node.children[-1])]
@@ -67,8 +67,8 @@ class Evaluator(Scope):
         return factors
 
     def _divisor(self, numerator: Node, node: Node) -> list[Value]:
-        *signs, run = node.children if node.kind == "signed" else (node,)
-        (span, value), *others = Run(self, run).factors()
+        *signs, product = node.children if node.kind == "signed" else (node,)
+        (span, value), *others = Juxtaposition(self, product).factors()
         if others:
             top, first = numerator.text, node.through(span).text
             rest = "*".join(other.text for other, _ in others)

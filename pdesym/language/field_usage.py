@@ -7,20 +7,20 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.geometry.shapes import Shape
-from pdesym.language import calculus, domain
+from pdesym.language import domain
 from pdesym.language.diagnostics import Mistake
 from pdesym.language.domain import geometry
 from pdesym.language.scope import Scope
 from pdesym.problem.places import covers, sample
 from pdesym.problem.record import Field, Place
-from pdesym.symbolic.nodes import At
+from pdesym.symbolic.nodes import At, outside_nonlocal_terms
 
 
-def held_fields(scope: Scope, expression: sp.Basic, restricted: bool = False) -> list[Field]:
+def fields_in(scope: Scope, expression: sp.Basic, restricted: bool = False) -> list[Field]:
     """The fields that stand bare in an expression, and if asked also those taken at a place."""
-    names = {field.name for field in calculus.outside_nonlocal_terms(expression, AppliedUndef)}
-    for value in calculus.outside_nonlocal_terms(expression, At) if restricted else ():
-        names |= {field.name for field in held_fields(scope, value.body, restricted)}
+    names = {field.name for field in outside_nonlocal_terms(expression, AppliedUndef)}
+    for value in outside_nonlocal_terms(expression, At) if restricted else ():
+        names |= {field.name for field in fields_in(scope, value.body, restricted)}
     return [field for field in domain.fields(scope).values() if field.name in names]
 
 
@@ -30,7 +30,7 @@ def regions_of(fields: Iterable[Field]) -> list[Shape]:
 
 def require_defined(scope: Scope, expression: sp.Basic, place: Place) -> None:
     """Refuse a place that reaches beyond the region of a field that stands bare in the expression."""
-    for field in held_fields(scope, expression):
+    for field in fields_in(scope, expression):
         if field.region not in (None, place.inside, place.surface, *place.on):
             x = sample(geometry(scope), place, 256, np.random.default_rng(0)).x
             if not covers(geometry(scope), Place(inside=field.region), x).all():

@@ -19,7 +19,7 @@ from pdesym.symbolic.nodes import Payload, Tabulated
 
 
 def observations(scope: Scope, node: Node) -> Observations:
-    """The rows that hold a reading, with a full column for every coordinate.
+    """The rows that hold an observation, with a full column for every coordinate.
 
     A coordinate may be left out where no measured field depends on it, and is then the middle of its range.
     """
@@ -27,18 +27,18 @@ def observations(scope: Scope, node: Node) -> Observations:
     problem, fields = domain.geometry(scope), domain.fields(scope)
     names = [c.name for c in problem.coordinates]
     columns = read_csv(content, scope.shown(path), [*names, *fields], legacy=scope.legacy_files)
-    readings = {name: columns[name] for name in fields if name in columns and not np.isnan(columns[name]).all()}
-    if not readings:
+    observed = {name: columns[name] for name in fields if name in columns and not np.isnan(columns[name]).all()}
+    if not observed:
         raise Mistake(f"{path} holds no reading of a field", f"name a column after one of: {', '.join(fields)}")
     points = np.column_stack([columns.get(name, np.full(len(columns.lines), np.nan)) for name in names])
     filled = np.where(np.isnan(points), problem.bounds.mean(axis=0), points)
-    for name in readings:
+    for name in observed:
         _check_given(fields[name], columns, path)
         _check_inside(problem, fields[name], columns, filled)
-    kept = ~np.isnan(list(readings.values())).all(axis=0)
-    counts = ", ".join(f"{np.isfinite(values).sum():,} of {name}" for name, values in readings.items())
+    kept = ~np.isnan(list(observed.values())).all(axis=0)
+    counts = ", ".join(f"{np.isfinite(values).sum():,} of {name}" for name, values in observed.items())
     scope.notes.append(Diagnostic(node.position, f"readings in {path}: {counts}", severity="note"))
-    every = dict(zip(names, np.clip(filled, *problem.bounds).T)) | readings
+    every = dict(zip(names, np.clip(filled, *problem.bounds).T)) | observed
     return Observations(path, {name: values[kept] for name, values in every.items()}, node.position)
 
 
@@ -47,9 +47,8 @@ def _check_given(field: Field, columns: Columns, path: str) -> None:
         if x.name not in columns:
             raise Mistake(f"{path} has readings of {field.name}, but no column {x}", f"add a column named {x}")
         for row in np.flatnonzero(np.isnan(columns[x.name]) & ~np.isnan(columns[field.name]))[:1]:
-            raise columns.error(
-                row, f"this reading of {field.name} has no value of {x}", "fill it in, or delete the row"
-            )
+            message = f"this reading of {field.name} has no value of {x}"
+            raise columns.error(row, message, "fill it in, or delete the row")
 
 
 def _check_inside(problem: Problem, field: Field, columns: Columns, points: Array) -> None:

@@ -1,65 +1,21 @@
-"""grad, div, curl and lap in an orthogonal coordinate system, on physical components.
+"""grad, div, curl and lap in an orthogonal coordinate system, on physical components."""
 
-A curvilinear frame has its declared directions first, then those that symmetry leaves out: (r, z) has a hoop
-direction, along which nothing varies but the unit vectors turn.
-"""
-
-from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import sympy as sp
 
+from pdesym.geometry.coordinates import CoordinateSystem
 from pdesym.language import tensors
 from pdesym.language.calculus import derivative
 from pdesym.language.diagnostics import Mistake
 from pdesym.language.tensors import Value, build, describe, shape
 
-SYSTEMS = ("cartesian", "polar", "cylindrical", "spherical")
-ANGLES = ("theta", "phi", "varphi", "th", "angle", "θ", "φ")
 
-
-@dataclass(frozen=True)
-class Frame:
-    symbols: tuple[sp.Symbol, ...]
-    scales: tuple[sp.Expr, ...]
-    """The length of a unit step along each direction, the left-out ones included."""
-    sweep: sp.Expr = sp.S.One
-    """The angle that the left-out directions span."""
-    handedness: int = 1
-
-    @classmethod
-    def of(cls, system: str, symbols: Sequence[sp.Symbol]) -> "Frame":
-        symbols, count, one = tuple(symbols), len(symbols), sp.S.One
-        if system == "cartesian":
-            return cls(symbols, (one,) * count)
-        most = 2 if system == "polar" else 3
-        if not 1 <= count <= most:
-            raise Mistake(f"{system} coordinates are 1 to {most} space coordinates, with the radius first")
-        r = symbols[0]
-        if r.name in (*ANGLES, "z") or any(symbol.name == "r" for symbol in symbols[1:]):
-            raise Mistake(f"{system} coordinates have the radius first, but the first here is {r}")
-        if system == "spherical":
-            last = r * sp.sin(symbols[1]) if count > 1 else r
-            return cls(symbols, (one, r, last), (4 * sp.pi, 2 * sp.pi, one)[count - 1])
-        if system == "polar" or count == 1:
-            return cls(symbols, (one, r, one)[:most], 2 * sp.pi if count == 1 else one)
-        second, last = symbols[1].name, symbols[-1].name
-        if second in ANGLES or (count == 3 and second != "z" and last not in ANGLES):
-            return cls(symbols, (one, r, one))
-        return cls(symbols, (one, one, r), 2 * sp.pi if count == 2 else one, handedness=-1)
-
+class Frame(CoordinateSystem):
     @property
     def sizes(self) -> tuple[int, int]:
         """A vector has a component for each declared direction, or for all."""
         return len(self.symbols), len(self.scales)
-
-    @property
-    def measure(self) -> sp.Expr:
-        return self.sweep * sp.Mul(*self.scales)
-
-    def element(self, pinned: Container[sp.Symbol]) -> sp.Expr:
-        """The element of volume, area or length on a place where some coordinates are held constant."""
-        return self.measure / sp.Mul(*(scale for x, scale in zip(self.symbols, self.scales) if x in pinned))
 
     @property
     def is_flat(self) -> bool:
@@ -146,11 +102,10 @@ class Frame:
         return -stretch if i == j else stretch
 
     def _gradient(self, vector: Value) -> Value:
-        every = range(len(vector))
-        return build(
-            (len(vector), len(vector)),
-            lambda k, j: sp.Add(self._along(vector[k], j), *(vector[i] * self._turn(i, j, k) for i in every)),
-        )
+        def entry(k: int, j: int) -> sp.Expr:
+            return sp.Add(self._along(vector[k], j), *(vector[i] * self._turn(i, j, k) for i in range(len(vector))))
+
+        return build((len(vector), len(vector)), entry)
 
     def _divergence(self, vector: Value) -> sp.Expr:
         terms = []

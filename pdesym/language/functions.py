@@ -8,7 +8,7 @@ import sympy as sp
 
 from pdesym.language import calculus, domain, exact, files, limits, tensors, where
 from pdesym.language.diagnostics import Mistake
-from pdesym.language.field_usage import held_fields, require_defined
+from pdesym.language.field_usage import fields_in, require_defined
 from pdesym.language.normals import with_normal
 from pdesym.language.scope import COORDINATES, Scope, symbol
 from pdesym.language.syntax import Node
@@ -72,14 +72,8 @@ def builtin(name: str) -> str:
 
 
 def apply(scope: Scope, name: str, nodes: Sequence[Node]) -> Value:
-    if name == "diff":
-        return _diff(scope, nodes)
-    if name == "integral":
-        return _integral(scope, nodes)
-    if name == "sum":
-        return _series(scope, nodes)
-    if name == "table":
-        return files.tabulated(scope, nodes)
+    if special := {"diff": _diff, "integral": _integral, "sum": _series, "table": files.tabulated}.get(name):
+        return special(scope, nodes)
     if name in ("min", "max"):
         if not 2 <= len(nodes) <= 20:
             raise Mistake(f"{name} takes from 2 to 20 arguments")
@@ -180,8 +174,8 @@ def _integral(scope: Scope, nodes: Sequence[Node]) -> Value:
 def _over_space(scope: Scope, body: sp.Expr, qualifiers: Sequence[Node]) -> sp.Expr:
     if not scope.space:
         raise Mistake("integral(expr) is over space, and there is none", "give limits: integral(expr, t, a, b)")
-    selection = where.Selection(scope, held_fields(scope, body))
-    places = list(dict.fromkeys(filter(None, map(selection.settled, selection.qualified(qualifiers)))))
+    selection = where.Selection(scope, fields_in(scope, body))
+    places = list(dict.fromkeys(filter(None, map(selection.resolved, selection.qualified(qualifiers)))))
     if not places:
         raise Mistake("this integral selects no point of the domain")
     terms = []
@@ -189,27 +183,25 @@ def _over_space(scope: Scope, body: sp.Expr, qualifiers: Sequence[Node]) -> sp.E
         if not place.predicate.free_symbols <= set(scope.space):
             raise Mistake("an integral's place is narrowed by space coordinates only", "use integral(expr, t, a, b)")
         require_defined(scope, body, place)
-        within = replace(
-            place, fixed_coordinates=tuple(pin for pin in place.fixed_coordinates if pin[0] in scope.space)
-        )
-        weighted = with_normal(scope, body, place) * scope.frame.element(dict(within.fixed_coordinates))
+        within = replace(place, fixed_coordinates=tuple((x, at) for x, at in place.fixed.items() if x in scope.space))
+        weighted = with_normal(scope, body, place) * scope.frame.element(within.fixed)
         node = SpaceIntegral(sp.S.One, sp.Tuple(*scope.space), Payload(within))
         elsewhere = {x: value for x, value in place.fixed_coordinates if x not in scope.space}
         terms.append(calculus.at(calculus.by_parts(node.with_body, weighted), elsewhere))
     return sp.Add(*terms)
 
 
-def restricted(scope: Scope, value: Value, fixed_coordinates: dict[sp.Symbol, sp.Expr]) -> Value:
+def restricted(scope: Scope, value: Value, fixed: dict[sp.Symbol, sp.Expr]) -> Value:
     """A value where some coordinates are given. A field is only taken at points that it is defined on."""
-    constant = {x: domain.pin(scope, x, at) for x, at in fixed_coordinates.items() if at.is_number}
+    constant = {x: domain.in_range(scope, x, at) for x, at in fixed.items() if at.is_number}
 
     def restrict(entry: sp.Expr) -> sp.Expr:
-        fields = held_fields(scope, entry)
+        fields = fields_in(scope, entry)
         selection = where.Selection(scope, fields)
-        place = Place(fixed_coordinates=domain.ordered(scope, constant))
-        if constant and fields and not selection.settled(place):
+        place = Place(domain.ordered(scope, constant))
+        if constant and fields and not selection.resolved(place):
             point = ", ".join(f"{x} = {at}" for x, at in place.fixed_coordinates)
             raise Mistake(f"{point} is outside the domain" + f" of {fields[0].name}" * bool(selection.regions))
-        return calculus.at(entry, fixed_coordinates | constant)
+        return calculus.at(entry, fixed | constant)
 
     return tensors.each(restrict, value)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -17,7 +18,7 @@ from pdesym.language.tensors import Value
 ATOMS = ("NUMBER", "NAME", "STRING", "NABLA", "group", "list")
 
 
-class Run:
+class Juxtaposition:
     def __init__(self, scope: Scope, node: Node) -> None:
         self.scope, self.items, self.index = scope, node.children, 0
 
@@ -27,9 +28,8 @@ class Run:
         while self.index < len(self.items):
             first = self.items[self.index]
             if found and first.kind == "NUMBER" and (self._touches() or self._last.kind == "NUMBER"):
-                raise self._last.through(first).error(
-                    "expected an operator before this number", "write * for a product"
-                )
+                span = self._last.through(first)
+                raise span.error("expected an operator before this number", "write * for a product")
             if first.kind not in ATOMS:
                 raise first.error(f"unexpected {first.text} after a power", "put brackets round what it applies to")
             value = self._factor()
@@ -62,9 +62,8 @@ class Run:
                 raise mark.error("a power of a power needs brackets here")
         elif self._take("POWER"):
             if len(tensors.shape(base)) == 2:
-                raise self._last.error(
-                    "a matrix takes no power", f"write transpose({written}), or dot({written}, {written})"
-                )
+                fix = f"write transpose({written}), or dot({written}, {written})"
+                raise self._last.error("a matrix takes no power", fix)
             exponent = self._exponent(first, written)
         else:
             return base
@@ -105,9 +104,8 @@ class Run:
                 return self._postfix(atom, self.scope.value(atom.children[0]))
             if atom.kind == "group":
                 raise Mistake("expected one expression in these brackets", "a vector is [a, b], and a decimal is 0.5")
-            raise Mistake(
-                "unexpected text in quotes", 'a file is read by `data "f.csv"` or `let g(t) = table("f.csv")`'
-            )
+            fix = 'a file is read by `data "f.csv"` or `let g(t) = table("f.csv")`'
+            raise Mistake("unexpected text in quotes", fix)
 
     def _named(self, atom: Node, name: str) -> Value:
         scope, symbols = self.scope, ()
@@ -168,9 +166,8 @@ class Run:
                     value = functions.differentiate(value, [_only_coordinate(scope, value)] * len(item.text))
                 elif symbols := names.spelled(scope, item.text[1:]):
                     is_rate = self._last.kind == "group" and set(symbols) <= set(scope.symbols) - set(scope.space)
-                    value = (
-                        functions.differentiate(value, symbols) if is_rate else names.subscripted(scope, value, symbols)
-                    )
+                    differentiate = functions.differentiate if is_rate else partial(names.subscripted, scope)
+                    value = differentiate(value, symbols)
                 else:
                     raise Mistake(f"the subscript {item.text} does not spell coordinates")
             self.index += 1

@@ -72,9 +72,8 @@ def bounded_constant(expression: sp.Expr) -> sp.Expr:
 def comparable(expression: sp.Expr) -> sp.Expr:
     """An operand of `min`, `max` or an inequality. SymPy's work on one grows exponentially with the cases within it."""
     if _cases(expression) > COMPARISON_DEPTH:
-        raise Mistake(
-            f"min, max and if are nested too deeply in this comparison: the limit is {COMPARISON_DEPTH} levels"
-        )
+        limit = f"the limit is {COMPARISON_DEPTH} levels"
+        raise Mistake(f"min, max and if are nested too deeply in this comparison: {limit}")
     return expression
 
 

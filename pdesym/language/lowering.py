@@ -10,7 +10,7 @@ import sympy as sp
 from pdesym.errors import Diagnostic, Position
 from pdesym.language import domain, equations, exact, files, guesses, names, periodic, range_checks, settings
 from pdesym.language.diagnostics import Errors, Mistake, located, suggestion
-from pdesym.language.expressions import Evaluator, components
+from pdesym.language.expressions import Interpreter, components
 from pdesym.language.normals import own_normals
 from pdesym.language.scope import COORDINATES, FIELDS, KINDS, Declaration, Scope, symbol
 from pdesym.language.syntax import Node, parse_fragment, parse_statements
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 def lower(source: Source, folder: Path | None, offered: Mapping[str, bytes] | None) -> tuple[Problem, Scope]:
     errors = Errors()
-    scope = Evaluator(parse_statements(source.text, source.name, errors), folder, offered)
+    scope = Interpreter(parse_statements(source.text, source.name, errors), folder, offered)
     scope.legacy_files = source.legacy_files
     _declare(scope, source, errors)
     _manufacture(scope, errors)
@@ -82,7 +82,7 @@ def _declare(scope: Scope, source: Source, errors: Errors) -> None:
     with errors.caught(first):
         domain.geometry(scope)
         domain.fields(scope)
-        scope.interfaces = periodic.declared(scope)
+        scope.joined = periodic.declared(scope)
     if len(errors.found) > before:
         errors.raise_any()
     if not scope.lines("equation") and not errors.found:
@@ -92,9 +92,8 @@ def _declare(scope: Scope, source: Source, errors: Errors) -> None:
 def _replace_constant(scope: Scope, name: str, text: str) -> None:
     lets = [declaration.name for declaration in scope.named("let")]
     if name not in lets:
-        what = (
-            f"{name} is {KINDS[scope.kind(name)]}, not a let" if scope.kind(name) else f"there is no let named {name}"
-        )
+        kind = scope.kind(name)
+        what = f"{name} is {KINDS[kind]}, not a let" if kind else f"there is no let named {name}"
         raise Mistake(what, suggestion(name, lets) or f"the spec's lets are: {', '.join(lets) or 'none'}")
     scope.declared[name] = replace(scope.declared[name], body=parse_fragment(text, f"--set {name}", "argument"))
 
@@ -113,7 +112,7 @@ def _manufacture(scope: Scope, errors: Errors) -> None:
 
 
 def _equations(scope: Scope, errors: Errors) -> periodic.Periodicity:
-    """Lower every line. `on boundary` depends on what is periodic, so a newly found seam takes a second pass."""
+    """Lower every line. `on boundary` depends on what is periodic, so a newly found period takes a second pass."""
 
     def is_rest(node: Node) -> bool:
         return any(scope.is_word(part, "rest") for part in node.walk())
@@ -131,8 +130,8 @@ def _equations(scope: Scope, errors: Errors) -> periodic.Periodicity:
             with errors.caught(declaration.node.position):
                 scope.meaning(declaration)
     found = lower_lines(errors)
-    if found.joined != scope.interfaces and not errors.found:
-        scope.interfaces = found.joined
+    if found.joined != scope.joined and not errors.found:
+        scope.joined = found.joined
         scope.forget_values()
         found = lower_lines(errors)
     return found

@@ -4,9 +4,8 @@ import sympy as sp
 
 from pdesym.geometry.shapes import Box
 from pdesym.language import calculus, domain
-from pdesym.language.calculus import pins_of
 from pdesym.language.diagnostics import Mistake
-from pdesym.language.field_usage import held_fields, regions_of
+from pdesym.language.field_usage import fields_in, regions_of
 from pdesym.language.scope import Scope
 from pdesym.problem.record import Place
 from pdesym.symbolic.nodes import At, normal
@@ -19,7 +18,7 @@ def with_normal(scope: Scope, expression: sp.Expr, place: Place) -> sp.Expr:
     if expression.free_symbols.isdisjoint(symbols):
         return expression
     if place.surface:
-        return calculus.rebuilt(expression, dict.fromkeys(symbols[place.surface.dimension :], sp.S.Zero).get)
+        return calculus.replaced(expression, dict.fromkeys(symbols[place.surface.dimension :], sp.S.Zero).get)
     signs = []
     for x, value in place.fixed_coordinates:
         if x in space:
@@ -33,7 +32,7 @@ def with_normal(scope: Scope, expression: sp.Expr, place: Place) -> sp.Expr:
         what = "a corner has no single normal" if signs else "there is no outward normal here"
         raise Mistake(f"{what}: u_n and normal need a side of the domain", "say which, as in: on x = 0, on a & b")
     x, sign = signs[0]
-    return calculus.rebuilt(expression, {normal(y): sp.Integer(sign * (y == x)) for y in space}.get)
+    return calculus.replaced(expression, {normal(y): sp.Integer(sign * (y == x)) for y in space}.get)
 
 
 def own_normals(scope: Scope, expression: sp.Expr) -> sp.Expr:
@@ -42,8 +41,8 @@ def own_normals(scope: Scope, expression: sp.Expr) -> sp.Expr:
     def resolve(node: sp.Basic) -> sp.Expr | None:
         if not isinstance(node, At) or node.body.free_symbols.isdisjoint(map(normal, scope.space)):
             return None
-        regions = regions_of(held_fields(scope, node.body))
-        place = Place(fixed_coordinates=domain.ordered(scope, pins_of(node)), inside=next(iter(regions), None))
-        return calculus.at(with_normal(scope, node.body, place), pins_of(node))
+        regions = regions_of(fields_in(scope, node.body))
+        place = Place(domain.ordered(scope, node.point), inside=next(iter(regions), None))
+        return calculus.at(with_normal(scope, node.body, place), node.point)
 
-    return calculus.rebuilt(expression, resolve) if expression.has(At) else expression
+    return calculus.replaced(expression, resolve) if expression.has(At) else expression

@@ -1,7 +1,6 @@
 """A Problem as .pde text, which parses back to an equal Problem."""
 
 from collections.abc import Iterator, Sequence
-from decimal import Context
 from itertools import count, groupby
 from typing import Any
 
@@ -11,21 +10,11 @@ from sympy.printing.precedence import PRECEDENCE, precedence
 from sympy.printing.str import StrPrinter
 
 from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Polyhedron, Shape, Union
-from pdesym.language import limits
-from pdesym.language.calculus import outside_nonlocal_terms
-from pdesym.language.frame import Frame
+from pdesym.problem.latex import decimal, integrand
 from pdesym.problem.record import Equation, Place, Problem, Value
-from pdesym.symbolic.nodes import At, LineIntegral, SpaceIntegral, Tabulated, normal
+from pdesym.symbolic.nodes import At, LineIntegral, SpaceIntegral, Tabulated, normal, outside_nonlocal_terms
 
 OPERATORS = {Union: "+", Difference: "-", Intersection: "&"}
-
-
-def decimal(number: sp.Rational) -> str:
-    """`1.17e-7` for a number that is much shorter so than as a fraction; otherwise nothing."""
-    context = Context(prec=limits.DIGITS)
-    value = context.divide(number.p, number.q).normalize(context)
-    text = f"{value:g}".replace("e+", "e")
-    return text if len(text) + 1 < len(str(number)) and len(str(number)) > 6 else ""
 
 
 class Printer(StrPrinter):  # type: ignore[misc]
@@ -84,10 +73,9 @@ class Printer(StrPrinter):  # type: ignore[misc]
 
     def place(self, place: Place) -> str:
         """The qualifiers that select a place, after a space; nothing for the whole domain."""
-        terms = self._terms(place)
-        return (f" on {' and '.join(terms)}" if terms else "") + (
-            f" in {self.shape(place.inside)}" if place.inside else ""
-        )
+        on = f" on {' and '.join(terms)}" if (terms := self._terms(place)) else ""
+        inside = f" in {self.shape(place.inside)}" if place.inside else ""
+        return on + inside
 
     def _terms(self, place: Place) -> list[str]:
         terms = [" & ".join(map(self.shape, (place.surface, *(place.on or (place.surface,)))))] if place.surface else []
@@ -102,14 +90,12 @@ class Printer(StrPrinter):  # type: ignore[misc]
         problem = self.problem
         if not problem or not problem.shape or place.surface != problem.shape or len(place.on) > 1:
             return False
-        is_plain = not any(
-            field.region or field.periodic or field.arguments != problem.symbols for field in problem.fields
-        )
+        is_plain = not any(f.region or f.periodic or f.arguments != problem.symbols for f in problem.fields)
         return is_plain and problem.shape.dimension == len(self.space) and problem.system == "cartesian"
 
     def equation(self, equation: Equation) -> str:
-        is_remote = outside_nonlocal_terms(sp.Tuple(equation.lhs, equation.rhs), At)
-        place = self.place(equation.place) + (f" in {self.word('domain')}" if is_remote else "")
+        is_nonlocal = outside_nonlocal_terms(sp.Tuple(equation.lhs, equation.rhs), At)
+        place = self.place(equation.place) + (f" in {self.word('domain')}" if is_nonlocal else "")
         return f"{self._print(equation.lhs)} = {self._print(equation.rhs)}{place}"
 
     def _condition(self, condition: sp.Basic) -> str:
@@ -205,19 +191,18 @@ class Printer(StrPrinter):  # type: ignore[misc]
     def _print_Derivative(self, node: sp.Derivative) -> str:
         names = [x.name for x in (self.problem.symbols if self.problem else node.variables)]
         subscript = "".join(x.name for x in node.variables)
-        if any(a != b and b.startswith(a) for a in names for b in names) or not set(map(str, node.variables)) <= set(
-            names
-        ):
+        is_ambiguous = any(a != b and b.startswith(a) for a in names for b in names)
+        if is_ambiguous or not set(map(str, node.variables)) <= set(names):
             return self.call("diff", node.expr, *node.variables)
         inner = self._print(node.expr)
         return f"{inner}_{subscript}" if isinstance(node.expr, AppliedUndef) else f"({inner})_{subscript}"
 
     def _print_At(self, node: At) -> str:
-        body, fixed_coordinates = self._print(node.body), dict(zip(node.bound, node.values))
+        body, fixed = self._print(node.body), node.point
         field = node.body.expr if isinstance(node.body, sp.Derivative) else node.body
         if isinstance(field, AppliedUndef) and "(" not in body and all(value.is_number for value in node.values):
-            return f"{body}({', '.join(self._print(fixed_coordinates.get(x, x)) for x in field.args)})"
-        arguments = ", ".join(f"{x} = {self._print(value)}" for x, value in fixed_coordinates.items())
+            return f"{body}({', '.join(self._print(fixed.get(x, x)) for x in field.args)})"
+        arguments = ", ".join(f"{x} = {self._print(value)}" for x, value in fixed.items())
         return f"{body}({arguments})" if isinstance(field, AppliedUndef) else f"({body})({arguments})"
 
     def _print_LineIntegral(self, node: LineIntegral) -> str:
@@ -225,14 +210,8 @@ class Printer(StrPrinter):  # type: ignore[misc]
 
     def _print_SpaceIntegral(self, node: SpaceIntegral) -> str:
         self.space = node.bound
-        return f"{self.word('integral')}({self._print(integrand(node, self.problem))}{self.place(node.place)})"
-
-
-def integrand(node: SpaceIntegral, problem: Problem | None) -> sp.Expr:
-    """The body of an integral without the coordinate system's element of volume."""
-    return node.body / Frame.of(problem.system if problem else "cartesian", node.bound).element(
-        dict(node.place.fixed_coordinates)
-    )
+        body = integrand(node, self.problem.system if self.problem else "cartesian")
+        return f"{self.word('integral')}({self._print(body)}{self.place(node.place)})"
 
 
 def expression_text(expression: sp.Basic) -> str:
@@ -246,9 +225,8 @@ def to_spec(problem: Problem) -> str:
     text = printer.doprint
     head = [*_coordinates(problem, printer), *_fields(problem, printer)]
     real = next((u for u in problem.unknowns if u.eigenvalue), None)
-    head += [
-        f"eigenvalue {u.symbol}" if u is real else f"unknown {u.symbol} = {text(u.guess)}" for u in problem.unknowns
-    ]
+    for u in problem.unknowns:
+        head.append(f"eigenvalue {u.symbol}" if u is real else f"unknown {u.symbol} = {text(u.guess)}")
     head += [f'data "{observations.path}"' for observations in problem.data]
     body = [*_periodic(problem, printer), *map(printer.equation, problem.equations)]
     listed = {
@@ -290,9 +268,8 @@ def _periodic(problem: Problem, printer: Printer) -> Iterator[str]:
         if periodic and periodic == [field for field in problem.fields if c.symbol in field.arguments]:
             yield f"periodic {c.name}"
         else:
-            yield from (
-                " = ".join(f"{f.name}({c.name} = {printer.doprint(end)})" for end in (c.low, c.high)) for f in periodic
-            )
+            for f in periodic:
+                yield " = ".join(f"{f.name}({c.name} = {printer.doprint(end)})" for end in (c.low, c.high))
 
 
 def _setting(value: Value) -> str:

@@ -10,7 +10,6 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.arrays import Array
-from pdesym.language.calculus import pins_of
 from pdesym.language.diagnostics import Errors, Mistake
 from pdesym.problem import places
 from pdesym.problem.record import Place, Problem
@@ -41,14 +40,12 @@ def _points(problem: Problem, place: Place) -> Points:
 
 
 def _values(expression: sp.Basic, points: Points) -> Array | None:
-    is_known = expression.free_symbols <= points.keys() and not expression.has(
-        AppliedUndef, NonlocalTerm, sp.Derivative
-    )
+    is_known = expression.free_symbols <= {*points} and not expression.has(AppliedUndef, NonlocalTerm, sp.Derivative)
     return numeric.evaluate(expression, points) if is_known else None
 
 
-def _moved(points: Points, moves: Mapping[sp.Symbol, Array | None]) -> Points:
-    return {symbol: values for symbol, values in {**points, **moves}.items() if values is not None}
+def _moved(points: Points, substitutions: Mapping[sp.Symbol, Array | None]) -> Points:
+    return {symbol: values for symbol, values in {**points, **substitutions}.items() if values is not None}
 
 
 def _visit(problem: Problem, node: sp.Basic, points: Points) -> None:
@@ -92,7 +89,7 @@ def _within(problem: Problem, node: NonlocalTerm, points: Points) -> Points:
         share = np.random.default_rng(1).uniform(-0.5, 1.5, count).clip(0, 1)
         return _moved(points, {node.bound[0]: None if low is None or high is None else low + share * (high - low)})
     assert isinstance(node, At)
-    return _moved(points, {x: _values(value, points) for x, value in pins_of(node).items()})
+    return _moved(points, {x: _values(value, points) for x, value in node.point.items()})
 
 
 def _check_field(problem: Problem, name: str, points: Points) -> None:

@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 import sympy as sp
 
 from pdesym.errors import Diagnostic, SpecError
+from pdesym.geometry.coordinates import SYSTEMS
 from pdesym.language import limits, tensors
 from pdesym.language.diagnostics import Errors, Mistake, located, suggestion
-from pdesym.language.frame import SYSTEMS, Frame
+from pdesym.language.frame import Frame
 from pdesym.language.syntax import Node
 from pdesym.language.tensors import Value
 from pdesym.problem.record import Equation
@@ -76,7 +77,7 @@ class Scope(ABC):
         self.used: set[str] = set()
         self.notes: list[Diagnostic] = []
         self.sources: dict[str, sp.Expr] = {}
-        self.interfaces: set[tuple[str, sp.Symbol]] = set()
+        self.joined: set[tuple[str, sp.Symbol]] = set()
         """Each field with each coordinate whose ends are joined for it, and so are no boundary."""
         self.equations: list[Equation] = []
         self._repeats = 0
@@ -185,7 +186,7 @@ class Scope(ABC):
         return key in self._pending
 
     def forget_values(self) -> None:
-        """Values depend on the sources and the seams, so they are worked out again when those are found."""
+        """Values depend on the sources and on what is periodic, so they are worked out again when those are found."""
         self._repeats = 0
         self._known = {key: known for key, known in self._known.items() if not isinstance(key, tuple)}
 

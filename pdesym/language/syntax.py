@@ -78,7 +78,7 @@ class Node:
     @property
     def only(self) -> "Node":
         """The atom that this node consists of, or else the node itself."""
-        return self.children[0] if self.kind == "run" and len(self.children) == 1 else self
+        return self.children[0] if self.kind == "juxtaposition" and len(self.children) == 1 else self
 
     @property
     def unbracketed(self) -> "Node":
@@ -130,9 +130,8 @@ def parse_statements(text: str, file: str, errors: Errors) -> list[Node]:
     sound = True
     found = list(statements(text, file, errors))
     for statement in found[limits.STATEMENTS :][:1]:
-        raise Mistake(f"this spec is too large: the limit is {limits.STATEMENTS:,} statements").at(
-            statement.position(0, 1)
-        )
+        message = f"this spec is too large: the limit is {limits.STATEMENTS:,} statements"
+        raise Mistake(message).at(statement.position(0, 1))
     for statement in sorted(found, key=_may_start_with_name):
         word = re.split(r"\W", statement.text, maxsplit=1)[0]
         is_equation = _may_start_with_name(statement) and not names.isdisjoint((word, word.lower()))

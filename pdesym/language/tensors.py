@@ -1,6 +1,7 @@
 """Vectors and matrices. A value is a SymPy expression, or a NumPy object array of them."""
 
 from collections.abc import Callable, Sequence
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -84,10 +85,8 @@ def product(factors: Sequence[Value]) -> Value:
     arrays = [factor for factor in factors if shape(factor)]
     scalars = [factor for factor in factors if not shape(factor)]
     if len(arrays) > 1:
-        raise Mistake(
-            f"the product of {describe(arrays[0])} and {describe(arrays[1])} is ambiguous",
-            "write dot(a, b) or outer(a, b)",
-        )
+        message = f"the product of {describe(arrays[0])} and {describe(arrays[1])} is ambiguous"
+        raise Mistake(message, "write dot(a, b) or outer(a, b)")
     return each(lambda entry: sp.Mul(*scalars, entry), arrays[0]) if arrays else sp.Mul(*scalars)
 
 
@@ -96,9 +95,7 @@ def dot(left: Value, right: Value) -> Value:
     if not a or not b or a[-1] != b[0]:
         raise Mistake(f"dot cannot contract {describe(left)} with {describe(right)}")
     split = len(a) - 1
-    return build(
-        a[:-1] + b[1:], lambda *i: sp.Add(*(left[(*i[:split], k)] * right[(k, *i[split:])] for k in range(b[0])))
-    )
+    return build(a[:-1] + b[1:], lambda *i: sp.Add(*map(mul, left[i[:split]], right[:, *i[split:]])))
 
 
 def outer(left: Value, right: Value) -> Value:

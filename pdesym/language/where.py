@@ -8,23 +8,21 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.geometry.shapes import Box, Intersection, Shape
-from pdesym.language import calculus, domain, limits
+from pdesym.language import domain, limits
 from pdesym.language.diagnostics import Mistake, located
 from pdesym.language.domain import geometry
-from pdesym.language.field_usage import held_fields, regions_of
+from pdesym.language.field_usage import fields_in, regions_of
 from pdesym.language.scope import COORDINATES, Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.problem.places import is_empty
 from pdesym.problem.record import Equation, Field, Place
-from pdesym.symbolic.nodes import At
+from pdesym.symbolic.nodes import At, outside_nonlocal_terms
 
 
-def fixed(place: Place) -> dict[sp.Symbol, sp.Expr]:
-    """The coordinates that a place holds constant, by pins or as a flat piece of a surface."""
+def constant_coordinates(place: Place) -> dict[sp.Symbol, sp.Expr]:
+    """The coordinates that a place holds constant, directly or as a flat piece of a surface."""
     flat = [term for term in sp.And.make_args(place.predicate) if isinstance(term, sp.Eq)]
-    return dict(place.fixed_coordinates) | {
-        term.lhs: term.rhs for term in flat if term.lhs.is_Symbol and term.rhs.is_number
-    }
+    return place.fixed | {term.lhs: term.rhs for term in flat if term.lhs.is_Symbol and term.rhs.is_number}
 
 
 class Selection:
@@ -94,10 +92,8 @@ class Selection:
             if set(operators) <= {"=", "=="} and all(scope.kind(side.word) in COORDINATES for side in sides):
                 value = scope.scalar(last)
                 if value.is_number:
-                    fixed_coordinates = {
-                        symbol(side.word): domain.pin(scope, symbol(side.word), value) for side in sides
-                    }
-                    return Place(fixed_coordinates=domain.ordered(scope, fixed_coordinates))
+                    fixed = {symbol(side.word): domain.in_range(scope, symbol(side.word), value) for side in sides}
+                    return Place(domain.ordered(scope, fixed))
         predicate = scope.condition(node)
         if predicate.has(AppliedUndef) or not predicate.free_symbols <= set(scope.symbols):
             raise Mistake("a place is given by coordinates and constants only")
@@ -106,7 +102,7 @@ class Selection:
         if isinstance(predicate, sp.Eq) and len(predicate.free_symbols) == 1:
             (x,), gap = predicate.free_symbols, predicate.lhs - predicate.rhs
             if (slope := gap.diff(x)).is_number and slope != 0 and gap.is_polynomial(x):
-                return Place(fixed_coordinates=((x, domain.pin(scope, x, -gap.subs(x, 0) / slope)),))
+                return Place(((x, domain.in_range(scope, x, -gap.subs(x, 0) / slope)),))
         surface = self.regions[0] if self.regions else self.problem.shape
         if surface is None:
             fix = "write a coordinate alone, as in x = 1/2; or make the line the edge of a shape"
@@ -122,15 +118,15 @@ class Selection:
         return [p for p in dict.fromkeys(places) if not any(_is_edge_of(p, other) for other in places)]
 
     def both(self, one: Place, other: Place) -> Place | None:
-        fixed_coordinates = dict(one.fixed_coordinates)
-        if any(fixed_coordinates.setdefault(x, value) != value for x, value in other.fixed_coordinates):
+        fixed = one.fixed
+        if any(fixed.setdefault(x, value) != value for x, value in other.fixed_coordinates):
             return None
         surfaces = list(dict.fromkeys(s for p in (one, other) if p.surface for s in (p.surface, *p.on)))
         insides = list(dict.fromkeys(p.inside for p in (one, other) if p.inside))
         if not _overlap(insides):
             return None
         return Place(
-            domain.ordered(self.scope, fixed_coordinates),
+            domain.ordered(self.scope, fixed),
             reduce(Intersection, insides) if insides else None,
             surfaces[0] if surfaces else None,
             tuple(surfaces[1:]),
@@ -139,28 +135,23 @@ class Selection:
         )
 
     def _is_boundary(self, x: sp.Symbol, end: sp.Expr) -> bool:
-        """False for the axis, a periodic seam, and the ends of a coordinate that none of the fields depends on."""
+        """False for the axis, a periodic end, and the ends of a coordinate that none of the fields depends on."""
         fields = self.fields or domain.fields(self.scope).values()
-        is_open = any(x in f.arguments and (f.name, x) not in self.scope.interfaces for f in fields)
+        is_open = any(x in f.arguments and (f.name, x) not in self.scope.joined for f in fields)
         return is_open and self.problem.measure.subs(x, end) != 0
 
     def _sides(self, owner: Shape | None) -> list[Place]:
         """The boundary of the domain or of a region, less the parts of the bounding box that are not boundary."""
         space, outline = self.problem.space, self.problem.shape
         ends = [(c.symbol, end) for c in space for end in (c.low, c.high)]
-        closed = [pin for pin in ends if not self._is_boundary(*pin)]
+        closed = [face for face in ends if not self._is_boundary(*face)]
         shape = owner or outline
-        faces = [
-            Place(fixed_coordinates=(pin,)) for pin in ends[2 * shape.dimension if shape else 0 :] if pin not in closed
-        ]
+        faces = [Place((face,)) for face in ends[2 * shape.dimension if shape else 0 :] if face not in closed]
         if isinstance(shape, Box) and not outline:
             own = [(c.symbol, end) for c, span in zip(space, shape.ranges) for end in span]
-            return [Place(fixed_coordinates=(pin,), inside=shape) for pin in own if pin not in closed] + faces
-        flat = [
-            Place(surface=shape, predicate=sp.Eq(*pin))
-            for pin in closed
-            if shape and pin in ends[: 2 * shape.dimension]
-        ]
+            return [Place((face,), inside=shape) for face in own if face not in closed] + faces
+        own = ends[: 2 * shape.dimension] if shape else []
+        flat = [Place(surface=shape, predicate=sp.Eq(*face)) for face in closed if face in own]
         return [Place(surface=shape, without=tuple(flat)), *faces] if shape else faces
 
     def _boundary(self) -> list[Place]:
@@ -176,28 +167,19 @@ class Selection:
         taken = [
             place
             for equation in self.scope.equations
-            if names & {f.name for f in held_fields(self.scope, sp.Tuple(equation.lhs, equation.rhs), True)}
-            for place in self._sides_held(equation)
+            if names & {f.name for f in fields_in(self.scope, sp.Tuple(equation.lhs, equation.rhs), True)}
+            for place in self._constrained_sides(equation)
         ]
         sides = self._sides(self.regions[0]) if self.regions else self._boundary()
         return [replace(side, without=(*side.without, *taken)) for side in sides]
 
-    def _sides_held(self, equation: Equation) -> list[Place]:
+    def _constrained_sides(self, equation: Equation) -> list[Place]:
         """The side that an equation holds on, and the opposite one if it ties the two."""
-        place, fixed_coordinates = equation.place, fixed(equation.place)
-        if len(place.fixed_coordinates) + bool(place.surface) != 1 or not set(fixed_coordinates) <= set(
-            self.scope.space
-        ):
+        place, fixed = equation.place, constant_coordinates(equation.place)
+        if len(place.fixed_coordinates) + bool(place.surface) != 1 or not set(fixed) <= set(self.scope.space):
             return []
-        tied = calculus.outside_nonlocal_terms(equation.residual, At)
-        return [
-            place,
-            *(
-                Place(fixed_coordinates=((v.bound[0], v.values[0]),))
-                for v in tied
-                if v.bound == tuple(fixed_coordinates)
-            ),
-        ]
+        tied = outside_nonlocal_terms(equation.residual, At)
+        return [place, *(Place(((v.bound[0], v.values[0]),)) for v in tied if v.bound == tuple(fixed))]
 
     def _on_shape(self, node: Node) -> list[Place]:
         other = domain.shape(self.scope, node)
@@ -207,7 +189,7 @@ class Selection:
         if other == owner and other.dimension < len(self.scope.space):
             places = [place for place in places if place.surface or place.inside]
         places = [place if own else replace(place, inside=None) for place in places]
-        if not any(self.settled(place) for place in places):
+        if not any(self.resolved(place) for place in places):
             fix = "for a boundary between two regions, write: on a & b"
             raise Mistake(f"this selects nothing: no boundary of the domain lies on that of {node.text}", fix)
         return places
@@ -223,7 +205,7 @@ class Selection:
             for end in boxes[0].ranges[axis]:
                 if all(end in box.ranges[axis] for box in boxes) and not self._is_closed_end(x, end):
                     predicate = sp.And(*(self._overhang(boxes[0], box, axis) for box in boxes[1:]))
-                    places.append(Place(fixed_coordinates=((x, end),), inside=first, predicate=predicate))
+                    places.append(Place(((x, end),), inside=first, predicate=predicate))
         return places
 
     def _is_closed_end(self, x: sp.Symbol, end: sp.Expr) -> bool:
@@ -238,10 +220,10 @@ class Selection:
                 terms += [x > low if low > a else True, x < high if high < b else True, low < b, a < high]
         return sp.And(*terms)
 
-    def settled(self, place: Place, fields: Sequence[Field] | None = None) -> Place | None:
+    def resolved(self, place: Place, fields: Sequence[Field] | None = None) -> Place | None:
         """A place in its final form, within the regions of these fields; None if it holds no point."""
         regions = self.regions if fields is None else regions_of(fields)
-        place = self._flattened(replace(place, predicate=place.predicate.subs(dict(place.fixed_coordinates))), regions)
+        place = self._flattened(replace(place, predicate=place.predicate.subs(place.fixed)), regions)
         others, place = place.without, replace(place, without=())
         if regions and not place.inside and not place.surface:
             across = any(x in self.scope.space for x, _ in place.fixed_coordinates)
@@ -250,25 +232,17 @@ class Selection:
             place = replace(place, inside=regions[0] if across else reduce(Intersection, regions))
         for other in others:
             place = self._less(place, self._flattened(other, regions), regions)
-        if place.predicate == sp.false or (not is_plain(self.problem.shape, place) and is_empty(self.problem, place)):
-            return None
-        return place
+        has_points = place.is_plain and (self.problem.shape is None or not place.fixed)
+        return place if has_points or not is_empty(self.problem, place) else None
 
     def _flattened(self, place: Place, regions: Sequence[Shape]) -> Place:
-        """A pin that picks out a flat piece of a shape's boundary, as that piece."""
+        """A fixed coordinate that picks out a flat piece of a shape's boundary, as that piece."""
         shape = place.surface or (regions[0] if len(regions) == 1 else self.problem.shape)
-        fixed_coordinates = [
-            pin for pin in place.fixed_coordinates if shape and pin[0] in self.scope.space[: shape.dimension]
-        ]
-        if len(fixed_coordinates) != 1 or (isinstance(shape, Box) and not self.problem.shape and not place.surface):
+        fixed = [face for face in place.fixed_coordinates if shape and face[0] in self.scope.space[: shape.dimension]]
+        if len(fixed) != 1 or (isinstance(shape, Box) and not self.problem.shape and not place.surface):
             return place
-        rest = tuple(pin for pin in place.fixed_coordinates if pin != fixed_coordinates[0])
-        flat = replace(
-            place,
-            fixed_coordinates=rest,
-            surface=shape,
-            predicate=sp.And(place.predicate, sp.Eq(*fixed_coordinates[0])),
-        )
+        rest = tuple(face for face in place.fixed_coordinates if face != fixed[0])
+        flat = replace(place, fixed_coordinates=rest, surface=shape, predicate=place.predicate & sp.Eq(*fixed[0]))
         return place if is_empty(self.problem, replace(flat, without=())) else flat
 
     def _less(self, place: Place, other: Place, regions: Sequence[Shape]) -> Place:
@@ -279,19 +253,7 @@ class Selection:
             if other in place.without or shared is None or (place.surface and is_empty(self.problem, shared)):
                 return place
             return replace(place, without=(*place.without, other))
-        return replace(
-            place,
-            predicate=sp.And(
-                place.predicate, sp.Not(other.predicate.subs(dict(place.fixed_coordinates))).to_nnf(False)
-            ),
-        )
-
-
-def is_plain(outline: Shape | None, place: Place) -> bool:
-    """True of a place that surely holds points: the domain, or a pin within a box."""
-    return place == Place(fixed_coordinates=place.fixed_coordinates) and (
-        outline is None or not place.fixed_coordinates
-    )
+        return replace(place, predicate=place.predicate & sp.Not(other.predicate.subs(place.fixed)).to_nnf(False))
 
 
 def _overlap(shapes: Sequence[Shape]) -> bool:
@@ -301,8 +263,5 @@ def _overlap(shapes: Sequence[Shape]) -> bool:
 
 
 def _is_edge_of(place: Place, other: Place) -> bool:
-    return (
-        set(other.fixed_coordinates) < set(place.fixed_coordinates)
-        and bool(other.fixed_coordinates)
-        and replace(place, fixed_coordinates=other.fixed_coordinates) == other
-    )
+    is_narrower = bool(other.fixed) and other.fixed.items() < place.fixed.items()
+    return is_narrower and replace(place, fixed_coordinates=other.fixed_coordinates) == other

@@ -126,9 +126,8 @@ class CsvReader:
         else:
             values = self._spelled(header, self._frame(header, body, dtype=object)[0], positions, lines)
         for row, column in np.argwhere(np.isinf(values))[:1]:
-            raise self.error(
-                lines[row], f"{list(positions)[column]} is infinite", "leave the cell empty if it is unknown"
-            )
+            name = list(positions)[column]
+            raise self.error(lines[row], f"{name} is infinite", "leave the cell empty if it is unknown")
         kept = ~np.isnan(values).all(axis=1)
         if not kept.any():
             raise self.error(header.line or 1, "there are no numbers below this header")
@@ -176,15 +175,8 @@ class CsvReader:
         # A blank row in the header's place fixes the width, with a spare column for a separator that ends a line.
         source = io.BytesIO((header.separator * width + "\n" + body).encode())
         try:
-            frame = pd.read_csv(
-                source,
-                sep=header.separator,
-                header=None,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                low_memory=False,
-                **options,
-            )
+            options |= {"header": None, "skip_blank_lines": False, "skipinitialspace": True, "low_memory": False}
+            frame = pd.read_csv(source, sep=header.separator, **options)
         except pd.errors.ParserError as error:
             if long := re.search(r"fields in line (\d+)", str(error)):
                 raise self.error(header.line + int(long[1]) - 1, extra, fix) from None

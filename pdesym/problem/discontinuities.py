@@ -28,41 +28,41 @@ def discontinuities(expression: sp.Basic) -> set[sp.Expr]:
     return found | {a - b for node in expression.atoms(sp.Min, sp.Max) for a, b in combinations(node.args, 2)}
 
 
-def is_along(switch: sp.Expr, symbol: sp.Symbol) -> bool:
-    """Whether the switch depends on this coordinate and nothing else, so that its zeros are flat cuts."""
-    return switch.free_symbols == {symbol} and not switch.has(AppliedUndef)
+def is_along(level: sp.Expr, symbol: sp.Symbol) -> bool:
+    """Whether the function depends on this coordinate and nothing else, so that its zeros are flat cuts."""
+    return level.free_symbols == {symbol} and not level.has(AppliedUndef)
 
 
-def roots(switch: sp.Expr, coordinate: Coordinate) -> list[float]:
+def roots(level: sp.Expr, coordinate: Coordinate) -> list[float]:
     """The sign changes of a function of one coordinate, strictly inside its range."""
     x, low, high = coordinate.symbol, float(coordinate.low), float(coordinate.high)
-    slope = switch.diff(x)
-    if slope.is_number and switch.is_polynomial(x):
-        found = np.array([float(-switch.subs(x, 0) / slope)] if slope != 0 else [])
+    slope = level.diff(x)
+    if slope.is_number and level.is_polynomial(x):
+        found = np.array([float(-level.subs(x, 0) / slope)] if slope != 0 else [])
     else:
-        grid = _isolating_grid(switch, x, low, high)
-        above = evaluate(switch, {x: grid}) > 0
+        grid = _isolating_grid(level, x, low, high)
+        above = evaluate(level, {x: grid}) > 0
         change = np.flatnonzero(above[1:] != above[:-1])
         left, found = grid[change], grid[change + 1]
         for _ in range(60):
             middle = (left + found) / 2
-            same = (evaluate(switch, {x: middle}) > 0) == above[change]
+            same = (evaluate(level, {x: middle}) > 0) == above[change]
             left, found = np.where(same, middle, left), np.where(same, found, middle)
         # Where the function only touches zero, rounding makes a pair of roots with nothing between them.
-        depth = np.abs(evaluate(switch, {x: (found[1:] + found[:-1]) / 2}))
-        size = np.nanmedian(np.abs(evaluate(switch, {x: np.linspace(low, high, 101)})))
+        depth = np.abs(evaluate(level, {x: (found[1:] + found[:-1]) / 2}))
+        size = np.nanmedian(np.abs(evaluate(level, {x: np.linspace(low, high, 101)})))
         pairs = np.flatnonzero((depth <= 1e-14 * size) & (np.diff(found) < 1e-6 * (high - low)))
         found = np.delete(found, np.append(pairs, pairs + 1))
     margin = 1e-12 * (high - low)
     return [float(root) for root in found if low + margin < root < high - margin]
 
 
-def _isolating_grid(switch: sp.Expr, x: sp.Symbol, low: float, high: float) -> Array:
+def _isolating_grid(level: sp.Expr, x: sp.Symbol, low: float, high: float) -> Array:
     """Points that part every two sign changes, however close: an interval is bisected while its bounds hold zero."""
     edges = np.linspace(low, high, 1025)
     boxes, grid = np.stack([edges[:-1], edges[1:]], 1)[:, :, None], [edges]
     for _ in range(HALVINGS - 10):
-        least, greatest = enclose(switch, {x: (boxes[:, 0, 0], boxes[:, 1, 0])})
+        least, greatest = enclose(level, {x: (boxes[:, 0, 0], boxes[:, 1, 0])})
         boxes = boxes[(least <= 0) & (greatest > 0)]
         if not 0 < len(boxes) <= ROOT_BRACKETS:
             break
@@ -79,7 +79,7 @@ def natural_cuts(problem: Problem) -> dict[int, tuple[float, ...]]:
         for node in equation.residual.atoms(Tabulated):
             found |= {node.args[1] - row for row in node.args[0].value.breaks[:MOST_BREAKS].tolist()}
     return {
-        axis: tuple(root for switch in found if is_along(switch, c.symbol) for root in roots(switch, c))
+        axis: tuple(root for level in found if is_along(level, c.symbol) for root in roots(level, c))
         for axis, c in enumerate(problem.coordinates)
     }
 

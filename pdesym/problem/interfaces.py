@@ -13,13 +13,14 @@ from sympy.core.function import AppliedUndef
 
 from pdesym.errors import Diagnostic, UnsupportedError
 from pdesym.problem.discontinuities import discontinuities, is_along, roots
+from pdesym.problem.fluxes import divergence_form, products
 from pdesym.problem.record import Coordinate, Equation, Place, Problem
 from pdesym.problem.terms import ACROSS, Interface, Term
 from pdesym.symbolic.nodes import At, NonlocalTerm, expand_derivatives
 
 
 def jump(quantity: sp.Expr, x: sp.Symbol) -> sp.Expr:
-    """On a seam along x: the quantity on this side, less that on the other."""
+    """On an interface along x: the quantity on this side, less that on the other."""
     return quantity - At(quantity, sp.Tuple(x), sp.Tuple(ACROSS))
 
 
@@ -43,19 +44,16 @@ def interface_terms(problem: Problem) -> list[Term]:
     for axis, coordinate in enumerate(problem.coordinates):
         periodic = {f.function for f in problem.fields if coordinate.symbol in f.periodic}
         for place, matched in _matches(problem, coordinate).items():
-            terms.append(
-                Term(tuple(matched), tuple(e.position for e in matched.values()), "interface", place, Interface(axis))
-            )
-            wrapped = {r: e.position for r, e in matched.items() if r.atoms(AppliedUndef) & periodic}
-            if wrapped:
-                terms.append(
-                    Term(tuple(wrapped), tuple(wrapped.values()), "interface", place, Interface(axis, periodic=True))
-                )
+            wrapped = {r: e for r, e in matched.items() if r.atoms(AppliedUndef) & periodic}
+            for group, interface in ((matched, Interface(axis)), (wrapped, Interface(axis, periodic=True))):
+                if group:
+                    positions = tuple(e.position for e in group.values())
+                    terms.append(Term(tuple(group), positions, "interface", place, interface))
     return terms
 
 
 def initial_state(term: Term) -> Term:
-    """The same conditions, between a window and the finished one before it."""
+    """The same conditions, between a time slab and the finished one before it."""
     return replace(term, role="initial_state")
 
 
@@ -66,16 +64,13 @@ def _matches(problem: Problem, coordinate: Coordinate) -> dict[Place, dict[sp.Ex
     rough = any(is_rough(e.residual, x) for e in equations)
     regions = {f.function: f.region for f in problem.fields}
     found: dict[Place, dict[sp.Expr, Equation]] = {}
-    for equation in [e for e in problem.equations if x not in dict(e.place.fixed_coordinates)]:
+    for equation in [e for e in problem.equations if x not in e.place.fixed]:
         residual = equation.residual
         if equation.place.is_interior and rough:
             matched = list(_integrated(residual, coordinate, equation))
         else:
-            local = [
-                f.function
-                for f in problem.fields
-                if equation.place.is_interior or _only_on_walls(f.function, equations, x)
-            ]
+            fields = [f.function for f in problem.fields]
+            local = [f for f in fields if equation.place.is_interior or _only_on_walls(f, equations, x)]
             matched = [r for f in local for r in _smoothness(residual, x, f)]
         for condition in matched:
             homes = {regions[f] for f in condition.atoms(AppliedUndef)} - {None}
@@ -92,26 +87,24 @@ def _smoothness(residual: sp.Expr, x: sp.Symbol, field: sp.Expr) -> list[sp.Expr
     return [jump(field.diff(x, k), x) for k in range(count)]
 
 
-def _switches_along(expression: sp.Expr, x: sp.Symbol) -> bool:
-    return any(is_along(switch, x) for switch in discontinuities(expression))
+def _is_discontinuous_along(expression: sp.Expr, x: sp.Symbol) -> bool:
+    return any(is_along(level, x) for level in discontinuities(expression))
 
 
 def is_rough(residual: sp.Expr, x: sp.Symbol) -> bool:
-    return any(_switches_along(node, x) for node in residual.atoms(sp.DiracDelta)) or any(
-        x in node.variables and _switches_along(node, x) for node in residual.atoms(sp.Derivative)
-    )
+    derivatives = [node for node in residual.atoms(sp.Derivative) if x in node.variables]
+    return any(_is_discontinuous_along(node, x) for node in (*residual.atoms(sp.DiracDelta), *derivatives))
 
 
 def _integrated(residual: sp.Expr, coordinate: Coordinate, equation: Equation) -> Iterator[sp.Expr]:
     x = coordinate.symbol
     top = order(residual, x)
-    parts = list(_products(residual))
-    derived = [(c, inner) for c, node in parts if (inner := _undo(node, x)) is not None]
-    loads = [(c, node) for c, node in parts if _is_load(node, x)]
+    derived = [(term.factor, term.flux) for term in divergence_form(residual, [x])[0]]
+    loads = [(c, node) for c, node in products(residual) if _is_load(node, x)]
     leading = [c for c, inner in derived if order(inner, x) == top - 1 >= 0]
 
     def is_smooth(factor: sp.Expr) -> bool:
-        return not factor.has(AppliedUndef) and not _switches_along(factor, x)
+        return not factor.has(AppliedUndef) and not _is_discontinuous_along(factor, x)
 
     lead = next((c for c in leading if not is_smooth(c)), sp.S.One)
     if not leading or not all(is_smooth(c / lead) and order(c, x) < top for c in leading):
@@ -119,9 +112,8 @@ def _integrated(residual: sp.Expr, coordinate: Coordinate, equation: Equation) -
             message = f"cannot tell what is continuous across the jump along {x}"
             fix = "write the highest derivative as that of a flux, such as (k*u_x)_x"
             raise UnsupportedError(Diagnostic(equation.position, message, fix))
-        yield from (
-            r for field in sorted(residual.atoms(AppliedUndef), key=str) for r in _smoothness(residual, x, field)
-        )
+        for field in sorted(residual.atoms(AppliedUndef), key=str):
+            yield from _smoothness(residual, x, field)
         return
     derived = [(c / lead, inner) for c, inner in derived if is_smooth(c / lead) or inner.has(sp.DiracDelta)]
     flux = sp.Add(*(c * inner for c, inner in derived))
@@ -137,41 +129,8 @@ def _integrated(residual: sp.Expr, coordinate: Coordinate, equation: Equation) -
     yield from _integrated(flux, coordinate, equation)
 
 
-def _products(expression: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
-    """The expression as a sum of factor * (derivative or delta); other summands are left out."""
-    for summand in sp.Add.make_args(expression):
-        factors = sp.Mul.make_args(summand)
-        marked = [
-            f
-            for f in factors
-            if isinstance(f, sp.Add | sp.Derivative | sp.DiracDelta) and f.has(sp.Derivative, sp.DiracDelta)
-        ]
-        if marked:
-            node = max(marked, key=lambda f: (f.has(sp.DiracDelta), _depth(f)))
-            rest = sp.Mul(*(f for f in factors if f is not node))
-            yield from ((rest * c, n) for c, n in _products(node)) if node.is_Add else [(rest, node)]
-
-
-def _depth(expression: sp.Basic) -> int:
-    own = int(expression.derivative_count) if isinstance(expression, sp.Derivative) else 0
-    return own + max(map(_depth, expression.args), default=0)
-
-
 def _is_load(node: sp.Expr, x: sp.Symbol) -> bool:
     return isinstance(node, sp.DiracDelta) and is_along(node.args[0], x) and node.args[1:] in ((), (0,))
-
-
-def _undo(node: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
-    """G, if the node is the derivative of G along x."""
-    if isinstance(node, sp.DiracDelta):
-        if _is_load(node, x) or not is_along(node.args[0], x):
-            return None
-        return sp.DiracDelta(node.args[0], node.args[1] - 1) / node.args[0].diff(x)
-    variables = list(node.variables)
-    if x not in variables:
-        return None
-    variables.remove(x)
-    return sp.Derivative(node.expr, *variables, evaluate=False) if variables else node.expr
 
 
 def _refuse_unresolvable(problem: Problem, equation: Equation) -> None:
@@ -180,13 +139,14 @@ def _refuse_unresolvable(problem: Problem, equation: Equation) -> None:
     def refuse(message: str, fix: str) -> None:
         raise UnsupportedError(Diagnostic(equation.position, message, fix))
 
-    def owner(switch: sp.Expr) -> Coordinate | None:
-        return next((c for c in problem.coordinates if is_along(switch, c.symbol)), None)
+    def owner(level: sp.Expr) -> Coordinate | None:
+        return next((c for c in problem.coordinates if is_along(level, c.symbol)), None)
 
     residual = equation.residual
     loads = residual.atoms(sp.DiracDelta)
-    carried = {node for c, node in _products(residual) if not c.has(sp.DiracDelta)}
-    crossed = any(c.has(sp.DiracDelta) for c, _ in _products(residual))
+    parts = [(c, node) for c, node in products(residual) if node != 1]
+    carried = {node for c, node in parts if not c.has(sp.DiracDelta)}
+    crossed = any(c.has(sp.DiracDelta) for c, _ in parts)
     for load in loads:
         along = owner(load.args[0])
         inside_flux = any(isinstance(node, sp.Derivative) and node.has(load) for node in carried)
@@ -210,7 +170,5 @@ def _refuse_unresolvable(problem: Problem, equation: Equation) -> None:
 def _differentiates_a_jump(residual: sp.Expr, node: sp.Derivative, moving: set[sp.Expr]) -> bool:
     if any(discontinuities(branch) & moving for branch in node.expr.atoms(sp.Piecewise)):
         return True
-    return any(
-        load.args[0] in moving or load.args[0].has(AppliedUndef) or len(load.free_symbols) > 1
-        for load in expand_derivatives(residual).atoms(sp.DiracDelta)
-    )
+    loads = expand_derivatives(residual).atoms(sp.DiracDelta)
+    return any(d.args[0] in moving or d.args[0].has(AppliedUndef) or len(d.free_symbols) > 1 for d in loads)

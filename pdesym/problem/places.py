@@ -9,12 +9,12 @@ import sympy as sp
 
 from pdesym.arrays import Array, Flags
 from pdesym.geometry import patches, slicing
+from pdesym.geometry.implicit import Extrusion, ImplicitDomain
 from pdesym.geometry.predicates import Predicate
 from pdesym.geometry.rules import MAX_RULE, choose
-from pdesym.geometry.scene import Barrier, Scene
+from pdesym.geometry.schemes import Gauss, Stratified
 from pdesym.geometry.shapes import Ball, Difference, Intersection, Shape, Union
 from pdesym.geometry.solid import ROUNDING, TOLERANCE
-from pdesym.geometry.spreads import Gauss, Jitter
 from pdesym.problem.record import Coordinate, Place, Problem
 
 TYPED = 1e-6
@@ -35,7 +35,7 @@ class Points:
 def covers(problem: Problem, place: Place, x: Array, tolerance: float = TOLERANCE) -> Flags:
     """Which points are in the place or on its edge, to within `tolerance` times the size of the domain.
 
-    A strict inequality in a guard leaves out the points where its sides are equal.
+    A strict inequality in a predicate leaves out the points where its sides are equal.
     """
     x, slack = np.asarray(x, dtype=float), _slack(problem, tolerance)
     inside: Flags = ((x >= problem.bounds[0] - slack) & (x <= problem.bounds[1] + slack)).all(axis=1)
@@ -54,24 +54,24 @@ def sample(problem: Problem, place: Place, n: int, rng: np.random.Generator, box
     There are fewer only if the place is a few isolated points, or a tiny part of a shape of many dimensions.
     """
     x = np.empty((0, len(problem.coordinates)))
-    for scene in _scenes(problem, place, problem.bounds if box is None else box) if n else ():
-        if len(x := _draw(scene, _covering_balls(problem, place), n, rng)):
+    for domain in _domains(problem, place, problem.bounds if box is None else box) if n else ():
+        if len(x := _draw(domain, _covering_balls(problem, place), n, rng)):
             break
     return _points(place, x, np.ones(len(x)) / max(len(x), 1))
 
 
 def quadrature(problem: Problem, place: Place, order: int, box: Array | None = None) -> Points:
-    """Nodes and weights over the unpinned space coordinates, in the flat measure, within `box`.
+    """Nodes and weights over the free space coordinates, in the flat measure, within `box`.
 
-    `order` counts the Gauss nodes along each smooth piece. Time and parameters are at their pins, or in the middle.
+    `order` counts the Gauss nodes along each smooth piece. Time and params that are not fixed are in the middle.
     """
     box = np.array(problem.bounds if box is None else box, dtype=float)
-    fixed_coordinates, count = dict(place.fixed_coordinates), len(problem.space)
+    fixed, count = place.fixed, len(problem.space)
     for axis, symbol in enumerate(problem.symbols[count:], count):
-        box[:, axis] = float(fixed_coordinates[symbol]) if symbol in fixed_coordinates else box[:, axis].mean()
+        box[:, axis] = float(fixed[symbol]) if symbol in fixed else box[:, axis].mean()
     x, weight = box[:0], np.empty(0)
-    for scene in _scenes(problem, place, box):
-        x, weight = slicing.rule(scene, Gauss(order), _covering_balls(problem, place))
+    for domain in _domains(problem, place, box):
+        x, weight = slicing.rule(domain, Gauss(order), _covering_balls(problem, place))
         if len(x):
             break
     return _points(place, np.clip(x, *box), weight)
@@ -86,29 +86,29 @@ def _points(place: Place, x: Array, weight: Array) -> Points:
     return Points(x, normal, weight)
 
 
-def _draw(scene: Scene, balls: list[Array], n: int, rng: np.random.Generator) -> Array:
+def _draw(domain: ImplicitDomain, balls: list[Array], n: int, rng: np.random.Generator) -> Array:
     """By rejection, or where that finds too little, from a rule that follows the walls."""
-    scene = scene.pruned()
-    if scene.surface and not scene.surface.walls.exist:
-        return scene.probe[:0]
-    parts = patches.of_surface(scene) if scene.surface else patches.of_solid(scene, balls)
-    if len(scene.free) == bool(scene.surface):
-        x = np.concatenate([scene.probe[:0], *(part.box[:1] for part in parts)])
-        return x[scene.member(x)]
-    is_sliced = len(scene.tied) <= slicing.MOST_AXES
-    most = (16 * n + 2048) * (8 if len(scene.tied) > 2 else 1) + (0 if is_sliced else MAX_RULE)
-    count = max(n, 512 if scene.surface and scene.surface.walls.levels else 32) if scene.tied else n
+    domain = domain.pruned()
+    if domain.surface and not domain.surface.walls.exist:
+        return domain.generic[:0]
+    parts = patches.of_surface(domain) if domain.surface else patches.of_solid(domain, balls)
+    if len(domain.free) == bool(domain.surface):
+        x = np.concatenate([domain.generic[:0], *(part.box[:1] for part in parts)])
+        return x[domain.member(x)]
+    is_sliced = len(domain.coupled) <= slicing.MOST_AXES
+    most = (16 * n + 2048) * (8 if len(domain.coupled) > 2 else 1) + (0 if is_sliced else MAX_RULE)
+    count = max(n, 512 if domain.surface and domain.surface.walls.levels else 32) if domain.coupled else n
     while True:
-        x = patches.scatter(scene, parts, count, rng)[0]
-        if len(x) >= n or count >= most or not scene.tied or not parts or (not len(x) and len(scene.tied) < 3):
+        x = patches.scatter(domain, parts, count, rng)[0]
+        if len(x) >= n or count >= most or not domain.coupled or not parts or (not len(x) and len(domain.coupled) < 3):
             break
         count = min(most, int(count * (1.05 * n + 8) / max(len(x), 0.5)))
     count = 4 * n + 16
-    while len(x) < n and is_sliced and scene.tied and parts and count < 64 * n + MAX_RULE:
-        nodes, weight = slicing.rule(scene, Jitter(count, rng))
+    while len(x) < n and is_sliced and domain.coupled and parts and count < 64 * n + MAX_RULE:
+        nodes, weight = slicing.rule(domain, Stratified(count, rng))
         if not len(nodes):
             break
-        x = np.clip(nodes[np.unique(choose(weight, (np.arange(n) + rng.random()) / n)[0])], *scene.box)
+        x = np.clip(nodes[np.unique(choose(weight, (np.arange(n) + rng.random()) / n)[0])], *domain.box)
         count *= 4
     return x[((np.arange(n) + rng.random()) * len(x) / n).astype(int)] if len(x) > n else x
 
@@ -149,12 +149,11 @@ def _parts(place: Place) -> Iterator[Place]:
         yield from _parts(other)
 
 
-def _scenes(problem: Problem, place: Place, box: Array) -> Iterator[Scene]:
-    """The place within the box. A pinned surface is a flat piece of it if there is one, and otherwise its section."""
+def _domains(problem: Problem, place: Place, box: Array) -> Iterator[ImplicitDomain]:
+    """The place within the box. A surface with a fixed coordinate is its flat piece there, or else its section."""
     slack = _slack(problem, TOLERANCE)
-    if (
-        (box[0] > problem.bounds[1] + slack) | (box[1] < problem.bounds[0] - slack)
-    ).any() or place.predicate is sp.false:
+    is_apart = (box[0] > problem.bounds[1] + slack) | (box[1] < problem.bounds[0] - slack)
+    if is_apart.any() or place.predicate is sp.false:
         return
     fixed = {int(axis): float(box[0, axis]) for axis in np.flatnonzero(box[0] == box[1])}
     fixed |= {problem.symbols.index(symbol): float(value) for symbol, value in place.fixed_coordinates}
@@ -163,29 +162,27 @@ def _scenes(problem: Problem, place: Place, box: Array) -> Iterator[Scene]:
         return
     if any(axis not in fixed for axis in np.flatnonzero(box[0] >= box[1])):
         return
-    predicates = [
-        _predicate(part.predicate, problem.coordinates) for part in _parts(place) if part.predicate is not sp.true
-    ]
+    predicates = [_predicate(p.predicate, problem.coordinates) for p in _parts(place) if p.predicate is not sp.true]
     extents = [shape.extent for shape in (place.inside, place.surface, *place.on) if shape]
     for extent in extents + [predicate.extent for predicate in predicates if predicate.condition == place.predicate]:
         own = box[:, : extent.shape[1]]
         narrow = np.clip(own, *extent).clip(*own)
         own[:] = np.where(narrow[1] - narrow[0] > slack[: own.shape[1]], narrow, own)
     shapes = [problem.shape, *(shape for part in _parts(place) for shape in (part.inside, part.surface, *part.on))]
-    walls = {shape: Barrier(tuple(range(shape.dimension)), shape.walls) for shape in shapes if shape}
-    scene = Scene(
+    walls = {shape: Extrusion(tuple(range(shape.dimension)), shape.walls) for shape in shapes if shape}
+    domain = ImplicitDomain(
         box,
         np.where(box[1] > box[0], np.minimum(slack, 1e-4 * (box[1] - box[0])), slack),
         lambda x: _selects(problem, place, x, TOLERANCE, problem.shape),
-        (*walls.values(), *(barrier for predicate in predicates for barrier in predicate.barriers)),
+        (*walls.values(), *(extrusion for predicate in predicates for extrusion in predicate.extrusions)),
         walls[place.surface] if place.surface else None,
     )
     for axis, value in fixed.items():
-        scene = scene.sliced(axis, value)
+        domain = domain.sliced(axis, value)
     if place.surface and min(fixed, default=len(slack)) < place.surface.dimension:
-        yield replace(scene, surface=None)
-    if not scene.surface or scene.surface.axes:
-        yield scene
+        yield replace(domain, surface=None)
+    if not domain.surface or domain.surface.axes:
+        yield domain
 
 
 def _covering_balls(problem: Problem, place: Place) -> list[Array]:

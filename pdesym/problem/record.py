@@ -15,6 +15,7 @@ import sympy as sp
 from pdesym.arrays import Array
 from pdesym.errors import Diagnostic, Position
 from pdesym.geometry.shapes import Shape
+from pdesym.problem.latex import Printer
 
 Value = bool | int | float | str | tuple["Value", ...]
 """What an `option` or a stage's argument can be. A bare word is a string."""
@@ -69,7 +70,8 @@ class Unknown:
 class Place:
     """A set of points of the closed domain: those that meet every restriction. `Place()` is the whole domain.
 
-    A face of a box domain is a pin. On a shape, a piece of boundary is a `surface`, narrowed by `on` and `guard`.
+    A face of a box domain fixes a coordinate. On a shape, a piece of boundary is a `surface`, narrowed by `on` and
+    `predicate`.
     """
 
     fixed_coordinates: tuple[tuple[sp.Symbol, sp.Expr], ...] = ()
@@ -84,6 +86,15 @@ class Place:
     without: tuple["Place", ...] = ()
 
     @property
+    def fixed(self) -> dict[sp.Symbol, sp.Expr]:
+        return dict(self.fixed_coordinates)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it does no more than fix coordinates."""
+        return self == Place(self.fixed_coordinates)
+
+    @property
     def is_interior(self) -> bool:
         return not self.fixed_coordinates and self.surface is None
 
@@ -92,7 +103,7 @@ class Place:
 class Equation:
     """`lhs = rhs` at every point of `place`. One line of a spec may give several.
 
-    Fields and coordinates stay symbolic: `u_x(1, t) = x` is `Derivative(u(x, t), x) = x` with x pinned at 1.
+    Fields and coordinates stay symbolic: `u_x(1, t) = x` is `Derivative(u(x, t), x) = x` with x fixed at 1.
     A value taken elsewhere is a `nodes.At`. The derivative of an expression that holds a field stays unevaluated,
     so that `(k*u_x)_x` keeps its flux; `nodes.expand_derivatives` carries it out.
     """
@@ -118,7 +129,7 @@ class Definition:
 
 @dataclass(frozen=True)
 class Observations:
-    """The rows of a `data` file. Columns are named after coordinates and fields; NaN marks a missing reading."""
+    """The rows of a `data` file. Columns are named after coordinates and fields; NaN marks a missing value."""
 
     path: str
     columns: Mapping[str, Array] = field(compare=False)
@@ -192,15 +203,39 @@ class Problem:
         return next((c for c in self.coordinates if c.role == "time"), None)
 
     @property
+    def spacetime(self) -> tuple[Coordinate, ...]:
+        """The coordinates that are not params."""
+        return tuple(c for c in self.coordinates if c.role != "param")
+
+    @property
     def is_eigenproblem(self) -> bool:
         return any(unknown.eigenvalue for unknown in self.unknowns)
 
     def _repr_latex_(self) -> str:
-        from pdesym.language import to_latex
-
         return r"$$\begin{gathered}" + r" \\ ".join(to_latex(self)) + r"\end{gathered}$$"
 
     @cached_property
     def bounds(self) -> Array:
         """The bounding box: lower corner in row 0, upper corner in row 1."""
         return np.array([[float(c.low) for c in self.coordinates], [float(c.high) for c in self.coordinates]])
+
+
+def to_latex(problem: Problem) -> list[str]:
+    """The domain, the placed equations, the guesses, the exact solution and the outputs: a line each, with no `$`."""
+    printer = Printer(problem.system, problem.shape)
+    latex = printer.doprint
+    shaped = problem.shape.dimension if problem.shape else 0
+    ranges = [rf"\left({', '.join(map(latex, problem.symbols[:shaped]))}\right) \in \Omega"] if shaped else []
+    ranges += [rf"{latex(c.symbol)} \in {printer.interval(c.low, c.high)}" for c in problem.coordinates[shaped:]]
+    lines = []
+    for equation in problem.equations:
+        place, word = printer.place(equation.place), "in" if equation.place.is_interior else "on"
+        qualifier = rf" \quad \mathrm{{{word}}}\ {place}" if place else ""
+        lines.append(f"{latex(equation.lhs)} = {latex(equation.rhs)}{qualifier}")
+    for f in problem.fields:
+        lines += [rf"{latex(sp.Symbol(f.name))}\ \mathrm{{periodic\ in}}\ {latex(x)}" for x in f.periodic]
+    for word, definitions in (("guess", problem.guesses), ("exact", problem.exact)):
+        lines += [rf"\mathrm{{{word}:}}\ {latex(sp.Symbol(d.name))} = {latex(d.expression)}" for d in definitions]
+    lines += [f"{latex(sp.Symbol(d.name))} = {latex(d.expression)}" for d in problem.outputs]
+    shapes = [f"{name} = {printer.outline(shape)}" for shape, name in printer.shapes.items()]
+    return [r",\quad ".join(ranges), *shapes, *lines]

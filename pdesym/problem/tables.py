@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 class Columns(dict[str, Array]):
     """Columns by name, with NaN for an empty cell. `lines` holds the line of the file that each row came from."""
 
-    def __init__(self, sheet: CsvReader, header: Row, positions: dict[str, int]) -> None:
-        columns, self.lines = sheet.read(header, positions)
+    def __init__(self, reader: CsvReader, header: Row, positions: dict[str, int]) -> None:
+        columns, self.lines = reader.read(header, positions)
         super().__init__(columns)
-        self._sheet = sheet
+        self._reader = reader
 
     def error(self, row: int, message: str, fix: str = "") -> SpecError:
-        return self._sheet.error(int(self.lines[row]), message, fix)
+        return self._reader.error(int(self.lines[row]), message, fix)
 
     def require_full(self, names: Sequence[str]) -> None:
         for name in names:
@@ -44,31 +44,31 @@ def read_csv(
     return columns
 
 
-def _named(sheet: CsvReader, wanted: Sequence[str], required: Sequence[str]) -> Columns:
-    header = sheet.header(wanted)
-    positions = sheet.positions(header, wanted)
+def _named(reader: CsvReader, wanted: Sequence[str], required: Sequence[str]) -> Columns:
+    header = reader.header(wanted)
+    positions = reader.positions(header, wanted)
     if missing := [name for name in (required if positions else wanted) if name not in positions]:
         fix = "name the columns, without units, in a row above the numbers; separate them by commas, semicolons or tabs"
-        raise sheet.error(header.line, f"no column is named {' or '.join(missing)}", fix)
+        raise reader.error(header.line, f"no column is named {' or '.join(missing)}", fix)
     for cell in header.cells:
         stem = re.split(r"[(\[/]", cell)[0].strip().casefold()
         for name in (name for name in wanted if name not in positions and name.casefold() == stem != cell.casefold()):
-            raise sheet.error(header.line, f"the column {cell!r} would be ignored", f"name it {name}, without units")
-    return Columns(sheet, header, positions)
+            raise reader.error(header.line, f"the column {cell!r} would be ignored", f"name it {name}, without units")
+    return Columns(reader, header, positions)
 
 
 def read_table(content: bytes, name: str, input: str, output: str, *, legacy: bool = False) -> "Table":
     """`output` against `input`. A file of just two columns may call them anything, or nothing."""
-    sheet, names = CsvReader(content, name, legacy), [input, output]
+    reader, names = CsvReader(content, name, legacy), [input, output]
     if input == output:
-        raise sheet.error(1, f"a table needs two different columns, and both are given as {input}")
-    if len(sheet.positions(sheet.header(names), names)) < 2 and (header := sheet.pair()):
-        named, (first, second) = sheet.positions(header, names), header.filled
+        raise reader.error(1, f"a table needs two different columns, and both are given as {input}")
+    if len(reader.positions(reader.header(names), names)) < 2 and (header := reader.pair()):
+        named, (first, second) = reader.positions(header, names), header.filled
         if named.get(input) == second or named.get(output) == first:
             first, second = second, first
-        columns = Columns(sheet, header, {input: first, output: second})
+        columns = Columns(reader, header, {input: first, output: second})
     else:
-        columns = _named(sheet, names, names)
+        columns = _named(reader, names, names)
     columns.require_full([input])
     at, values = columns[input], columns[output]
     rows = np.flatnonzero(~np.isnan(values))

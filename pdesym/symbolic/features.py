@@ -41,10 +41,7 @@ def steep_parts(expression: sp.Basic) -> list[sp.Basic]:
 
 
 def coordinate_ranges(symbols: Sequence[sp.Symbol]) -> Ranges:
-    return lambda boxes: (
-        dict(zip(symbols, boxes.mean(1).T)),
-        dict(zip(symbols, zip(boxes[:, 0].T, boxes[:, 1].T))),
-    )
+    return lambda boxes: (dict(zip(symbols, boxes.mean(1).T)), dict(zip(symbols, zip(boxes[:, 0].T, boxes[:, 1].T))))
 
 
 def halved(boxes: Array, axis: int) -> Array:

@@ -9,21 +9,13 @@ import sympy as sp
 
 from pdesym.arrays import Array
 from pdesym.symbolic.nodes import Tabulated
-from pdesym.symbolic.numeric import REWRITES, evaluate
+from pdesym.symbolic.numeric import MONOTONE, REWRITES, evaluate
 
 Interval = tuple[Array, Array]
 """The least and greatest values. A condition is 0 where false and 1 where true."""
 
 _Z = sp.Dummy(real=True)
 _REAL = -np.inf, np.inf
-_MONOTONE: dict[type, tuple[float, float]] = {
-    **dict.fromkeys((sp.exp, sp.sinh, sp.tanh, sp.atan, sp.asinh, sp.erf, sp.erfc, sp.sign), _REAL),
-    **dict.fromkeys((sp.floor, sp.ceiling), _REAL),
-    **dict.fromkeys((sp.asin, sp.acos, sp.atanh), (-1, 1)),
-    sp.log: (0, np.inf),
-    sp.acosh: (1, np.inf),
-}
-"""Each with its domain."""
 
 
 def enclose(expression: sp.Basic, ranges: Mapping[sp.Symbol, Interval]) -> Interval:
@@ -72,8 +64,8 @@ def _enclosure(node: sp.Basic, visit: Callable[[sp.Basic], Interval]) -> tuple[A
 
 
 def _function(kind: type, a: Interval) -> tuple[Any, Any]:
-    if kind in _MONOTONE:
-        return _monotone(lambda z: evaluate(kind(_Z), {_Z: z}), a, _MONOTONE[kind])
+    if kind in (*MONOTONE, sp.sign, sp.floor, sp.ceiling):
+        return _monotone(lambda z: evaluate(kind(_Z), {_Z: z}), a, MONOTONE.get(kind, _REAL))
     if kind in (sp.Abs, sp.cosh):
         return _monotone(np.abs if kind is sp.Abs else np.cosh, _magnitude(a))
     if kind in (sp.sin, sp.cos):
@@ -87,8 +79,8 @@ def _function(kind: type, a: Interval) -> tuple[Any, Any]:
     return (-np.pi, np.pi) if kind is sp.atan2 else _REAL
 
 
-def _meets(a: Interval, subdomain: float, period: float) -> Any:
-    return np.floor((a[1] - subdomain) / period) >= np.ceil((a[0] - subdomain) / period)
+def _meets(a: Interval, offset: float, period: float) -> Any:
+    return np.floor((a[1] - offset) / period) >= np.ceil((a[0] - offset) / period)
 
 
 def _unless(is_unbounded: Any, a: Interval) -> Interval:

@@ -1,8 +1,12 @@
 """The nodes that pdesym adds to SymPy's expression tree."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import sympy as sp
+
+Change = Callable[[sp.Basic], sp.Basic]
 
 
 def normal(coordinate: sp.Symbol) -> sp.Symbol:
@@ -66,8 +70,12 @@ class At(NonlocalTerm):
     def values(self) -> tuple[sp.Expr, ...]:
         return tuple(self.args[2])
 
+    @property
+    def point(self) -> dict[sp.Symbol, sp.Expr]:
+        return dict(zip(self.bound, self.values))
+
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
-        moved = (self.with_body(self.body.diff(x)) * value.diff(symbol) for x, value in zip(self.bound, self.values))
+        moved = (self.with_body(self.body.diff(x)) * value.diff(symbol) for x, value in self.point.items())
         return super()._eval_derivative(symbol) + sp.Add(*moved)
 
 
@@ -86,7 +94,7 @@ class LineIntegral(NonlocalTerm):
 class SpaceIntegral(NonlocalTerm):
     """`SpaceIntegral(body, Tuple(*space), Payload(place))`: the integral over a place, in the flat measure.
 
-    The body already holds the coordinate system's volume element. A pinned coordinate is not integrated over.
+    The body already holds the coordinate system's volume element. A fixed coordinate is not integrated over.
     """
 
     @property
@@ -113,6 +121,37 @@ class Tabulated(sp.Function):
 
 def expand_derivatives(expression: sp.Expr) -> sp.Expr:
     """Carry out every derivative, innermost first, so that those left apply to bare fields."""
-    return expression.replace(
-        lambda node: isinstance(node, sp.Derivative), lambda node: node.expr.diff(*node.variable_count)
-    )
+    return expression.replace(lambda n: isinstance(n, sp.Derivative), lambda n: n.expr.diff(*n.variable_count))
+
+
+def rebuilt(node: sp.Basic, change: Change) -> sp.Basic:
+    """The node with each of its arguments changed. SymPy evaluates it again only if one of them differs."""
+    arguments = tuple(map(change, node.args))
+    return node if arguments == node.args else node.func(*arguments)
+
+
+def replaced(expression: sp.Basic, rule: Change, build: Callable[[sp.Basic, Change], sp.Basic] = rebuilt) -> sp.Basic:
+    """With the outermost nodes replaced for which `rule` does not give None. `build` makes the others again."""
+
+    @cache
+    def visit(node: sp.Basic) -> sp.Basic:
+        return build(node, visit) if (new := rule(node)) is None else new
+
+    return visit(expression)
+
+
+def pointwise(expression: sp.Expr) -> sp.Expr:
+    """With a symbol in place of each integral, and of each value that is taken elsewhere."""
+    return expression.xreplace({node: sp.Dummy(real=True) for node in expression.atoms(NonlocalTerm)})
+
+
+def outside_nonlocal_terms(expression: sp.Basic, kind: type) -> list[sp.Basic]:
+    """The nodes of a kind that no integral or restriction encloses, each once."""
+    found = []
+    walk = sp.preorder_traversal(expression)
+    for node in walk:
+        if isinstance(node, kind):
+            found.append(node)
+        if isinstance(node, NonlocalTerm):
+            walk.skip()
+    return list(dict.fromkeys(found))

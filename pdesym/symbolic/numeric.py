@@ -67,6 +67,14 @@ REWRITES: dict[type, Callable[..., sp.Basic]] = {
 }
 """Other nodes of real arguments, in terms of those above. Call an entry with the node's `args`."""
 
+MONOTONE: dict[type, tuple[float, float]] = {
+    **dict.fromkeys((sp.exp, sp.sinh, sp.tanh, sp.atan, sp.asinh, sp.erf, sp.erfc), (-math.inf, math.inf)),
+    **dict.fromkeys((sp.asin, sp.acos, sp.atanh), (-1, 1)),
+    sp.log: (0, math.inf),
+    sp.acosh: (1, math.inf),
+}
+"""The continuous monotone functions, each with its domain."""
+
 _OTHERS: dict[type, Callable[..., Any]] = {
     sp.Add: lambda *terms: reduce(operator.add, terms),
     sp.Mul: lambda *factors: reduce(operator.mul, factors),

@@ -88,3 +88,10 @@ def test_the_axis_is_no_boundary_and_integrals_have_their_elements():
 def test_a_radius_needs_its_system():
     with pytest.raises(SpecError, match="coordinates cylindrical"):
         parse("space r in [0, 1]\nfield u\nlap(u) = 1")
+
+
+def test_a_problem_typesets_itself_without_the_volume_element():
+    text = parse("coordinates polar\nspace r in [0, 1]\nfield u\nintegral(u) = 0.000125")._repr_latex_()
+    assert text == (
+        r"$$\begin{gathered}r \in \left[0, 1\right] \\ \int_{\Omega} u\,dV = \frac{1}{8000}\end{gathered}$$"
+    )

@@ -1,6 +1,6 @@
-"""The curves on which a problem's equations change, and the phases between them."""
+"""The curves on which a problem's equations change, and the subdomains between them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import permutations
 
 import numpy as np
@@ -13,11 +13,11 @@ from pdesym.geometry.partition import Partition
 from pdesym.problem import places
 from pdesym.problem.discontinuities import discontinuities
 from pdesym.problem.record import Equation, Field, Place, Problem
-from pdesym.symbolic.nodes import NonlocalTerm
+from pdesym.symbolic.nodes import NonlocalTerm, pointwise, replaced
 from pdesym.symbolic.numeric import evaluate
 
 MOST_LEVELS = 64
-MOST_PHASES = 12
+MOST_SUBDOMAINS = 12
 
 
 class Unsafe(Exception):
@@ -29,41 +29,28 @@ def require(condition: object) -> None:
         raise Unsafe
 
 
-def rebuilt(node: sp.Basic, change: Callable[[sp.Basic], sp.Basic | None]) -> sp.Basic:
-    """With the outermost nodes replaced for which `change` gives something."""
-    if (changed := change(node)) is not None:
-        return changed
-    arguments = tuple(rebuilt(argument, change) for argument in node.args)
-    return node if arguments == node.args else node.func(*arguments)
-
-
-def pointwise(expression: sp.Expr) -> sp.Expr:
-    """With a symbol in place of each integral, and of each value that is taken elsewhere."""
-    return expression.xreplace({node: sp.Dummy(real=True) for node in expression.atoms(NonlocalTerm)})
-
-
 def fills_space(problem: Problem, field: Field) -> bool:
-    """Only such a field gets a copy for each phase."""
+    """Only such a field gets a copy for each subdomain."""
     return all(c.symbol in field.arguments for c in problem.space)
 
 
-def laws_of(problem: Problem) -> list[Equation]:
+def interior_equations(problem: Problem) -> list[Equation]:
     """The equations that hold point by point in the interior."""
     fields = [f.function for f in problem.fields if fills_space(problem, f)]
     return [e for e in problem.equations if e.place.is_interior and pointwise(e.residual).has(*fields)]
 
 
 def levels_of(problem: Problem) -> tuple[LevelSet, ...]:
-    """The laws' switches in several space coordinates, signed so that a tie falls on the positive side."""
+    """The equations' discontinuities in several space coordinates, signed so that a tie falls on the positive side."""
     space = [c.symbol for c in problem.space]
-    laws = sp.Tuple(*(pointwise(law.residual) for law in laws_of(problem)))
-    turned = {node.lhs - node.rhs for node in laws.atoms(sp.Le, sp.Gt)}
+    pdes = sp.Tuple(*(pointwise(pde.residual) for pde in interior_equations(problem)))
+    turned = {node.lhs - node.rhs for node in pdes.atoms(sp.Le, sp.Gt)}
     found: list[sp.Expr] = []
-    for switch in sp.ordered(discontinuities(laws)):
-        is_curve = len(switch.free_symbols) > 1 and switch.free_symbols <= set(space) and not switch.has(AppliedUndef)
-        if is_curve and switch not in found and -switch not in found:
-            found.append(-switch if switch in turned else switch)
-    used = problem.space[: 1 + max((space.index(x) for switch in found for x in switch.free_symbols), default=0)]
+    for level in sp.ordered(discontinuities(pdes)):
+        is_curve = len(level.free_symbols) > 1 and level.free_symbols <= set(space) and not level.has(AppliedUndef)
+        if is_curve and level not in found and -level not in found:
+            found.append(-level if level in turned else level)
+    used = problem.space[: 1 + max((space.index(x) for level in found for x in level.free_symbols), default=0)]
     return tuple(LevelSet(s, tuple(c.symbol for c in used), tuple((c.low, c.high) for c in used)) for s in found)
 
 
@@ -77,18 +64,18 @@ def decided(expression: sp.Expr, levels: tuple[LevelSet, ...], signs: Pattern) -
         if isinstance(node, sp.Heaviside | sp.sign) and node.args[0] in known:
             return node.func(known[node.args[0]])
         if isinstance(node, sp.Abs) and node.args[0] in known:
-            return known[node.args[0]] * rebuilt(node.args[0], change)
+            return known[node.args[0]] * replaced(node.args[0], change)
         if isinstance(node, sp.Min | sp.Max):
             way = 1 if isinstance(node, sp.Max) else -1
             beaten = {b for a, b in permutations(node.args, 2) if known.get(a - b) == way}
-            return node.func(*(rebuilt(a, change) for a in node.args if a not in beaten))
+            return node.func(*(replaced(a, change) for a in node.args if a not in beaten))
         return node if isinstance(node, NonlocalTerm) else None
 
-    return rebuilt(expression, change)
+    return replaced(expression, change)
 
 
 def partition_of(problem: Problem, levels: tuple[LevelSet, ...]) -> Partition:
-    """As few phases as there are distinct sets of laws."""
+    """As few subdomains as there are distinct sets of equations."""
     require(0 < len(levels) <= MOST_LEVELS)
     x = places.sample(problem, Place(), 4096, np.random.default_rng(0)).x
     for level in levels:
@@ -98,11 +85,11 @@ def partition_of(problem: Problem, levels: tuple[LevelSet, ...]) -> Partition:
     signs = np.where([level.value(x) < 0 for level in levels], -1, 1).T
     require(np.ptp(signs, axis=0).all())
     groups: dict[tuple[sp.Expr, ...], list[Pattern]] = {}
-    residuals = [law.residual for law in laws_of(problem)]
+    residuals = [pde.residual for pde in interior_equations(problem)]
     patterns, counts = np.unique(signs, axis=0, return_counts=True)
     for pattern in map(tuple, patterns[np.argsort(-counts, kind="stable")].tolist()):
         groups.setdefault(tuple(decided(r, levels, pattern) for r in residuals), []).append(pattern)
-    require(1 < len(groups) <= MOST_PHASES)
+    require(1 < len(groups) <= MOST_SUBDOMAINS)
     partition = Partition(levels, tuple(map(tuple, groups.values())))
     require(all(np.array_equal(partition.locate(a)[0], partition.locate(b)[0]) for a, b in _periodic_ends(problem)))
     return partition

@@ -1,4 +1,4 @@
-"""Each equation, condition, reading and output of a problem, restricted to each phase or summed over them."""
+"""Each equation, condition, observation and output of a problem, restricted to each subdomain or summed over them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,21 +16,21 @@ from pdesym.problem.subdomains.finding import (
     Unsafe,
     decided,
     fills_space,
-    laws_of,
+    interior_equations,
     levels_of,
     partition_of,
-    pointwise,
-    rebuilt,
     require,
 )
 from pdesym.problem.subdomains.transmission import Transmission
-from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, Payload, SpaceIntegral
+from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, Payload, SpaceIntegral, pointwise, replaced
 
 
 def split_subdomains(problem: Problem) -> "Split | None":
-    """None if no law changes on a curve, or if it is not certain what holds there."""
+    """None if no equation changes on a curve, or if it is not certain what holds there."""
     try:
-        require(not any(f.region for f in problem.fields) and all(e.place == Place() for e in laws_of(problem)))
+        require(
+            not any(f.region for f in problem.fields) and all(e.place == Place() for e in interior_equations(problem))
+        )
         split = Split(problem, partition_of(problem, levels_of(problem)))
         require(split.problem)
     except Unsafe:
@@ -45,11 +45,11 @@ class Split:
 
     @cached_property
     def copies(self) -> list[list[Field]]:
-        """[field][phase]. A field that lacks a space coordinate is its own copy everywhere."""
+        """[field][subdomain]. A field that lacks a space coordinate is its own copy everywhere."""
         return [
             [
                 replace(f, name=f"{f.name}[{number}]", region=subdomain) if fills_space(self.original, f) else f
-                for number, subdomain in enumerate(self.partition.phases, 1)
+                for number, subdomain in enumerate(self.partition.subdomains, 1)
             ]
             for f in self.original.fields
         ]
@@ -70,7 +70,7 @@ class Split:
             original,
             fields=self.fields,
             equations=(*(part for e in original.equations for part in self._parts(e)), *self._interfaces()),
-            data=tuple(map(self._readings, original.data)),
+            data=tuple(map(self._observations, original.data)),
             outputs=tuple(replace(d, expression=self._within(d.expression, 0)) for d in original.outputs),
             exact=(),
             guesses=tuple(self._guesses()),
@@ -82,9 +82,9 @@ class Split:
             yield from (replace(guess, name=copy.name) for copy in dict.fromkeys(copies[guess.name]))
 
     def _parts(self, equation: Equation) -> Iterator[Equation]:
-        phases = range(len(self.partition.phases))
+        subdomains = range(len(self.partition.subdomains))
         parts = [
-            replace(equation, lhs=self._within(equation.residual, subdomain), rhs=sp.S.Zero) for subdomain in phases
+            replace(equation, lhs=self._within(equation.residual, subdomain), rhs=sp.S.Zero) for subdomain in subdomains
         ]
         if len(set(parts)) == 1:
             yield parts[0]
@@ -93,15 +93,15 @@ class Split:
 
     def _places(self, place: Place) -> Iterator[tuple[int, Place]]:
         require(place.inside is None)
-        for number, subdomain in enumerate(self.partition.phases):
+        for number, subdomain in enumerate(self.partition.subdomains):
             if not places.is_empty(self.original, part := replace(place, inside=subdomain)):
                 yield number, part
 
     def _interfaces(self) -> Iterator[Equation]:
-        quantities, phases = list(self.transmission.continuous()), self.partition.phases
+        quantities, subdomains = list(self.transmission.continuous()), self.partition.subdomains
         for number, level in enumerate(self.partition.levels):
-            for pair in combinations(range(len(phases)), 2):
-                a, b = (phases[subdomain] for subdomain in pair)
+            for pair in combinations(range(len(subdomains)), 2):
+                a, b = (subdomains[subdomain] for subdomain in pair)
                 if len({signs[number] for signs in a.patterns + b.patterns}) == 1:
                     continue
                 place = Place(surface=level, on=(a, b))
@@ -115,28 +115,28 @@ class Split:
                         yield Equation(lhs, rhs, place, position)
 
     def _within(self, expression: sp.Expr, subdomain: int, on_interface: bool = False) -> sp.Expr:
-        """The expression at the points of one phase, in that phase's copies.
+        """The expression at the points of one subdomain, in that subdomain's copies.
 
-        A switch that varies within the phase is kept. On an interface it would be read at its very jump.
+        A piecewise term that varies within the subdomain is kept. On an interface it would be read at its very jump.
         """
         formulas = {decided(expression, self.partition.levels, signs) for signs in self.partition.groups[subdomain]}
         require(len(formulas) == 1 or not on_interface)
         copies = {f.function: copies[subdomain].function for f, copies in zip(self.original.fields, self.copies)}
-        return rebuilt(
+        return replaced(
             formulas.pop() if len(formulas) == 1 else expression,
             lambda node: self._elsewhere(node, subdomain) if isinstance(node, NonlocalTerm) else copies.get(node),
         )
 
     def _elsewhere(self, node: NonlocalTerm, subdomain: int) -> sp.Expr:
-        phases, symbols = self.partition.phases, self.partition.levels[0].symbols
+        subdomains, symbols = self.partition.subdomains, self.partition.levels[0].symbols
         if isinstance(node, SpaceIntegral):
             total = sp.S.Zero
             for number, part in self._places(node.place):
                 # An integral along an interface counts it once.
-                part = replace(part, without=(*part.without, *(Place(inside=p) for p in phases[:number])))
+                part = replace(part, without=(*part.without, *(Place(inside=p) for p in subdomains[:number])))
                 total += SpaceIntegral(self._within(node.body, number), node.args[1], Payload(part))
             return total
-        point = dict(zip(node.bound, node.values)) if isinstance(node, At) else {}
+        point = node.point if isinstance(node, At) else {}
         if all(x in point and point[x].is_number for x in symbols):
             (owner,), (at,) = self.partition.locate(np.array([[point[x] for x in symbols]], dtype=float))
             point |= {x: sp.Float(value, 17) for x, value in zip(symbols, at) if value != float(point[x])}
@@ -144,7 +144,7 @@ class Split:
         if set(symbols).isdisjoint(node.bound):
             body = self._within(node.body, subdomain)
         else:
-            conditions = [*(p.condition for p in phases[:-1]), True]
+            conditions = [*(p.condition for p in subdomains[:-1]), True]
             body = sp.Piecewise(*((self._within(node.body, number), c) for number, c in enumerate(conditions)))
         if isinstance(node, LineIntegral):
             return sp.Add(*(LineIntegral(body, node.args[1], *ends) for ends in pairwise(self._breaks(node))))
@@ -153,10 +153,10 @@ class Split:
     def _breaks(self, node: LineIntegral) -> list[sp.Expr]:
         """The limits of an integral, and between them the points at which its path crosses an interface."""
         (s,), (start, end) = node.bound, node.limits
-        moves = [dict(zip(at.bound, at.values)) for at in node.body.atoms(At)]
-        moves += [{}] if pointwise(node.body).has(s) else []
+        points = [at.point for at in node.body.atoms(At)]
+        points += [{}] if pointwise(node.body).has(s) else []
         paths = {
-            path for level in self.partition.levels for m in moves if (path := level.expression.xreplace(m)).has(s)
+            path for level in self.partition.levels for m in points if (path := level.expression.xreplace(m)).has(s)
         }
         if not paths:
             return [start, end]
@@ -165,7 +165,7 @@ class Split:
         found = sorted({root for path in paths for root in roots(path, span)}, reverse=bool(start > end))
         return [start, *(sp.Float(root, 17) for root in found), end]
 
-    def _readings(self, data: Observations) -> Observations:
+    def _observations(self, data: Observations) -> Observations:
         named = [(f, copies) for f, copies in zip(self.original.fields, self.copies) if f.name in data.columns]
         columns, symbols = dict(data.columns), self.partition.levels[0].symbols
         if copied := [(f, copies) for f, copies in named if f not in copies]:

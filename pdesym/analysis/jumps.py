@@ -12,7 +12,7 @@ from itertools import islice, zip_longest
 import numpy as np
 import sympy as sp
 
-from pdesym.analysis.branches import SWITCHES, Branch, Oracle, chosen, differentiate, inequalities, on_branch
+from pdesym.analysis.branches import PIECEWISE, Branch, SignFunction, chosen, differentiate, inequalities, on_branch
 from pdesym.analysis.charts import Chart, Point, moved
 from pdesym.analysis.claims import Claim
 from pdesym.analysis.intervals import CannotTellError
@@ -24,7 +24,7 @@ from pdesym.symbolic.nodes import At, NonlocalTerm
 Deltas = list[sp.Expr]
 """The coefficient of each derivative of delta(g)."""
 
-_WAY = sp.Symbol("[way]", real=True)
+_PATH = sp.Symbol("[way]", real=True)
 """How far through a jump a factor is taken. Averaging over it keeps the chain rule, as in u*u_x = (u^2/2)_x."""
 _MARGIN = Fraction(1, 10**25)
 """A zero nearer than this to a face of the chart is on the face, and has only one side."""
@@ -35,7 +35,7 @@ def _direction(x: sp.Symbol) -> sp.Symbol:
 
 
 @dataclass(frozen=True, eq=False)
-class _Join:
+class _Interface:
     surface: sp.Expr
     x: sp.Symbol
     """A coordinate that crosses the surface."""
@@ -45,21 +45,21 @@ class _Join:
     """Deltas that must vanish by themselves, because they stand inside a nonlinear function."""
     smooth: dict[tuple[sp.Expr, int], sp.Expr] = field(default_factory=dict)
 
-    def oracle(self, side: int) -> Oracle:
+    def signs(self, side: int) -> SignFunction:
         return lambda function: sign_at(function, self.chart, self.sides[side]) or 1
 
     def value(self, node: sp.Expr, side: int, variables: tuple[sp.Symbol, ...] = ()) -> sp.Expr:
         """The limit from one side of the node, or of a derivative of it."""
         shift = {x: x + side * GAP * _direction(x) for x in self.surface.free_symbols & set(self.chart.variables)}
         if (node, side) not in self.smooth:
-            self.smooth[node, side] = on_branch(node, self.oracle(side))
+            self.smooth[node, side] = on_branch(node, self.signs(side))
         value = differentiate(self.smooth[node, side], variables)
         return put(localised(value, self.chart.problem) if value.has(At) else value, shift)
 
     def between(self, node: sp.Expr) -> sp.Expr:
-        if node.has(*SWITCHES) and not isinstance(node, (sp.Derivative, NonlocalTerm, *SWITCHES)):
+        if node.has(*PIECEWISE) and not isinstance(node, (sp.Derivative, NonlocalTerm, *PIECEWISE)):
             return node.func(*map(self.between, node.args))
-        return (1 - _WAY) * self.value(node, -1) + _WAY * self.value(node, 1) if node.free_symbols else node
+        return (1 - _PATH) * self.value(node, -1) + _PATH * self.value(node, 1) if node.free_symbols else node
 
     def derive(self, deltas: Deltas, x: sp.Symbol) -> Deltas:
         rate = self.surface.diff(x)
@@ -81,24 +81,22 @@ class _Join:
             return [sp.Add(*column) for column in zip_longest(*map(self.deltas, node.args), fillvalue=0)]
         if node.is_Mul:
             parts = {factor: self.deltas(factor) for factor in node.args}
-            main = max(
-                parts, key=lambda factor: (bool(parts[factor]) and factor.has(sp.DiracDelta), len(parts[factor]))
-            )
+            main = max(parts, key=lambda f: (bool(parts[f]) and f.has(sp.DiracDelta), len(parts[f])))
             carried = parts.pop(main)
             self.required.extend(parts.values())
             return [c * sp.Mul(*map(self.between, parts)) for c in carried]
-        inner = {chosen(node, self.oracle(side)) for side in self.sides} if isinstance(node, SWITCHES) else node.args
-        if isinstance(node, SWITCHES) and len(inner) == 1:
+        inner = {chosen(node, self.signs(side)) for side in self.sides} if isinstance(node, PIECEWISE) else node.args
+        if isinstance(node, PIECEWISE) and len(inner) == 1:
             return self.deltas(*inner)
         self.required.extend(map(self.deltas, inner))
         return []
 
     def _point_load(self, node: sp.DiracDelta) -> Deltas:
         """delta(h, k) is the derivative of order k + 1 of heaviside(h) with respect to h."""
-        below, above = (chosen(sp.Heaviside(node.args[0]), self.oracle(side)) for side in (-1, 1))
+        below, above = (chosen(sp.Heaviside(node.args[0]), self.signs(side)) for side in (-1, 1))
         if below == above:
             return []
-        rate = on_branch(node.args[0], self.oracle(1)).diff(self.x)
+        rate = on_branch(node.args[0], self.signs(1)).diff(self.x)
         found = [(above - below) * self.surface.diff(self.x) / rate]
         for _ in range(node.args[1] if len(node.args) > 1 else 0):
             found = [c / rate for c in self.derive(found, self.x)]
@@ -112,16 +110,16 @@ class _Join:
                 found[order - taken] += (-1) ** taken * sp.binomial(order, taken) * c
                 c = c.diff(self.x) / self.surface.diff(self.x) if taken < order else c
         for c in reversed(found):
-            ways = (put(c, {_WAY: way}) for way in (sp.S.Zero, sp.S.Half, sp.S.One))
-            yield sum(weight * value for weight, value in zip((1, 4, 1), ways)) / 6 if c.has(_WAY) else c
+            ways = (put(c, {_PATH: way}) for way in (sp.S.Zero, sp.S.Half, sp.S.One))
+            yield sum(weight * value for weight, value in zip((1, 4, 1), ways)) / 6 if c.has(_PATH) else c
 
 
 def crossings(found: list[Branch], chart: Chart) -> list[tuple[sp.Expr, Point]]:
-    """Points of the place on the switching surfaces round each branch."""
+    """Points of the place on the interfaces round each branch."""
     points: list[tuple[sp.Expr, Point]] = []
     for branch in found:
         for function, _ in inequalities(branch.signs, chart):
-            # A plane is one sheet; other surfaces can have a different one near each start.
+            # A plane is one piece; other surfaces can have a different one near each start.
             is_flat = all(function.diff(x).is_number for x in function.free_symbols)
             points += _zeros(function, chart, branch.points[: 2 if is_flat else 8])
     # On a shape, the nearest zeros may all lie in a hole.
@@ -137,12 +135,12 @@ def _zeros(function: sp.Expr, chart: Chart, starts: Iterable[Point]) -> Iterator
 
 
 def _surfaces(found: list[Branch], chart: Chart) -> set[sp.Expr]:
-    """The switching functions that take both signs."""
+    """The level-set functions that take both signs."""
     signed = {pair for branch in found for pair in inequalities(branch.signs, chart)}
     return {function for function, sign in signed if (function, -sign) in signed}
 
 
-def join_claims(residual: sp.Expr, chart: Chart, found: list[tuple[sp.Expr, Point]]) -> Iterator[Claim]:
+def jump_claims(residual: sp.Expr, chart: Chart, found: list[tuple[sp.Expr, Point]]) -> Iterator[Claim]:
     """What must vanish for the equation to hold across each of these points of a surface."""
     seen = set()
     for function, point in found:
@@ -158,10 +156,11 @@ def join_claims(residual: sp.Expr, chart: Chart, found: list[tuple[sp.Expr, Poin
         # Where the function only touches zero, its tangent plane stands for it.
         plane = sum(sp.Rational(part / width) * y for y, part, width in zip(chart.variables, direction, chart.widths))
         surface = function if is_simple else plane
-        join = _Join(surface, x, chart, {side: moved(point, side * 1e-45 * direction) for side in (-1, 1)}, [])
+        sides = {side: moved(point, side * 1e-45 * direction) for side in (-1, 1)}
+        interface = _Interface(surface, x, chart, sides, [])
         constants = {_direction(y): crossing.get(y, 0.0) for y in chart.variables}
-        for deltas in (join.deltas(residual), *join.required):
-            for strength in join.strengths(deltas):
+        for deltas in (interface.deltas(residual), *interface.required):
+            for strength in interface.strengths(deltas):
                 meaning = "a jump or kink and the `delta` terms do not balance; the residual is the strength left over"
                 yield Claim(strength, chart, (point,), {}, function, constants, meaning, direction)
 
@@ -180,9 +179,8 @@ def _normal(function: sp.Expr, chart: Chart, point: Point) -> tuple[Array | None
     if np.abs(here - near).max() < 1e-3 * size:
         return direction, True
     if len(point) > 1:
-        along = moved(
-            point, 1e-8 * (aside[::-1] ** 2 - direction * (aside[::-1] ** 2 @ direction) / (direction @ direction))
-        )
+        other = aside[::-1] ** 2
+        along = moved(point, 1e-8 * (other - direction * (other @ direction) / (direction @ direction)))
         back = zero_near(function, chart, along)
         if back is None or max(abs(a - b) for a, b in zip(along, back)) > 1e-11:
             return None, False
@@ -190,8 +188,8 @@ def _normal(function: sp.Expr, chart: Chart, point: Point) -> tuple[Array | None
 
 
 def are_all_found(found: list[Branch], chart: Chart, points: list[tuple[sp.Expr, Point]]) -> bool:
-    """Whether the points meet every kind of join: the surfaces are one, or parallel planes, and each has some."""
+    """Whether the points meet every kind of interface: the surfaces are one, or parallel planes, and each has some."""
     functions = _surfaces(found, chart)
-    slopes = {tuple(function.diff(x) for x in chart.variables) for function in functions}
-    is_simple = len(functions) == 1 or (len(slopes) == 1 and all(rate.is_number for rate in slopes.pop()))
+    derivatives = {tuple(function.diff(x) for x in chart.variables) for function in functions}
+    is_simple = len(functions) == 1 or (len(derivatives) == 1 and all(rate.is_number for rate in derivatives.pop()))
     return is_simple and functions == {function for function, _ in points}

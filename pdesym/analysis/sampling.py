@@ -1,12 +1,12 @@
-"""Points at which a problem is probed, and the values of expressions there in floating point."""
+"""Points at which a problem is sampled, and the values of expressions there in floating point."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import sympy as sp
 
-from pdesym.analysis.balls import Ball, Balls, ball
-from pdesym.analysis.intervals import CannotTellError, Evaluator
+from pdesym.analysis.balls import Ball, BallArithmetic, ball
+from pdesym.analysis.intervals import CannotTellError, IntervalArithmetic
 from pdesym.arrays import Array
 from pdesym.problem import places
 from pdesym.problem.record import Place, Problem
@@ -32,10 +32,7 @@ def nodes(problem: Problem, place: Place, fineness: float, later: Array) -> plac
 
 
 def _order(problem: Problem, place: Place) -> float:
-    count = len(problem.space)
-    dimension = (
-        count - sum(x in problem.symbols[:count] for x, _ in place.fixed_coordinates) - (place.surface is not None)
-    )
+    dimension = sum(c.symbol not in place.fixed for c in problem.space) - (place.surface is not None)
     return float(min(MOST_NODES, 30_000 ** (1 / max(dimension, 1))))
 
 
@@ -51,31 +48,26 @@ def columns(problem: Problem, points: Array, place: Place | None = None) -> dict
     return values
 
 
-def at_state(expression: sp.Expr, values: Values, level: float = 1.0) -> Array:
-    """The value where every jet, unknown and remote value has a generic size near `level`."""
+def generic_value(expression: sp.Expr, values: Values, level: float = 1.0) -> Array:
+    """The value where every jet, unknown and nonlocal term has a generic size near `level`."""
     if expression.is_Rational:
         return np.full(len(next(iter(values.values()))), float(expression))
     state = {
         symbol: level * np.random.default_rng(list(symbol.name.encode())).uniform(0.5, 1.5)
         for symbol in expression.free_symbols - values.keys()
     }
-    result: Array = evaluate(expression, {**values, **state})
-    return result
+    return np.asarray(evaluate(expression, {**values, **state}))
 
 
-def unseen(problem: Problem, place: Place, expression: sp.Expr, values: Values, weights: Array) -> float:
-    """How much of an integral the finest rule may miss, at a switch, a peak or a pole between its nodes."""
+def unresolved(problem: Problem, place: Place, expression: sp.Expr, values: Values, weights: Array) -> float:
+    """How much of an integral the finest rule may miss, at a jump, a peak or a pole between its nodes."""
     # Gauss nodes lie up to pi/2 times as far apart as equally spaced ones.
     spacings = np.ptp(problem.bounds, axis=0) * np.pi / 2 / _order(problem, place)
-    moving = {
-        c.symbol: spacing
-        for c, spacing in zip(problem.space, spacings)
-        if c.symbol not in dict(place.fixed_coordinates)
-    }
+    moving = {c.symbol: spacing for c, spacing in zip(problem.space, spacings) if c.symbol not in place.fixed}
 
     def over(reach: float, on_discs: bool) -> Ball:
         cells = {symbol: ball(column, reach * moving.get(symbol, 0)) for symbol, column in values.items()}
-        return Balls(cells, Evaluator(20), on_discs)(expression)
+        return BallArithmetic(cells, IntervalArithmetic(20), on_discs)(expression)
 
     try:
         on_discs, on_cells = over(1, True), over(1 / 2, False)

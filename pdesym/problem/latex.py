@@ -1,18 +1,30 @@
-"""A Problem as LaTeX, within what matplotlib's mathtext can draw."""
+"""Expressions, shapes and places as LaTeX, within what matplotlib's mathtext can draw."""
 
 import re
+from decimal import Context, Inexact
 from typing import Any
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter, greek_letters_set, tex_greek_dictionary
 
+from pdesym.geometry.coordinates import CoordinateSystem
 from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Shape, Union
-from pdesym.language.printing import decimal, integrand
-from pdesym.problem.record import Place, Problem
 from pdesym.symbolic.nodes import At, LineIntegral, SpaceIntegral, Tabulated
 
 SETS = {Union: r"\cup", Difference: r"\setminus", Intersection: r"\cap"}
+
+
+def decimal(number: sp.Rational) -> str:
+    """`1.17e-7` for a number that is much shorter so than as a fraction; otherwise nothing."""
+    context = Context(prec=(length := len(str(number))))
+    text = f"{context.divide(number.p, number.q).normalize(context):g}".replace("e+", "e")
+    return text if length > max(len(text) + 1, 6) and not context.flags[Inexact] else ""
+
+
+def integrand(node: SpaceIntegral, system: str) -> sp.Expr:
+    """The body of an integral without the coordinate system's element of volume."""
+    return node.body / CoordinateSystem.of(system, node.bound).element(node.place.fixed)
 
 
 def _name(name: str) -> str:
@@ -36,10 +48,10 @@ def _raised(text: str, exp: str | None) -> str:
 
 
 class Printer(LatexPrinter):  # type: ignore[misc]
-    def __init__(self, problem: Problem | None = None) -> None:
+    def __init__(self, system: str = "cartesian", domain: Shape | None = None) -> None:
         super().__init__({"inv_trig_style": "full"})
-        self.problem = problem
-        self.shapes: dict[Shape, str] = {problem.shape: r"\Omega"} if problem and problem.shape else {}
+        self.system = system
+        self.shapes: dict[Shape, str] = {domain: r"\Omega"} if domain else {}
 
     def shape(self, shape: Shape) -> str:
         return self.shapes.setdefault(shape, rf"\Omega_{{{sum('_' in name for name in self.shapes.values()) + 1}}}")
@@ -56,23 +68,19 @@ class Printer(LatexPrinter):  # type: ignore[misc]
         if isinstance(shape, Ball):
             return f"B_{{{self._print(shape.radius)}}}{point(shape.centre)}"
         if isinstance(shape, Polygon):
-            return r"\mathrm{polygon}" + _round(
-                ", ".join([*map(point, shape.vertices[:6]), *[r"\ldots"][: len(shape.vertices[6:])]])
-            )
+            more = r", \ldots" if len(shape.vertices) > 6 else ""
+            return r"\mathrm{polygon}" + _round(", ".join(map(point, shape.vertices[:6])) + more)
         if not isinstance(shape, Union | Difference | Intersection):
             return r"\mathrm{mesh}"
-        left, right = (
-            _round(self.outline(part))
-            if type(part) in SETS and (part is shape.right or type(part) is not type(shape))
-            else self.outline(part)
-            for part in (shape.left, shape.right)
-        )
+        left, right = self.outline(shape.left), self.outline(shape.right)
+        left = _round(left) if type(shape.left) in SETS.keys() - {type(shape)} else left
+        right = _round(right) if type(shape.right) in SETS else right
         return f"{left} {SETS[type(shape)]} {right}"
 
-    def place(self, place: Place) -> str:
-        terms = (
-            [r" \cap ".join(rf"\partial {self.shape(s)}" for s in (place.surface, *place.on))] if place.surface else []
-        )
+    def place(self, place: Any) -> str:
+        """A `record.Place`. The record typesets itself, so it is not imported here."""
+        boundaries = r" \cap ".join(rf"\partial {self.shape(s)}" for s in (place.surface, *place.on) if s)
+        terms = [boundaries] if place.surface else []
         terms += [self.shape(place.inside)] if place.inside else []
         terms += [f"{self._print(x)} = {self._print(value)}" for x, value in place.fixed_coordinates]
         terms += [self._print(place.predicate)] if place.predicate != sp.true else []
@@ -112,11 +120,8 @@ class Printer(LatexPrinter):  # type: ignore[misc]
         return not isinstance(node, sp.Piecewise) and super()._needs_mul_brackets(node, first, last)
 
     def _print_Pow(self, node: sp.Pow) -> Any:
-        if (
-            isinstance(node.base, LineIntegral | SpaceIntegral | At | sp.Derivative)
-            and node.exp.is_Integer
-            and node.exp > 0
-        ):
+        is_operator = isinstance(node.base, LineIntegral | SpaceIntegral | At | sp.Derivative)
+        if is_operator and node.exp.is_Integer and node.exp > 0:
             return f"{_round(self._print(node.base))}^{{{node.exp}}}"
         return super()._print_Pow(node)
 
@@ -129,11 +134,9 @@ class Printer(LatexPrinter):  # type: ignore[misc]
         return _raised("H" + _round(self._print(node.args[0])), exp)
 
     def _print_At(self, node: At) -> str:
-        fixed_coordinates = ", ".join(
-            f"{self._print(x)} = {self._print(value)}" for x, value in zip(node.bound, node.values)
-        )
+        fixed = ", ".join(f"{self._print(x)} = {self._print(value)}" for x, value in node.point.items())
         body = self._print(node.body)
-        return rf"{{{_round(body) if node.body.is_Add or node.body.is_Mul else body}}}|_{{{fixed_coordinates}}}"
+        return rf"{{{_round(body) if node.body.is_Add or node.body.is_Mul else body}}}|_{{{fixed}}}"
 
     def _print_LineIntegral(self, node: LineIntegral) -> str:
         low, high, variable = map(self._print, (*node.limits, *node.bound))
@@ -141,7 +144,7 @@ class Printer(LatexPrinter):  # type: ignore[misc]
 
     def _print_SpaceIntegral(self, node: SpaceIntegral) -> str:
         over, element = self.place(node.place) or r"\Omega", "V" if node.place.is_interior else "S"
-        return rf"\int_{{{over}}} {self._factor(integrand(node, self.problem))}\,d{element}"
+        return rf"\int_{{{over}}} {self._factor(integrand(node, self.system))}\,d{element}"
 
     def _factor(self, body: sp.Expr) -> str:
         return _round(self._print(body)) if body.is_Add else str(self._print(body))
@@ -149,26 +152,3 @@ class Printer(LatexPrinter):  # type: ignore[misc]
 
 def expression_latex(expression: sp.Basic) -> str:
     return str(Printer().doprint(expression))
-
-
-def to_latex(problem: Problem) -> list[str]:
-    """The domain, the placed equations, the guesses, the exact solution and the outputs: a line each, with no `$`."""
-    printer = Printer(problem)
-    latex = printer.doprint
-    shaped = problem.shape.dimension if problem.shape else 0
-    ranges = [_round(", ".join(map(latex, problem.symbols[:shaped]))) + r" \in \Omega"] if shaped else []
-    ranges += [rf"{latex(c.symbol)} \in {printer.interval(c.low, c.high)}" for c in problem.coordinates[shaped:]]
-    lines = []
-    for equation in problem.equations:
-        place = printer.place(equation.place)
-        word = "in" if equation.place.is_interior else "on"
-        lines.append(
-            f"{latex(equation.lhs)} = {latex(equation.rhs)}" + (rf" \quad \mathrm{{{word}}}\ {place}" if place else "")
-        )
-    for field in problem.fields:
-        lines += [rf"{_name(field.name)}\ \mathrm{{periodic\ in}}\ {latex(x)}" for x in field.periodic]
-    for word, definitions in (("guess", problem.guesses), ("exact", problem.exact)):
-        lines += [rf"\mathrm{{{word}:}}\ {_name(d.name)} = {latex(d.expression)}" for d in definitions]
-    lines += [f"{_name(d.name)} = {latex(d.expression)}" for d in problem.outputs]
-    shapes = [f"{name} = {printer.outline(shape)}" for shape, name in printer.shapes.items()]
-    return [r",\quad ".join(ranges), *shapes, *lines]

@@ -1,4 +1,4 @@
-"""How nodes are laid on the smooth pieces of a scene: Gauss nodes to integrate, or jittered ones to sample."""
+"""How nodes are laid on the smooth pieces of a domain: Gauss nodes to integrate, or stratified ones to sample."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,23 +8,23 @@ import numpy as np
 from pdesym.arrays import Array, Ints
 from pdesym.geometry.rules import MAX_RULE, Rule, cube, gauss, ranges, scattered
 
-Laid = tuple[Ints, Array, Array]
+Nodes = tuple[Ints, Array, Array]
 """For each node: its piece, how far along that it lies, and its share of the piece's weight."""
 
 
-class Spread(Protocol):
+class Scheme(Protocol):
     @property
     def count(self) -> int:
-        """How many points to scatter over a scene that cannot be cut into smooth pieces."""
+        """How many points to scatter over a domain that cannot be cut into smooth pieces."""
 
     @property
     def rng(self) -> np.random.Generator: ...
 
-    def along(self, sizes: Array, curved: bool = False, costly: bool = False) -> Laid:
+    def along(self, sizes: Array, curved: bool = False, costly: bool = False) -> Nodes:
         """Nodes on pieces of these sizes. `curved` expects square roots at the ends; a `costly` node is a slice."""
 
-    def thinned(self, pieces: int) -> "Spread":
-        """A spread that is affordable on this many triangles."""
+    def thinned(self, pieces: int) -> "Scheme":
+        """A scheme that is affordable on this many triangles."""
 
     def across(self, rule: Rule, box: Array, axes: list[int]) -> Rule:
         """The rule, extended over further axes of the box."""
@@ -42,7 +42,7 @@ class Gauss:
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.order)
 
-    def along(self, sizes: Array, curved: bool = False, costly: bool = False) -> Laid:
+    def along(self, sizes: Array, curved: bool = False, costly: bool = False) -> Nodes:
         nodes, weights = gauss(2 * self.order if curved else self.order)
         if curved:  # substituting a cosine removes the square roots
             nodes, weights = np.sin(np.pi / 2 * nodes) ** 2, weights * np.pi / 2 * np.sin(np.pi * nodes)
@@ -65,19 +65,19 @@ class Gauss:
 
 
 @dataclass(frozen=True)
-class Jitter:
+class Stratified:
     """About `count` nodes of nearly equal weight, and at least one on every piece."""
 
     count: int
     rng: np.random.Generator
 
-    def along(self, sizes: Array, curved: bool = False, costly: bool = False) -> Laid:
+    def along(self, sizes: Array, curved: bool = False, costly: bool = False) -> Nodes:
         total = 2 * np.sqrt(self.count) if costly else self.count
         counts = np.maximum(np.ceil(total * sizes / (sizes.sum() or 1)), 1).astype(np.intp)
         piece, number = ranges(np.zeros_like(counts), counts)
         return piece, (number + self.rng.random(len(piece))) / counts[piece], 1 / counts[piece]
 
-    def thinned(self, pieces: int) -> "Jitter":
+    def thinned(self, pieces: int) -> "Stratified":
         return self
 
     def across(self, rule: Rule, box: Array, axes: list[int]) -> Rule:

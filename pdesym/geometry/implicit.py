@@ -12,21 +12,21 @@ from pdesym.geometry.walls import Walls
 
 
 @dataclass(frozen=True, eq=False)
-class Barrier:
+class Extrusion:
     """Walls in the coordinates `axes`, which run straight along all other axes."""
 
     axes: tuple[int, ...]
     walls: Walls
 
-    def sliced(self, axis: int, value: float, slack: Array) -> "Barrier":
+    def sliced(self, axis: int, value: float, slack: Array) -> "Extrusion":
         if axis not in self.axes:
             return self
         at = self.axes.index(axis)
         axes = self.axes[:at] + self.axes[at + 1 :]
-        return Barrier(axes, self.walls.sliced(at, value, slack[axis]) if axes else Walls.none(0))
+        return Extrusion(axes, self.walls.sliced(at, value, slack[axis]) if axes else Walls.none(0))
 
-    def near(self, box: Array, slack: Array) -> "Barrier":
-        return Barrier(self.axes, self.walls.near((box + np.array([-slack, slack]))[:, self.axes]))
+    def near(self, box: Array, slack: Array) -> "Extrusion":
+        return Extrusion(self.axes, self.walls.near((box + np.array([-slack, slack]))[:, self.axes]))
 
     def crossings(self, x: Array, axis: int, box: Array, slack: Array) -> tuple[Ints, Array]:
         """Where the lines along an axis through the points meet the walls: line numbers, and coordinates."""
@@ -35,15 +35,15 @@ class Barrier:
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class ImplicitDomain:
     """Points have a column for every coordinate. The box is flat along those that are held fixed."""
 
     box: Array
     slack: Array
     """For each axis, the distance within which two values are the same."""
     member: Callable[[Array], Flags]
-    barriers: tuple[Barrier, ...]
-    surface: Barrier | None = None
+    extrusions: tuple[Extrusion, ...]
+    surface: Extrusion | None = None
     """If given, the set lies on these walls."""
 
     @cached_property
@@ -51,39 +51,39 @@ class Scene:
         return [int(axis) for axis in np.flatnonzero(self.box[1] > self.box[0])]
 
     @cached_property
-    def tied(self) -> list[int]:
+    def coupled(self) -> list[int]:
         """The axes along which membership can change."""
-        return sorted({axis for barrier in self.barriers for axis in barrier.axes})
+        return sorted({axis for extrusion in self.extrusions for axis in extrusion.axes})
 
     @property
-    def loose(self) -> list[int]:
-        return [axis for axis in self.free if axis not in self.tied]
+    def separable(self) -> list[int]:
+        return [axis for axis in self.free if axis not in self.coupled]
 
     @cached_property
-    def probe(self) -> Array:
+    def generic(self) -> Array:
         """One ordinary point of the box, as a row."""
         return np.asarray((self.box[0] + off_centre(len(self.slack)) * (self.box[1] - self.box[0]))[None])
 
     def embedded(self, columns: Array, axes: Sequence[int]) -> Array:
-        x = np.repeat(self.probe, len(columns), axis=0)
+        x = np.repeat(self.generic, len(columns), axis=0)
         x[:, axes] = columns
         return x
 
-    def pruned(self) -> "Scene":
+    def pruned(self) -> "ImplicitDomain":
         """Without the walls that miss the box. Those that only touch it matter to a surface alone."""
         reach = self.slack if self.surface else -self.slack
-        near = {barrier: barrier.near(self.box, reach) for barrier in self.barriers}
+        near = {extrusion: extrusion.near(self.box, reach) for extrusion in self.extrusions}
         surface = self.surface and (near.get(self.surface) or self.surface.near(self.box, reach))
-        return replace(self, barriers=tuple(b for b in near.values() if b.walls.exist), surface=surface)
+        return replace(self, extrusions=tuple(b for b in near.values() if b.walls.exist), surface=surface)
 
-    def sliced(self, axis: int, value: float) -> "Scene":
+    def sliced(self, axis: int, value: float) -> "ImplicitDomain":
         box = self.box.copy()
         box[:, axis] = value
-        cut = {barrier: barrier.sliced(axis, value, self.slack) for barrier in self.barriers}
+        cut = {extrusion: extrusion.sliced(axis, value, self.slack) for extrusion in self.extrusions}
         surface = self.surface and (cut.get(self.surface) or self.surface.sliced(axis, value, self.slack))
-        return Scene(box, self.slack, self.member, tuple(b for b in cut.values() if b.axes), surface)
+        return ImplicitDomain(box, self.slack, self.member, tuple(b for b in cut.values() if b.axes), surface)
 
-    def solid(self) -> "Scene":
+    def solid(self) -> "ImplicitDomain":
         return replace(self, surface=None)
 
     def breaks(self, axis: int, values: Sequence[Array]) -> Array:
@@ -93,7 +93,7 @@ class Scene:
 
     def chords(self, x: Array, axis: int) -> tuple[Ints, Array, Array]:
         """The stretches within the set of the lines along an axis through the points: line numbers, starts, stops."""
-        found = [b.crossings(x, axis, self.box, self.slack) for b in self.barriers if axis in b.axes]
+        found = [b.crossings(x, axis, self.box, self.slack) for b in self.extrusions if axis in b.axes]
         found += [(np.arange(len(x)), np.full(len(x), end)) for end in self.box[:, axis]]
         line, start, stop = stretches(*map(np.concatenate, zip(*found)))
         long = stop - start > self.slack[axis]
@@ -110,7 +110,7 @@ class Scene:
         for number, axis in enumerate(self.surface.axes):
             values = self.surface.walls.planes(number)
             if len(self.surface.axes) == 1:
-                values = self.surface.crossings(self.probe, axis, self.box, self.slack)[1]
+                values = self.surface.crossings(self.generic, axis, self.box, self.slack)[1]
             values = np.sort(values)
             found += [(axis, float(value)) for value in values[np.diff(values, prepend=-np.inf) > self.slack[axis]]]
         return found
