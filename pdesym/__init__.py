@@ -6,6 +6,8 @@ Each name is imported on first use, so that torch is loaded only by what trains 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from pdesym.resources import VERSION
+
 if TYPE_CHECKING:
     from pdesym.analysis import manufacture as manufacture
     from pdesym.analysis import verify as verify
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 
     compile = compile_residuals
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 _HOMES = {
     **dict.fromkeys(["PdesymError", "SpecError", "UnsupportedError"], "errors"),

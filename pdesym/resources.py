@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+VERSION = "0.2.0"
+
 
 def shipped(folder: str) -> Path:
     """A wheel holds `grammars` and `specs` inside the package; a checkout holds them beside it."""

@@ -1,4 +1,4 @@
-"""A form bound to its points. Any provider of derivatives can then evaluate it."""
+"""A kernel bound to its points. Any provider of derivatives can then evaluate it."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -17,9 +17,9 @@ from pdesym.compiler.quadrature import Inputs, Quadrature
 from pdesym.symbolic.numeric import evaluate
 
 Read = Callable[["BoundKernel", int], Tensor]
-"""Gives the taps of a stencil's site, as [tap, point]."""
+"""Gives the derivatives of a bound kernel's location, as [derivative, point]."""
 Provider = Callable[[Sequence[Derivative], Tensor], Tensor]
-"""Gives taps at float64 points [point, axis], as [tap, point]."""
+"""Gives derivatives at float64 points [point, axis], as [derivative, point]."""
 
 
 TOLERANCE = 1e-13
@@ -40,7 +40,7 @@ def moved(inputs: Inputs, substitutions: Substitutions) -> Inputs:
 
 
 def location_points(kernel: Kernel, inputs: Inputs) -> list[Array]:
-    """For each site, where it reads the fields."""
+    """For each location, where it reads the fields."""
     shifted = [moved(inputs, location.substitutions) for location in kernel.locations]
     points = [np.column_stack([values[x] for x in kernel.problem.symbols]) for values in shifted]
     # The cell across a region's edge may not hold the field.
@@ -49,7 +49,7 @@ def location_points(kernel: Kernel, inputs: Inputs) -> list[Array]:
 
 @dataclass(frozen=True)
 class Summation:
-    """An integral: the stencil of its body at the nodes, and how the nodes add up to a value for each point."""
+    """An integral: the bound kernel of its body at the nodes, and how the nodes add up to a value for each point."""
 
     bound: "BoundKernel"
     weights: Tensor
@@ -63,7 +63,7 @@ class Summation:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The values of a stencil's variables, and of its expressions (the residuals, then the watched ones)."""
+    """The values of a bound kernel's variables, and of its expressions (the residuals, then the watched ones)."""
 
     variables: list[Tensor]
     values: list[Tensor]
@@ -143,7 +143,7 @@ class BoundKernel:
 
 
 def variables_at(kernel: Kernel, quadrature: Quadrature, fields: Fields, inputs: Inputs) -> Inputs:
-    """The value of each of a form's variables at these points."""
+    """The value of each of a kernel's variables at these points."""
     bound = BoundKernel(kernel, inputs, quadrature, fields.constants, fields)
     variables = bound.evaluate(reader(fields.provider), fields.constants).variables
     return {s: v.expand(bound.count).double().cpu().numpy() for s, v in zip(kernel.variables, variables)}

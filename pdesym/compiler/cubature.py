@@ -38,7 +38,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Integrand:
-    """`variables` gives the values of the form's variables at any nodes. Without it, only field-free parts count."""
+    """`variables` gives the values of the kernel's variables at any nodes. Without it, only field-free parts count."""
 
     kernel: Kernel
     variables: Callable[[Inputs], Inputs] | None
@@ -132,11 +132,11 @@ class Cubature:
                     np.fmax.reduce(seen[1], initial=extremes[part][1]),
                 )
                 with np.errstate(invalid="ignore"):
-                    unseen = np.nan_to_num(np.maximum(seen[0] - low, high - seen[1]), nan=0, posinf=0, neginf=0)
+                    missed = np.nan_to_num(np.maximum(seen[0] - low, high - seen[1]), nan=0, posinf=0, neginf=0)
                     # Two rules may agree on a step and both misplace it.
-                    unseen = high - low if is_step(part) else unseen
+                    missed = high - low if is_step(part) else missed
                     # What no node sees is no wider than the gaps between them.
-                    hidden = np.where(unseen > VARIATION * (greatest - least), unseen, 0) * volumes / self.order**2
+                    hidden = np.where(missed > VARIATION * (greatest - least), missed, 0) * volumes / self.order**2
                 row = errors[tested.index(part)]
                 row += np.copysign(hidden, row)
         return np.array(errors), np.array(magnitudes)

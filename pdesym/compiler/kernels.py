@@ -59,7 +59,7 @@ class Integral:
 
 
 class Kernel:
-    """Expressions as functions of their variables: the taps of each site, then the integrals, then the unknowns.
+    """Expressions as functions of their variables: each location's derivatives, the integrals and the unknowns.
 
     `watched` expressions are evaluated alongside, and never differentiated.
     """

@@ -84,14 +84,14 @@ class _Line:
     is_plain = True
 
     def boxes(self, cells: Array) -> tuple[Ints, Array]:
-        """Each owner's range, cut at the cells' faces and where the body switches."""
+        """Each owner's range, cut at the cells' faces and where the body changes its formula."""
         node, owners, (s,) = self.node, self.owners, self.node.bound
         start, end = (evaluate(limit, owners)[:, None] for limit in node.limits)
         fed = {s} | {x for at in node.body.atoms(At) for x, value in zip(at.bound, at.values) if value == s}
         breaks = [np.unique(cells[:, :, axis])[None] for axis, x in enumerate(self.problem.symbols) if x in fed]
-        for switch in discontinuities(node.body):
-            if switch.free_symbols <= {s, *owners} and switch.diff(s).is_number and switch.diff(s) != 0:
-                breaks.append(evaluate(-switch.subs(s, 0) / switch.diff(s), owners)[:, None])
+        for level in discontinuities(node.body):
+            if level.free_symbols <= {s, *owners} and level.diff(s).is_number and level.diff(s) != 0:
+                breaks.append(evaluate(-level.subs(s, 0) / level.diff(s), owners)[:, None])
         inner = [np.clip(b, np.minimum(start, end), np.maximum(start, end)) for b in breaks]
         edges = np.sort(np.hstack([start, end, *inner]), axis=1)
         owner, number = np.nonzero(np.diff(edges))
@@ -118,7 +118,7 @@ class _Space:
         return not self.problem.shape and self.node.place == Place(self.node.place.fixed_coordinates)
 
     def boxes(self, cells: Array) -> tuple[Ints, Array]:
-        """The cells at the first owner's time and params, as boxes in space that are flat where the place is pinned."""
+        """The cells at the first owner's time and params, as boxes in space that are flat where the place is fixed."""
         symbols, count, top = self.problem.symbols, len(self.problem.space), cells[:, 1].max(0)
         fixed = {axis: self.owners[x][0] for axis, x in enumerate(symbols) if axis >= count}
         for axis, value in (

@@ -15,7 +15,7 @@ from pdesym.language.syntax import Node
 from pdesym.problem import places
 from pdesym.problem.record import Field, Observations, Place, Problem
 from pdesym.problem.tables import Columns, Table, read_csv, read_table
-from pdesym.symbolic.nodes import Payload, Tabulated
+from pdesym.symbolic.nodes import Opaque, Tabulated
 
 
 def observations(scope: Scope, node: Node) -> Observations:
@@ -81,4 +81,4 @@ def tabulated(scope: Scope, nodes: Sequence[Node]) -> sp.Expr:
     argument = tensors.scalar(scope.local[parameter])
     if argument.has(sp.I):
         raise Mistake("a table takes real values only", "take re(...) or abs(...) first")
-    return Tabulated(Payload(table), argument, 0)
+    return Tabulated(Opaque(table), argument, 0)

@@ -14,7 +14,7 @@ from pdesym.language.scope import COORDINATES, Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.language.tensors import Value
 from pdesym.problem.record import Place
-from pdesym.symbolic.nodes import Payload, SpaceIntegral
+from pdesym.symbolic.nodes import Opaque, SpaceIntegral
 
 CIRCULAR = [stem + end for stem in ("sin", "cos", "tan", "cot", "sec", "csc") for end in ("", "h")]
 PARTIAL = (sp.log, sp.asin, sp.acos, sp.acosh, sp.atanh, sp.asec, sp.acsc, sp.asech, sp.acoth)
@@ -185,7 +185,7 @@ def _over_space(scope: Scope, body: sp.Expr, qualifiers: Sequence[Node]) -> sp.E
         require_defined(scope, body, place)
         within = replace(place, fixed_coordinates=tuple((x, at) for x, at in place.fixed.items() if x in scope.space))
         weighted = with_normal(scope, body, place) * scope.frame.element(within.fixed)
-        node = SpaceIntegral(sp.S.One, sp.Tuple(*scope.space), Payload(within))
+        node = SpaceIntegral(sp.S.One, sp.Tuple(*scope.space), Opaque(within))
         elsewhere = {x: value for x, value in place.fixed_coordinates if x not in scope.space}
         terms.append(calculus.at(calculus.by_parts(node.with_body, weighted), elsewhere))
     return sp.Add(*terms)

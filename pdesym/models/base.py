@@ -29,7 +29,7 @@ class Model(ABC):
 
     @abstractmethod
     def differentiate(self, derivatives: Sequence[Derivative], x: Tensor) -> Tensor:
-        """The taps at float64 points [point, axis], as [tap, point]."""
+        """The derivatives at float64 points [point, axis], as [derivative, point]."""
 
     @property
     @abstractmethod

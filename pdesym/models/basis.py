@@ -1,4 +1,4 @@
-"""Sets of Chebyshev units: each unit is a product of one polynomial per coordinate."""
+"""Sets of basis functions: each is a product of one polynomial per coordinate."""
 
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
@@ -13,10 +13,10 @@ from pdesym.compiler.kernels import Index
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """A unit's value is read from a table with one row per derivative order, axis and degree, and a row of zeros."""
+    """A function's value is read from a table with a row per derivative order, axis and degree, and a row of zeros."""
 
     multi_indices: Ints
-    """[unit, axis]: the degrees."""
+    """[function, axis]: the degrees."""
     _rows: dict[tuple[Index, torch.device], tuple[Tensor, Tensor]] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -41,14 +41,14 @@ class Basis:
 
     @cached_property
     def frontier(self) -> Flags:
-        """[axis, unit]: the units that are among the last two along an axis, and high along it."""
+        """[axis, function]: those that are among the last two along an axis, and high along it."""
         steps = 2 * np.eye(self.multi_indices.shape[1], dtype=np.int64)
         last = [[tuple(unit) not in self.numbers for unit in (self.multi_indices + step).tolist()] for step in steps]
         return np.asarray(np.array(last) & (2 * self.multi_indices >= self.degrees).T)
 
     @cached_property
     def leading(self) -> tuple[Ints, Ints]:
-        """The distinct degrees along all axes but the last, and each unit's number among them."""
+        """The distinct degrees along all axes but the last, and each function's number among them."""
         leading, numbers = np.unique(
             self.multi_indices * (np.arange(self.multi_indices.shape[1]) < self.multi_indices.shape[1] - 1),
             axis=0,
@@ -57,7 +57,7 @@ class Basis:
         return leading[:, :-1], numbers.ravel()
 
     def rows(self, index: Index, device: torch.device) -> tuple[Tensor, Tensor]:
-        """For a derivative: the rows [factor, stem] whose product is each stem, and the last axis's rows by degree.
+        """For a derivative: the rows [factor, leading index] to multiply, and the last axis's rows by degree.
 
         Only axes of nonzero degree give a factor, so many dimensions cost little.
         """
@@ -79,7 +79,7 @@ class Basis:
 
 @lru_cache(maxsize=256)
 def basis_up_to(degrees: tuple[int, ...]) -> Basis:
-    """All units up to these degrees. Past two dimensions, those outside the ellipsoid add little and are left out."""
+    """All functions up to these degrees. Past two dimensions, those outside the ellipsoid add little, and go."""
     multi_indices = np.indices([degree + 1 for degree in degrees]).reshape(len(degrees), -1).T
     if len(degrees) > 2:
         multi_indices = multi_indices[((multi_indices / (np.array(degrees) + 0.99)) ** 2).sum(1) <= 1]

@@ -1,4 +1,4 @@
-"""One layer of Chebyshev units in each cell. It is linear in its parameters, so a linear problem takes one step."""
+"""A Chebyshev series in each cell. It is linear in its parameters, so a linear problem takes one step."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from pdesym.problem.record import Problem
 
 @dataclass(frozen=True, eq=False)
 class Chebyshev(Network):
-    """A cell's block is [field, unit]."""
+    """A cell's block is [field, basis function]."""
 
     kind = "chebyshev"
     is_linear = True
@@ -65,7 +65,7 @@ class Chebyshev(Network):
         return self._with(self.mesh, self.scales, self.basis, coefficients)
 
     def on_basis(self, basis: Basis) -> Self:
-        """The same function, less any units that the new basis lacks."""
+        """The same function, less any polynomials that the new basis lacks."""
         sources = [self.basis.numbers.get(unit, len(self.basis)) for unit in basis.numbers]
         padded = torch.nn.functional.pad(self.coefficients, (0, 1))
         return self._with(self.mesh, self.scales, basis, padded[:, :, sources])
@@ -120,7 +120,7 @@ class Chebyshev(Network):
 
 
 def _fit(values: Tensor, unit: Array, counts: list[int], multi_indices: Ints) -> Tensor:
-    """Coefficients [function, unit] from values [function, point], on a Chebyshev grid or on scattered points."""
+    """Coefficients [function, basis function] from values [function, point], on a Chebyshev grid or scattered."""
     if len(unit) != np.prod(counts, dtype=float):
         design = values.new_tensor(np.cos(np.arccos(2 * unit - 1)[:, None] * multi_indices).prod(2))
         return torch.linalg.lstsq(design, values.T).solution.T.contiguous()  # type: ignore[no-any-return]
@@ -158,12 +158,12 @@ class _Tabulation(Tabulation):
 
     @cached_property
     def _slots(self) -> tuple[Tensor, Tensor]:
-        """Each unit's stem, and its degree along the last axis."""
+        """Each unit's leading multi-index, and its degree along the last axis."""
         lead, last = self.basis.leading[1], self.basis.multi_indices[:, -1].copy()
         return torch.as_tensor(lead, device=self.cells.device), torch.as_tensor(last, device=self.cells.device)
 
     def factors(self, index: Index) -> tuple[Tensor, Tensor]:
-        """A derivative of the stems [group, stem, point] and of the last axis's polynomials [group, degree, point]."""
+        """A derivative of the leading axes' products and of the last axis's polynomials, as [group, index, point]."""
         if index in self._factors:
             return self._factors[index]
         rows, last = self.basis.rows(index, self.cells.device)
@@ -194,7 +194,7 @@ class _Tabulation(Tabulation):
     def jacobian(self, blocks: Tensor, tape: Any, cotangents: Cotangents, rows: int) -> Tensor:
         groups, points = len(self.cells), self.table.shape[2]
         lead, last = self._slots
-        # Derivatives with the same order along the last axis share its polynomials, so their stems are summed first.
+        # Derivatives with the same order along the last axis share its polynomials, so the rest is summed first.
         sums: dict[tuple[int, int, int], list[Tensor]] = {}
         final_axis = self.basis.multi_indices.shape[1] - 1
         for (row, number), cotangent in cotangents.items():

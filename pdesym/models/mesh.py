@@ -145,7 +145,7 @@ class BoxMesh:
         return BoxMesh(self.boxes[keep], tuple(path for path, kept in zip(self.paths, keep) if kept))
 
     def spanning(self, axis: int, ends: Sequence[float]) -> "BoxMesh":
-        """The same cells over another window."""
+        """The same cells over another time slab."""
         boxes = self.boxes.copy()
         boxes[:, :, axis] = sorted(ends)
         return BoxMesh(boxes, self.paths)

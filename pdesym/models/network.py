@@ -17,7 +17,7 @@ from pdesym.models.base import Model, StateDict
 from pdesym.models.mesh import BoxMesh
 
 Cotangents = dict[tuple[int, int], Tensor]
-"""By residual row and tap: the residual's derivative with respect to the tap, as [group, point]."""
+"""By residual row and derivative: the residual's derivative with respect to the derivative, as [group, point]."""
 WAVENUMBER = 8.0
 """A field's usual one, in units of one over a cell's width. It does not vary with the degree, so residuals compare."""
 
@@ -33,7 +33,7 @@ class Scales:
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """Taps at points [group, point, axis], where all the points of a group lie in one cell."""
+    """Derivatives at points [group, point, axis], where all the points of a group lie in one cell."""
 
     derivatives: Sequence[Derivative]
     x: Array
@@ -45,7 +45,7 @@ class Tabulation(ABC):
 
     @abstractmethod
     def read(self, blocks: Tensor) -> tuple[Tensor, Any]:
-        """The taps as [tap, group * point], and whatever the two methods below need of this pass."""
+        """The derivatives as [derivative, group * point], and whatever the two methods below need of this pass."""
 
     @abstractmethod
     def jacobian(self, blocks: Tensor, tape: Any, cotangents: Cotangents, rows: int) -> Tensor:
@@ -53,7 +53,7 @@ class Tabulation(ABC):
 
     @abstractmethod
     def vjp(self, blocks: Tensor, tape: Any, cotangents: Tensor, gradient: Tensor) -> None:
-        """Add the gradient of sum(seeds * taps) to `gradient`, which is shaped like `blocks`."""
+        """Add the gradient of sum(cotangents * derivatives) to `gradient`, which is shaped like `blocks`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +125,7 @@ class Network(Model):
         return BoxMesh.of(state["boxes"].cpu().numpy()), scales, state["theta"]
 
     def offsets(self, derivatives: Sequence[Derivative]) -> Tensor:
-        """What the fields' offsets add to each tap, as [tap, 1]."""
+        """What the fields' offsets add to each derivative, as [derivative, 1]."""
         return self.theta.new_tensor(
             [[self.scales.offset[derivative.field] * derivative.of_one] for derivative in derivatives]
         )

@@ -18,7 +18,7 @@ from pdesym.models.base import Model, StateDict
 from pdesym.problem.record import Place, Problem
 from pdesym.problem.subdomains import Split
 from pdesym.problem.subdomains.finding import levels_of
-from pdesym.symbolic.nodes import NonlocalTerm, Payload, SpaceIntegral
+from pdesym.symbolic.nodes import NonlocalTerm, Opaque, SpaceIntegral
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,13 @@ class _Following(Quadrature):
     def nodes(self, problem: Problem, node: NonlocalTerm, inputs: Inputs, integrand: Integrand | None = None) -> Nodes:
         if isinstance(node, SpaceIntegral):
             walls = tuple(Place(surface=level, predicate=sp.false) for level in self.levels)
-            node = SpaceIntegral(*node.args[:2], Payload(replace(node.place, without=node.place.without + walls)))
+            node = SpaceIntegral(*node.args[:2], Opaque(replace(node.place, without=node.place.without + walls)))
         return super().nodes(problem, node, inputs, integrand)
 
 
 @dataclass(frozen=True, eq=False)
 class Subdomains(Model):
-    """Reads each field from the copy whose phase holds the point."""
+    """Reads each field from the copy whose subdomain holds the point."""
 
     kind = "phased"
     split: Split

@@ -1,4 +1,4 @@
-"""Whether a problem can be solved window after window, and from where."""
+"""Whether a problem can be solved time slab after time slab, and from where."""
 
 from dataclasses import dataclass
 

@@ -13,7 +13,7 @@ from pdesym.symbolic.nodes import LineIntegral, SpaceIntegral, expand_derivative
 Role = Literal["interior", "boundary", "flux", "initial", "velocity", "interface", "initial_state", "data"]
 
 ACROSS = sp.Symbol("[across]", real=True)
-"""On a seam: the coordinate's value just over the cut, or at the far end of a periodic range."""
+"""On an interface: the coordinate's value just over the cut, or at the far end of a periodic range."""
 OBSERVED = sp.Symbol("[reading]", real=True)
 """In a data term: the measured value."""
 
@@ -40,7 +40,7 @@ class Term:
 
     @property
     def is_loaded(self) -> bool:
-        """Whether this is a seam that carries a point load."""
+        """Whether this is an interface that carries a point load."""
         return any(node.has(ACROSS) for residual in self.residuals for node in residual.atoms(sp.sign))
 
 

@@ -37,7 +37,7 @@ class Quantity:
 
 
 def draw_figure(solution: Run, *, grid: GridLike = None, fields: Sequence[str] = (), mode: int | None = None) -> Figure:
-    """`grid` pins, lists or narrows coordinates. By default the first fields and the first modes are shown."""
+    """`grid` fixes, lists or narrows coordinates. By default the first fields and the first modes are shown."""
     quantities = _quantities(solution.problem, fields)
     figure = Figure(dpi=DPI)
     every = choose_series(solution, grid, mode, rows=len(quantities))

@@ -32,7 +32,7 @@ class Span:
 
 
 Choices = dict[str, Span | Array]
-"""What is asked of each coordinate, in the problem's order. An array with no dimension pins it."""
+"""What is asked of each coordinate, in the problem's order. An array with no dimension fixes it."""
 GridLike = str | int | Mapping[str, Span | ArrayLike] | None
 """The text of `--grid`, a count for every coordinate, or the values of some coordinates by name."""
 
@@ -40,7 +40,7 @@ GridLike = str | int | Mapping[str, Span | ArrayLike] | None
 @dataclass(frozen=True, eq=False)
 class Grid:
     axes: dict[str, Array]
-    """Each coordinate's values, in the problem's order. A pinned coordinate has a scalar and adds no dimension."""
+    """Each coordinate's values, in the problem's order. A fixed coordinate has a scalar and adds no dimension."""
 
     @property
     def free(self) -> tuple[str, ...]:

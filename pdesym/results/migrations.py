@@ -13,7 +13,7 @@ def migrated_index(index: dict[str, Any]) -> dict[str, Any]:
 
 
 def migrated_model(state: StateDict, version: int, problem: Problem, summary: dict[str, Any]) -> StateDict:
-    """Format 1 filled whatever range was not solved with one constant unit. The summary is told what is left."""
+    """Format 1 filled whatever range was not solved with one constant. The summary is told what is left."""
     if version > 1:
         return state
     if problem.is_eigenproblem and len(state["unknown"]) < len(problem.unknowns):

@@ -24,7 +24,7 @@ from pdesym.problem.record import Problem
 
 OPSET = 17
 BATCH = 256
-"""The graph takes its points in batches of this size, so its memory does not grow with the units times the points."""
+"""The graph takes its points in batches of this size, so its memory does not grow with the basis times the points."""
 ACTIVATIONS = {"sine": "Sin", "tanh": "Tanh"}
 
 

@@ -9,11 +9,11 @@ import orjson
 import safetensors.torch
 from torch import Tensor
 
-from pdesym import __version__
 from pdesym.errors import PdesymError
 from pdesym.language import parse_source
 from pdesym.models.base import Model
 from pdesym.problem.record import Source, StageCall
+from pdesym.resources import VERSION
 from pdesym.results import folder
 from pdesym.results.migrations import migrated_index, migrated_model
 from pdesym.results.run import Run
@@ -46,7 +46,7 @@ def write(solution: Run, path: Path) -> None:
         **{files[name]: content for name, content in source.files.items()},
     }
     entries = {
-        "version": __version__,
+        "version": VERSION,
         "spec": {"name": source.name.encode(errors="replace").decode(), "set": dict(source.constants), "files": files},
         "legacy_files": source.legacy_files,
         "summary": asdict(solution.summary),

@@ -119,7 +119,7 @@ def _telling_values(solution: Run, choices: Choices, hidden: dict[str, Span], mo
 
 
 def _title(solution: Run, grid: Grid, mode: int, first: list[str]) -> str:
-    """The pinned coordinates, with those that vary in the series first."""
+    """The fixed coordinates, with those that vary in the series first."""
     names = [*first, *(name for name, values in grid.axes.items() if not values.ndim and name not in first)]
     parts = [f"{name} = {_short(float(grid.axes[name]), solution, name)}" for name in names]
     eigenvalues = [unknown.symbol.name for unknown in solution.problem.unknowns if unknown.eigenvalue]

@@ -65,7 +65,7 @@ def _beyond_space(problem: Problem, grid: Grid) -> list[str]:
     return [name for name in grid.free if name not in space]
 
 
-def _mesh(solution: Run, grid: Grid, mode: int) -> meshio.BoxMesh:
+def _mesh(solution: Run, grid: Grid, mode: int) -> meshio.Mesh:
     """The cells of the grid whose corners all lie in the domain."""
     problem, points = solution.problem, grid.points()
     numbers = np.arange(math.prod(grid.shape)).reshape(grid.shape).squeeze()
@@ -83,4 +83,4 @@ def _mesh(solution: Run, grid: Grid, mode: int) -> meshio.BoxMesh:
     values = fields_at(solution, points[used], mode)
     if components := [values[name] for name in velocity(problem).values()]:
         values.setdefault("velocity", np.column_stack([*components, np.zeros((len(used), 3 - len(components)))]))
-    return meshio.BoxMesh(positions[used], [(kind, renumbered.reshape(cells.shape))], values)
+    return meshio.Mesh(positions[used], [(kind, renumbered.reshape(cells.shape))], values)

@@ -1,1 +1,1 @@
-"""How a problem is solved without tuning: scaling, refinement, windows and the error estimate."""
+"""How a problem is solved without tuning: scaling, refinement, time slabs and the error estimate."""

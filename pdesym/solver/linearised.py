@@ -25,7 +25,7 @@ SHIFTS = (0.83 + 0.57j, -0.41 + 1.13j)
 def coefficients(
     terms: Sequence[CompiledTerm], model: Model, x: Array, inputs: Inputs | None = None, across: bool = False
 ) -> Coefficients:
-    """Integrals, and values taken elsewhere, are left out. A face has more `inputs` than x, and a seam two sides."""
+    """Integrals, and values taken elsewhere, are left out. A face has more `inputs`, and an interface two sides."""
     found: Coefficients = {}
     shape, first = (len(x), sum(t.kernel.rows for t in terms), len(terms[0].problem.fields)), 0
     for compiled in terms:

@@ -11,7 +11,7 @@ from pdesym.compiler.quadrature import point_inputs
 from pdesym.models.base import Model
 from pdesym.problem.record import Place, Problem
 from pdesym.solver.outcome import Outcome
-from pdesym.symbolic.nodes import Payload, SpaceIntegral
+from pdesym.symbolic.nodes import Opaque, SpaceIntegral
 from pdesym.symbolic.numeric import evaluate
 
 EQUAL = 1e-4
@@ -60,7 +60,7 @@ def _sampled(problem: Problem, mode: Model) -> tuple[Tensor, Tensor]:
     space, middle = sp.Tuple(*(c.symbol for c in problem.space)), point_inputs(problem, problem.bounds.mean(0)[None])
     parts, samples, weights = len(mode.constants), [], []
     for number, field in list(enumerate(problem.fields))[::parts]:
-        integral = SpaceIntegral(field.function, space, Payload(Place(inside=field.region)))
+        integral = SpaceIntegral(field.function, space, Opaque(Place(inside=field.region)))
         nodes = mode.quadrature.nodes(problem, integral, middle)
         values = mode.values(number + parts, np.column_stack([nodes.inputs[x] for x in problem.symbols]))[number:]
         samples.append(torch.complex(values[0], values[1:].sum(0)))

@@ -24,7 +24,7 @@ class Plan:
     cuts: dict[int, tuple[float, ...]]
     """By axis, the values at which the domain is cut into its first cells."""
     direction: Direction | None
-    """Set if the problem may be solved window after window."""
+    """Set if the problem may be solved time slab after time slab."""
     weighting: "Callable[[], Weighting] | None" = None
     """Makes the weighting, in place of the one that the settings name."""
     subdomains: dict[int, tuple[float, ...]] = field(default_factory=dict)

@@ -14,15 +14,15 @@ def normal(coordinate: sp.Symbol) -> sp.Symbol:
     return sp.Symbol(f"normal[{coordinate.name}]", real=True)
 
 
-class Payload(sp.AtomicExpr):
+class Opaque(sp.AtomicExpr):
     """Carries a hashable record (a Place, a table) as a leaf of an expression."""
 
     is_commutative = True
     is_number = False
     value: Any
 
-    def __new__(cls, value: Any) -> "Payload":
-        leaf: Payload = super().__new__(cls)
+    def __new__(cls, value: Any) -> "Opaque":
+        leaf: Opaque = super().__new__(cls)
         leaf.value = value
         return leaf
 
@@ -92,7 +92,7 @@ class LineIntegral(NonlocalTerm):
 
 
 class SpaceIntegral(NonlocalTerm):
-    """`SpaceIntegral(body, Tuple(*space), Payload(place))`: the integral over a place, in the flat measure.
+    """`SpaceIntegral(body, Tuple(*space), Opaque(place))`: the integral over a place, in the flat measure.
 
     The body already holds the coordinate system's volume element. A fixed coordinate is not integrated over.
     """
@@ -107,7 +107,7 @@ class SpaceIntegral(NonlocalTerm):
 
 
 class Tabulated(sp.Function):
-    """`Tabulated(Payload(table), argument, order)`: a derivative of a measured function.
+    """`Tabulated(Opaque(table), argument, order)`: a derivative of a measured function.
 
     The table is called as `table(values, order)` on a NumPy array.
     """

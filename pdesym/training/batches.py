@@ -1,4 +1,4 @@
-"""Rows of one term, laid out in groups that each read from one cell per site."""
+"""The points of one term, laid out in groups that each read from one cell per location."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ from pdesym.training.residual_weighting import ResidualWeighting
 from pdesym.training.sampling import CollocationPoints
 
 Key = tuple[BoundKernel, int]
-"""A stencil and the number of one of its sites."""
+"""A bound kernel and the number of one of its locations."""
 Passes = dict[Key, tuple[Tensor, Any]]
-"""What each probe read, and its tape."""
+"""What each tabulation read, and its tape."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def is_frozen(kernel: Kernel, location: int, previous: Model | None) -> bool:
 
 
 class Batch:
-    """`previous`, if given, answers for whatever is read across the seam. A `lean` batch keeps no probes."""
+    """`previous`, if given, answers for what is read across the interface. A batch that `recomputes` keeps no tables."""
 
     def __init__(
         self,
@@ -121,7 +121,7 @@ class Batch:
         unknowns: Tensor,
         bound: BoundKernel | None = None,
     ) -> None:
-        """Pass the derivative of sum(seeds * residuals) on to each site's taps, and add it up for the unknowns."""
+        """Pass the derivative of sum(cotangents * residuals) on to each location, and add it up for the unknowns."""
         bound = bound or self.bound
         derivatives = [
             cotangents.new_zeros(len(location.derivatives), bound.count) for location in bound.kernel.locations
@@ -205,6 +205,6 @@ def spread(jacobian: Jacobian, block: int, total: int) -> Tensor:
 
 
 def _partials(bound: BoundKernel, evaluation: Evaluation) -> Iterator[tuple[int, str, int, int, Tensor]]:
-    """Each nonzero slope with its row, its variable's kind and number (a tap's site), and a tap's own number."""
+    """Each nonzero partial derivative, after its row and its entry in `Kernel.columns`."""
     for (row, column), slope in bound.partials(evaluation).items():
         yield row, *bound.kernel.columns[column], slope

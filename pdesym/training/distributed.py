@@ -30,7 +30,7 @@ def rank() -> int:
 
 
 def total(tensor: Tensor) -> Tensor:
-    """The sum over the team, in place."""
+    """The sum over all processes, in place."""
     if size() > 1:
         dist.all_reduce(tensor, group=_GROUP.get())
     return tensor

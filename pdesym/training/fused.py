@@ -25,7 +25,7 @@ class FusedBatch:
     tabulation: Tabulation
     shape: tuple[int, int]
     members: dict[Key, tuple[int, Tensor | slice, slice]]
-    """For each site: its batch, and its taps and points among the bundle's."""
+    """For each location: its batch, and its derivatives and points among the fused batch's."""
 
 
 def _work(locations: list[tuple[int, Key, Request]]) -> int:
@@ -44,7 +44,7 @@ class FusedObjective(Objective):
 
     @cached_property
     def _fused_batches(self) -> list[FusedBatch]:
-        """Sites that read at most first derivatives go together, and so do sites that read the same taps.
+        """Locations that read at most first derivatives go together, and so do those that read the same derivatives.
 
         All go together if the channels that this wastes cost less than the passes that it saves.
         """

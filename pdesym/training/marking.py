@@ -1,12 +1,10 @@
 """Which cells to refine."""
 
-import os
-
 import numpy as np
 
 from pdesym.arrays import Array, Flags
 
-BULK = float(os.environ.get("BULK", 0.97))
+BULK = 0.97
 """A large share, since a solve costs more than a few cells too many."""
 
 

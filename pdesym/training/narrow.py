@@ -24,7 +24,7 @@ OPEN_BOXES, LEVELS = 256, 36
 
 
 def _flattened(problem: Problem, place: Place, boxes: Array) -> Array:
-    """Those of the boxes [box, low or high, axis] that reach the place's pins, made flat there."""
+    """Those of the boxes [box, low or high, axis] that reach the place's fixed coordinates, made flat there."""
     for symbol, value in place.fixed_coordinates:
         axis = problem.symbols.index(symbol)
         boxes = boxes[(boxes[:, 0, axis] <= float(value)) & (float(value) <= boxes[:, 1, axis])]

@@ -31,7 +31,7 @@ KEPT_ENTRIES = 70_000_000
 
 @dataclass(frozen=True, eq=False)
 class CompiledTerm:
-    """A term is lowered when it first has points: most solves never meet some of their seams."""
+    """A term is lowered when it first has points: most solves never meet some of their interfaces."""
 
     term: Term
     problem: Problem
@@ -159,7 +159,7 @@ class Objective:
         return torch.where(is_narrow & (medians > 0), medians, scale.nan_to_num(0, 0, 0).fmax(0.3 * medians))
 
     def total(self, tensor: Tensor) -> Tensor:
-        """A sum over this process's rows, completed over those of the whole team."""
+        """A sum over this process's rows, completed over those of all processes."""
         return distributed.total(tensor) if self.shared else tensor
 
     def per_term(self, values: list[Tensor]) -> Tensor:
@@ -186,7 +186,7 @@ class Objective:
         return passes, self.batches[number].evaluate(passes, self.network.constants_at(state.theta))
 
     def vjp(self, state: State, cotangents: Sequence[Tensor]) -> Tensor:
-        """The gradient of sum(seeds * residuals), without forming the Jacobian."""
+        """The gradient of sum(cotangents * residuals), without forming the Jacobian."""
         gradient = torch.zeros_like(state.theta)
         blocks, (block_gradient, unknowns) = self.network.split(state.theta)[0], self.network.split(gradient)
         for number, (batch, cotangent) in enumerate(zip(self.batches, cotangents)):
@@ -223,7 +223,7 @@ def undefined(compiled: CompiledTerm, points: CollocationPoints, residuals: Sequ
 
 
 class BalancedObjective(Objective):
-    """Emphasises the low moments of the residuals in each cell, in up to three dimensions."""
+    """Gives more weight to the low moments of the residuals in each cell, in up to three dimensions."""
 
     def _weigh(self, sizes: Array | None) -> State:
         start, network = super()._weigh(sizes), self.network

@@ -1,4 +1,4 @@
-"""A probe for points that each name their own cell, as the nodes of an integral do."""
+"""A tabulation for points that each name their own cell, as the nodes of an integral do."""
 
 from typing import Any
 

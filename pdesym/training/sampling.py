@@ -129,7 +129,7 @@ class Domain:
     def sample(
         self, terms: Sequence[Term], mesh: BoxMesh, sampler: Sampler, start: float | None = None
     ) -> list[CollocationPoints]:
-        """Each term's points. `start` is where a window meets the one before it."""
+        """Each term's points. `start` is where a time slab meets the one before it."""
         supports = [self._supports(term, mesh, start) for term in terms]
         families = [FAMILIES.get(term.role, "interface") for term in terms]
         distinct = {(family, term.place): len(cells) for family, term, (cells, _) in zip(families, terms, supports)}
@@ -148,7 +148,7 @@ class Domain:
         return samples
 
     def _supports(self, term: Term, mesh: BoxMesh, start: float | None) -> tuple[Ints, Array]:
-        """The cells that a term touches, and the part of each: a box that is flat along pinned axes."""
+        """The cells that a term touches, and the part of each: a box that is flat along fixed axes."""
         fixed_coordinates = {self.problem.symbols.index(x): float(value) for x, value in term.place.fixed_coordinates}
         cells, boxes = np.arange(len(mesh)), mesh.boxes.copy()
         if term.interface and term.role == "initial_state":
@@ -216,7 +216,7 @@ class Domain:
         )
 
     def _straddle(self, term: Term, mesh: BoxMesh, rows: CollocationPoints) -> CollocationPoints:
-        """Move a seam's points just inside their cell, and add the value just across."""
+        """Move an interface's points just inside their cell, and add the value just across."""
         assert term.interface
         axis, problem = term.interface.axis, self.problem
         symbol = problem.symbols[axis]

@@ -6,13 +6,9 @@ from .calibrate import Case
 from .families import FAMILIES, write
 
 UNSOLVED = {
-    "beam_modes": {0, 1, 2, 3},
     "conductivity_band": {3},
-    "coupled_modes": {0, 2},
     "fitted_diffusivity": {0},
     "latent_heat": {0, 1},
-    "narrow_well": {2},
-    "robin_modes": {0, 1},
 }
 """The seeds that the solver fails on."""
 SAMPLE = [

@@ -8,7 +8,7 @@ from pdesym.errors import PdesymError, SpecError, UnsupportedError
 from pdesym.language import parse
 from pdesym.problem import places
 from pdesym.problem.subdomains import split_subdomains
-from pdesym.results.storage import load_run
+from pdesym.results.solution import load_run
 
 SQUARE = "space x, y in [-1, 1]\n"
 DISK = "x^2 + y^2 < 0.4^2"
@@ -149,5 +149,5 @@ def test_what_is_uncertain_is_refused(text):
 
 
 def test_a_stage_that_needs_whole_fields_is_refused():
-    with pytest.raises(SpecError, match="divides the fields into phases"):
+    with pytest.raises(SpecError, match="divides the fields"):
         pdesym.solve(parse(conduction(DISK)), stages=["decompose(x = [0], interface = xpinn)"])

@@ -9,7 +9,7 @@ from pdesym import parse, solve
 from pdesym.errors import SpecError
 from pdesym.problem import csv_reader
 from pdesym.problem.tables import Table, read_csv, read_table
-from pdesym.symbolic.nodes import Payload, Tabulated
+from pdesym.symbolic.nodes import Opaque, Tabulated
 from pdesym.symbolic.numeric import evaluate
 
 CLEAN = "x,u\n0.5,-1250.75\n2,0.003\n"
@@ -182,7 +182,7 @@ def test_a_table_reproduces_a_cubic_and_is_never_extrapolated():
     g, s = table(text), sp.Symbol("s", real=True)
     at = np.array([0, 0.7, 3 + 1e-14])
     assert g(at) == pytest.approx(at**3 - at)
-    assert evaluate(Tabulated(Payload(g), 2 * s, 0).diff(s, 2), {s: at / 2}) == pytest.approx(24 * at, abs=1e-12)
+    assert evaluate(Tabulated(Opaque(g), 2 * s, 0).diff(s, 2), {s: at / 2}) == pytest.approx(24 * at, abs=1e-12)
     assert np.isnan(g([-1e-6, 3.001, np.nan, np.inf])).all()
     assert len({g, table(text), pickle.loads(pickle.dumps(g)), table(text + "4,0\n")}) == 2
 

@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 import pdesym
 from pdesym.results.overview import overview_text
-from pdesym.results.storage import load_run
+from pdesym.results.solution import load_run
 
 LINE, PAIR = "space x in [0, 1]; field u; eigenvalue E;", "space x in [0, 1]; field u, v; eigenvalue E;"
 COMPLEX = "space x in [0, 1]; complex field u; eigenvalue E;"

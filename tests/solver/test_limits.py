@@ -88,3 +88,16 @@ def test_settings_that_contradict_each_other_are_refused(solve, setting):
 @pytest.mark.parametrize("setting", [{"rate": 0.1}, {"boundary_points": 9}, {"modes": 2}])
 def test_a_setting_with_no_effect_is_noted(solve, setting):
     assert f"`{next(iter(setting))}` has no effect" in solve(RESONANCE.format("2*u + 1"), **setting).summary.notes[0]
+
+
+def test_the_time_limit_does_not_steer(solve):
+    text = "time t in [0, 60]; field u; u'' + u^3 = 0; u(0) = 1; u'(0) = 0"
+    whole = solve(text)
+    cut = solve(text, max_time=whole.summary.seconds / 3)
+    figures = [[(r.get("loss"), r.get("residual")) for r in run.history] for run in (cut, whole)]
+    assert figures[0] == figures[1][: len(figures[0])]
+
+
+def test_check_and_the_summary_name_the_same_method(solve):
+    solution = solve(RESONANCE.format("2*u + 1"))
+    assert pdesym.check(solution.problem).method == solution.summary.method == "collocation"

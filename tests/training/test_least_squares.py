@@ -23,7 +23,7 @@ def by_differences(system):
 
 
 @pytest.mark.parametrize(
-    ("network", "integral", "lean"),
+    ("network", "integral", "recomputes"),
     [("chebyshev", "", False), ("chebyshev", "+ integral(u*v)", True), ((3,), "", False)],
 )
 def test_products_and_solves_match_a_dense_jacobian(objective_of, monkeypatch, network, integral, recomputes):
@@ -38,7 +38,8 @@ def test_products_and_solves_match_a_dense_jacobian(objective_of, monkeypatch, n
         system.objective.gradient(system.state, torch.stack(system.factors)), 2 * r @ dense, **close
     )
     gram = dense.T @ dense
-    expected = torch.linalg.solve(gram + 0.1 * system.network.damping(gram.diagonal()).diag(), r @ dense)
+    scaling = gram.diagonal() + 1e-6 if system.network.is_linear else torch.ones(len(gram))
+    expected = torch.linalg.solve(gram + 0.1 * scaling.diag(), r @ dense)
     torch.testing.assert_close(system.damped(0.1)[0](r), expected, **close)
 
 

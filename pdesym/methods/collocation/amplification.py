@@ -1,6 +1,6 @@
-"""How much a window of a march can magnify an error, by the frozen-coefficient analysis of its equations.
+"""How much a time slab can magnify an error, by the frozen-coefficient analysis of its equations.
 
-Two solutions that both miss a growing mode agree. A window that is too long damps such a mode, and cells that are too
+Two solutions that both miss a growing mode agree. A slab that is too long damps such a mode, and cells that are too
 coarse do not hold it.
 """
 
@@ -24,7 +24,7 @@ BAND = 1000.0
 
 @dataclass(frozen=True)
 class Amplification:
-    """Natural logarithms of growth factors over one window."""
+    """Natural logarithms of growth factors over one time slab."""
 
     resolved: float = 0.0
     """Of the waves that the cells resolve, at a typical point."""

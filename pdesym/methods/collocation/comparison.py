@@ -36,6 +36,7 @@ def compared(
     before, after = (math.hypot(*(fit.residual for fit in fits)) for fits in (coarse, fine))
     ratio, constants = after / before if before else 0, np.array([fit.stability.constant for fit in fine])
     is_loose = ratio >= SLOWEST or not all(fit.minimum.converged or fit.residual < 1e3 * ROUNDING for fit in fine)
+    constants = constants.clip(max=SINGULAR**2)
     hidden = [
         fit.quadrature_error
         + constant * (EPSILON * fit.fitter.data_weight + fit.residual * (constant > STIFF)) / 10

@@ -100,7 +100,7 @@ def _usual_widths(context: Context) -> tuple[int, ...]:
 
 
 def _first_network(context: Context) -> Perceptron:
-    """Where the activation is left open, each gets a few steps and the one with less residual on unseen points wins."""
+    """Where the activation is left open, each gets a few steps and the lower validation residual wins."""
     settings, problem, mesh = context.settings, context.problem, first_mesh(context)
     hidden = (settings.hidden or _usual_widths(context),) * len(mesh)
     if context.plan.hidden:

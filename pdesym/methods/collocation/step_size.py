@@ -13,6 +13,7 @@ from pdesym.methods.collocation.fitting import Fit
 from pdesym.methods.collocation.refinement import THINNEST, Refiner
 from pdesym.methods.collocation.slab import SHOCK, SlabFitter
 from pdesym.methods.collocation.start import first_guess, first_mesh
+from pdesym.models.basis import basis_up_to
 from pdesym.models.chebyshev import Chebyshev
 from pdesym.models.mesh import BoxMesh
 from pdesym.problem.discontinuities import discontinuities
@@ -22,6 +23,8 @@ from pdesym.training.controller import PIController
 
 GROWTH = 8
 """The most e-foldings of a growing mode in one slab. Least squares would damp one that grew much more."""
+ODE_DEGREE = 28
+"""A fit of an ODE costs the same whatever its degree, so few long slabs are quickest."""
 
 
 @dataclass
@@ -35,7 +38,7 @@ class StepSizes:
     @cached_property
     def _controller(self) -> PIController:
         # Shrinking is left to the refinement, which can raise the degree instead.
-        return PIController(safety=0.3, least=0.8, most=3)
+        return PIController(safety=0.5, least=1, most=3)
 
     def accept(self, fit: Fit) -> None:
         assert isinstance(fit.fitter, SlabFitter)
@@ -57,9 +60,8 @@ class StepSizes:
             )
             guess = previous.on_mesh(mesh, fixed=(axis, start))
         else:
-            guess = first_guess(
-                context, first_mesh(context, axis).spanning(axis, (start, stop)), self.refiner.first_basis()
-            )
+            basis = self.refiner.first_basis() if len(context.problem.symbols) > 1 else basis_up_to((ODE_DEGREE,))
+            guess = first_guess(context, first_mesh(context, axis).spanning(axis, (start, stop)), basis)
         while (growth := amplification(context, guess, axis, slab.sign).resolved) > GROWTH:
             if not (shorter := slab.shortened(guess, max(1 / 4, (GROWTH - 2) / growth))):
                 break

@@ -22,7 +22,7 @@ from pdesym.problem.subdomains.finding import (
     require,
 )
 from pdesym.problem.subdomains.transmission import Transmission
-from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, Payload, SpaceIntegral, pointwise, replaced
+from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, Opaque, SpaceIntegral, pointwise, replaced
 
 
 def split_subdomains(problem: Problem) -> "Split | None":
@@ -134,7 +134,7 @@ class Split:
             for number, part in self._places(node.place):
                 # An integral along an interface counts it once.
                 part = replace(part, without=(*part.without, *(Place(inside=p) for p in subdomains[:number])))
-                total += SpaceIntegral(self._within(node.body, number), node.args[1], Payload(part))
+                total += SpaceIntegral(self._within(node.body, number), node.args[1], Opaque(part))
             return total
         point = node.point if isinstance(node, At) else {}
         if all(x in point and point[x].is_number for x in symbols):

@@ -163,7 +163,7 @@ def _aligned(pencil: Pencil, found: Pairs, guesses: list[Tensor], distances: Arr
             vector, seen = candidate @ vectors[twins], candidate @ measured[twins]
             whole = float(wanted.norm() if candidate is mix else seen.norm())
             for earlier, earlier_seen in (modes[twin] for twin in twins if twin < number):
-                # The gauge's points are rough, so guesses that are nearly orthogonal are left as they are.
+                # The mass matrix's points are rough, so guesses that are nearly orthogonal are left as they are.
                 if abs(along := torch.vdot(earlier_seen, seen).item()) > 0.2 * whole * (number < len(guesses)):
                     vector, seen = vector - along * earlier, seen - along * earlier_seen
             if float(seen.norm()) > 0.1 * whole:
