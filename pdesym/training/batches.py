@@ -40,7 +40,7 @@ def is_frozen(kernel: Kernel, location: int, previous: Model | None) -> bool:
 
 
 class Batch:
-    """`previous`, if given, answers for what is read across the interface. A batch that `recomputes` keeps no tables."""
+    """`previous` answers for what is read across the interface. If it `recomputes`, it keeps no tables."""
 
     def __init__(
         self,

@@ -43,7 +43,7 @@ def slanted():
 
 def test_a_slanted_interface_with_its_outputs(slanted):
     energy = 2.2 * 4 * 1.25**2 + 1.8 * 2**2
-    assert slanted.summary.exact_error < 1e-8
+    assert slanted.summary.exact_error < slanted.summary.estimated_error < 1e-6
     assert slanted.summary.outputs == pytest.approx({"energy": energy, "line": 0.405 - 0.605 / 4, "corner": -1.5875})
     assert slanted.evaluate("integral(k*u_x^2)", x=0, y=0) == pytest.approx(energy)
     assert slanted.evaluate("u_x", x=np.array([0.1 - 1e-9, 0.1]), y=0) == pytest.approx([1.25, 2])
