@@ -49,7 +49,7 @@ def main():
     args.log.touch()
     done = {} if args.again else logged(args.log, args.seconds)
     chosen = ([name for name in names if name in args.only] or names for names in (PROBLEMS, SOLVERS))
-    for seed, problem, solver in product(range(args.cotangents), *chosen):
+    for seed, problem, solver in product(range(args.seeds), *chosen):
         if (seed, problem, solver) in done:
             continue
         name = f"{solver} on {problem}, seed {seed}"
