@@ -46,6 +46,16 @@ class Plan:
         return bool(self._perceptron_settings) or self.settings.network not in ("auto", "chebyshev")
 
     @property
+    def is_prescribed(self) -> bool:
+        """Whether the user fixes the network or its training."""
+        return bool(self._perceptron_settings) or self.warm_start
+
+    @property
+    def keeps_one_network(self) -> bool:
+        """Whether the answer is the prescribed network alone. Corrections then serve only to estimate its error."""
+        return self._is_set("steps") or self._is_set("optimiser")
+
+    @property
     def _perceptron_settings(self) -> list[str]:
         names = ("hidden", "optimiser", "steps", "points", "protocol")
         return [name for name in names if self._is_set(name)] or ["hidden"] * bool(self.hidden)

@@ -9,7 +9,11 @@ import numpy as np
 from pdesym.arrays import Array
 from pdesym.errors import PdesymError, Position
 from pdesym.methods.collocation.least_squares import LeastSquares, squares_by_line
-from pdesym.models.perceptron import Perceptron
+from pdesym.methods.collocation.start import first_mesh
+from pdesym.models.base import Model
+from pdesym.models.mesh import BoxMesh
+from pdesym.models.network import Network, Scales
+from pdesym.models.perceptron import Architecture, Perceptron
 from pdesym.problem.record import Place
 from pdesym.problem.terms import Term
 from pdesym.solver.context import Context
@@ -25,8 +29,60 @@ from pdesym.training.weightings import Weighting
 
 STEPS = {"lm": 150, "lbfgs": 5_000, "adam": 20_000}
 LOOK_EVERY = {"lm": 1, "lbfgs": 20, "adam": 100}
+RACE_STEPS = 12
 LARGEST_DENSE = 6000
 """Past this many parameters Levenberg-Marquardt gets fewer points than parameters, and takes the dual form."""
+
+
+def prescribed(context: Context, start: Model | None) -> Iterator[Network]:
+    """The network now and then, as it is trained in the way that the user asks. The last is the result."""
+    network = start if isinstance(start, Perceptron) else _first_network(context)
+    for network, _ in training(context, network, context.settings.optimiser, context.settings.steps):
+        yield network
+
+
+def usual_widths(context: Context) -> tuple[int, ...]:
+    return (20, 20) if len(context.problem.symbols) < 3 and len(context.problem.fields) < 3 else (28, 28)
+
+
+def _first_network(context: Context) -> Perceptron:
+    """Where the activation is left open, each gets a few steps and the lower validation residual wins."""
+    settings, problem, mesh = context.settings, context.problem, first_mesh(context)
+    hidden = (settings.hidden or usual_widths(context),) * len(mesh)
+    if context.plan.hidden:
+        hidden = tuple(
+            context.plan.hidden[cell]
+            for cell in BoxMesh.grid(problem.bounds, context.plan.subdomains).locate(mesh.boxes.mean(1))
+        )
+    fields, like = len(problem.fields), context.guesses
+    if settings.protocol:
+        scales = Scales(np.zeros(fields), np.ones(fields), np.ones(len(like)))
+        like = like.float() if settings.optimiser == "adam" else like
+    else:
+        scales = context.scales
+    everywhere = [a for a, x in enumerate(problem.symbols) if all(x in f.periodic for f in problem.fields)]
+    periodic = tuple(everywhere) if len(mesh) == 1 and not settings.protocol else ()
+    racing = settings.optimiser == "lm" and not (settings.steps or settings.protocol)
+    activations = [settings.network] if settings.network in ("sine", "tanh") else ["tanh", "sine"][: 1 + racing]
+    shapes = [Architecture(a, hidden, 1.0, periodic, not settings.protocol) for a in activations]
+    require_room(
+        context, sum(shapes[0].parameters(cell, len(problem.symbols), fields) for cell in range(len(mesh))), len(mesh)
+    )
+    networks = [Perceptron.random(mesh, scales, shape, like, context.rng) for shape in shapes]
+    if problem.guesses and context.takes_a_guess:
+        networks = [fitted_to_guess(context, network) for network in networks]
+    if context.plan.warm_start and len(set(map(len, hidden))) == 1:
+        context.monitor.activity = "starting on the whole domain"
+        narrow = replace(shapes[0], hidden=(tuple(map(min, zip(*hidden))),))
+        whole = Perceptron.random(BoxMesh.of(problem.bounds[None]), scales, narrow, like, context.rng)
+        steps = max(1, (settings.steps or STEPS[settings.optimiser]) // 10)
+        networks = [networks[0].starting_from(trained(context, whole, settings.optimiser, steps))]
+    if len(networks) > 1:
+        context.monitor.activity = "choosing a network"
+        networks = [trained(context, network, "lm", RACE_STEPS) for network in networks]
+        networks.sort(key=lambda network: validated(context, network, scales.size)[0])
+    context.monitor.activity = "training"
+    return networks[0]
 
 
 def point_counts(context: Context, parameters: int, cells: int, optimiser: str) -> dict[str, int]:
