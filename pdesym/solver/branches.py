@@ -48,7 +48,7 @@ class Branches:
         return replace(outcome, notes=(*outcome.notes, note), stability="unstable")
 
     def alternative(self, comparison: Comparison) -> Model | None:
-        self.has_searched, self.context.monitor.activity = True, "relaxing"
-        solution = self.tested.models[0] if self.tested else comparison.models[0]
+        """Where Newton's method has diverged, its last iterate tells nothing of how the problem relaxes."""
+        self.has_searched, solution = True, self.tested.models[0] if self.tested else self.context.flat
         relaxation = self.relaxation or self.method.relaxation(self.context, solution)
         return relaxation.stable_solution(solution, self.mode) if relaxation else None

@@ -138,6 +138,7 @@ class Minima:
         count = int(np.clip(SEARCH / comparison.work, 2, STARTS[self.misfit.verdict]))
         for values in other_guesses(context.problem, count):
             trial = next(self.method.discretisations(context.with_guesses(values, ROUGH / 2), ()))
+            context.monitor.activity = "trying other starts"
             try:
                 (found,) = deque(trial.solve(max(10 * comparison.work, SEARCH / 300)), 1)[0].models
             except SpecError:  # The equations are undefined at these values.

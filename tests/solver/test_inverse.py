@@ -82,9 +82,10 @@ def write_readings(path, x, u):
 def test_a_local_minimum_is_left(solve, tmp_path, noise):
     x = np.linspace(0.01, 1, 60)
     write_readings(tmp_path / "d.csv", x, np.sin(17 * x) + noise * np.random.default_rng(0).normal(size=len(x)))
-    summary = solve('space x in [0, 1]; field u; unknown k = 2; u\' = k*cos(k*x); u(0) = 0; data "d.csv"').summary
-    assert summary.status == "converged"
-    assert summary.unknowns["k"] == pytest.approx(17, rel=1e-3)
+    solution = solve('space x in [0, 1]; field u; unknown k = 2; u\' = k*cos(k*x); u(0) = 0; data "d.csv"')
+    assert solution.summary.status == "converged"
+    assert solution.summary.unknowns["k"] == pytest.approx(17, rel=1e-3)
+    assert "trying other starts" in {record["activity"] for record in solution.history}
 
 
 def test_a_model_that_cannot_meet_the_readings_is_not_converged(solve, tmp_path):

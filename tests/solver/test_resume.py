@@ -92,3 +92,12 @@ def test_more_time_is_advised_only_when_it_ran_out(solve):
     assert "--max-time" in solve(SPRING, max_time=0.2).summary.notes[0]
     assert "--max-time" not in solve(ROD, tol=1e-15).summary.notes[0]
     assert "`memory`" in solve(ROD, tol=1e-9, memory=1e-5).summary.notes[0]
+
+
+def test_a_resume_stays_on_the_branch_that_was_found(solve):
+    text = "space x in [0, 1]; field u; u''/100 + u - u^3 = 0; u = 0 on boundary"
+    first = solve(text, tol=1e-3)
+    again = solve(text, resume=first, tol=1e-10)
+    assert (again.summary.status, again.summary.stability) == ("converged", "stable")
+    assert again(x=0.5)["u"] == pytest.approx(first(x=0.5)["u"], rel=1e-3)
+    assert abs(again(x=0.5)["u"]) > 0.9

@@ -26,6 +26,7 @@ class Eigen(Steady):
     @classmethod
     def of(cls, context: Context, earlier: tuple[Model, ...]) -> Self:
         require_pencil(context)
+        context.monitor.activity = "refining"
         refiner, stored = refiner_for(context), next((m for m in earlier if isinstance(m, Chebyshev)), None)
         mesh, basis = (stored.mesh, stored.basis) if stored else (first_mesh(context), refiner.first_basis())
         fitter = EigenFitter(system=LeastSquares(context))

@@ -46,10 +46,8 @@ class Marching:
         solved = stored.solved if isinstance(stored, Partial) else stored
         parts = solved.parts if isinstance(solved, TimeSlabs) else (solved,)
         guesses: list[Chebyshev | Fit] = [part for part in parts if isinstance(part, Chebyshev)]
-        target, relative = (
-            first_target(context) / (4 if context.is_linear else 10),
-            np.zeros(len(context.problem.fields), bool),
-        )
+        target = min(ROUGH, max(ROUNDING, first_target(context) / (4 if context.is_linear else 10)))
+        relative = np.zeros(len(context.problem.fields), bool)
         return cls(context, refiner_for(context), target, relative, guesses, isinstance(stored, Partial))
 
     @property

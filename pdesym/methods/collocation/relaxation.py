@@ -18,9 +18,11 @@ from pdesym.methods.collocation.fitting import threads_for
 from pdesym.methods.collocation.least_squares import LeastSquares, Samples, sampler_for
 from pdesym.methods.collocation.mass import MassMatrix
 from pdesym.methods.collocation.sparse import refiner_for
+from pdesym.methods.collocation.start import first_guess, first_mesh
 from pdesym.methods.collocation.steady import Steady, SteadyFitter
 from pdesym.models.base import Model
 from pdesym.models.chebyshev import Chebyshev
+from pdesym.models.constant import Constant
 from pdesym.models.network import Network
 from pdesym.problem import places
 from pdesym.problem.record import Place
@@ -115,6 +117,8 @@ class PseudoTime:
 
     @classmethod
     def of(cls, context: Context, solution: Model) -> "PseudoTime | None":
+        if isinstance(solution, Constant) and not context.plan.asks_for_perceptrons:
+            solution = _flat(context)
         found = cls(context, solution) if isinstance(solution, Chebyshev) else None
         return found if found and found.euler.masses else None
 
@@ -133,15 +137,13 @@ class PseudoTime:
 
     def stable_solution(self, solution: Model, mode: Mode | None) -> Model | None:
         """Relax from flat fields, and from either side of each unstable solution that is met."""
-        context, steady = self.context, Steady.of(self.context, ())
-        assert isinstance(solution, Chebyshev) and isinstance(steady.first, tuple)
-        flat, met = steady.first[0], [solution] if mode else []
+        context, flat, met = self.context, _flat(self.context), [solution] if mode else []
         growth = abs(mode.rate) if mode else max(self.local_rate(flat), self.slowest_rate(flat))
         starts = [(flat, growth)] * context.is_driven + (self._sides(solution, mode) if mode else [])
         for _ in range(ATTEMPTS):
             if not starts or (rest := self.relaxed(*starts.pop(0))) is None:
                 continue
-            found = replace(Steady.of(context.starting_from(rest), (rest,)), target=ROUGH / 10).fit()
+            found = replace(Steady.of(context, (rest,)), target=ROUGH / 10).fit()
             is_new = all(distance(context, found.network, other) > 10 * ROUGH for other in met)
             if found.minimum.converged and found.residual < ROUGH and is_new:
                 if (mode := self.growing_mode(found.network)) is None:
@@ -150,9 +152,9 @@ class PseudoTime:
                 starts = self._sides(found.network, mode) + starts
         return None
 
-    def _sides(self, solution: Chebyshev, mode: Mode) -> list[tuple[Chebyshev, float]]:
+    def _sides(self, solution: Model, mode: Mode) -> list[tuple[Chebyshev, float]]:
         """First the side that faces flat fields, or else that on which the fields rise. An oscillation has no sides."""
-        assert isinstance(mode.shape, Chebyshev)
+        assert isinstance(solution, Chebyshev) and isinstance(mode.shape, Chebyshev)
         if abs(mode.rate.imag) > abs(mode.rate.real):
             return []
         values, state = map(MassMatrix(self.context, solution).values, (mode.shape.theta, solution.theta))
@@ -256,6 +258,7 @@ class PseudoTime:
         Steps lengthen as the motion slows (switched evolution relaxation), and follow its growth while it speeds up.
         """
         context, state, before = self.context, start, None
+        context.monitor.activity = "relaxing"
         rate = first = max(growth, self.local_rate(start)) / DOUBLING
         x, fields = places.sample(self.problem, Place(), 512, np.random.default_rng(0)).x, len(self.problem.fields)
         for _ in range(STEPS):
@@ -277,6 +280,10 @@ class PseudoTime:
                 rate *= float(np.clip((1 - 1 / gain) / DOUBLING if gain > 1 else 0.8 * gain, 1 / 3, 2))
             before = velocity * sizes
         return None
+
+
+def _flat(context: Context) -> Chebyshev:
+    return first_guess(context, first_mesh(context), refiner_for(context).first_basis())
 
 
 def _length(values: Array) -> float:

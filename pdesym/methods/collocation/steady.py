@@ -58,12 +58,12 @@ class Steady:
 
     @classmethod
     def of(cls, context: Context, earlier: tuple[Model, ...]) -> Self:
-        refiner, fitter = (
-            refiner_for(context),
-            SteadyFitter(system=LeastSquares(context), continues=context.may_be_nonunique),
-        )
         guesses = tuple(model for model in earlier if isinstance(model, Chebyshev))
+        # A fresh start from flat fields may lead to another solution than the one that is being continued.
+        context, refiner = context.starting_from(guesses[0]) if guesses else context, refiner_for(context)
+        context.monitor.activity = "refining"
         guesses = guesses or (first_guess(context, first_mesh(context), refiner.first_basis()),)
+        fitter = SteadyFitter(system=LeastSquares(context), continues=context.may_be_nonunique)
         return cls(fitter, refiner, first_target(context), guesses)
 
     def fits(self, most_work: float = math.inf) -> Iterator[Fit]:
@@ -89,7 +89,6 @@ class Steady:
         return deque(self.fits(), 1)[0]
 
     def solve(self, most_work: float) -> Generator[Outcome, None, Fit | None]:
-        self.fitter.context.monitor.activity = "refining"
         for fit in self.fits(most_work):
             self.trail.append(fit.network)
             yield Outcome(self._models(fit), advice=(largest_residual([fit], is_unfinished=True),))
