@@ -9,21 +9,14 @@ from typing import TYPE_CHECKING
 from pdesym.resources import VERSION
 
 if TYPE_CHECKING:
-    from pdesym.analysis import manufacture as manufacture
-    from pdesym.analysis import verify as verify
+    from pdesym.analysis import manufacture as manufacture, verify as verify
     from pdesym.compiler.autograd import compile_residuals
-    from pdesym.errors import PdesymError as PdesymError
-    from pdesym.errors import SpecError as SpecError
-    from pdesym.errors import UnsupportedError as UnsupportedError
-    from pdesym.language import load as load
-    from pdesym.language import parse as parse
-    from pdesym.language import to_latex as to_latex
-    from pdesym.language import to_spec as to_spec
+    from pdesym.errors import PdesymError as PdesymError, SpecError as SpecError, UnsupportedError as UnsupportedError
+    from pdesym.language import load as load, parse as parse, to_latex as to_latex, to_spec as to_spec
     from pdesym.pipeline import solve as solve
     from pdesym.planning import check as check
     from pdesym.problem.record import Problem as Problem
-    from pdesym.results.solution import Solution as Solution
-    from pdesym.results.solution import load_run as load_run
+    from pdesym.results.solution import Solution as Solution, load_run as load_run
     from pdesym.stages import Stage as Stage
 
     compile = compile_residuals

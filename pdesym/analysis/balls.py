@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
-from sympy.core.relational import Relational
 
 from pdesym.analysis.intervals import CannotTellError, IntervalArithmetic, NotRealError, middle
-from pdesym.analysis.substitution import STEPS, as_cases
+from pdesym.analysis.substitution import as_cases
 from pdesym.arrays import Array
+from pdesym.symbolic.nodes import STEPS
 from pdesym.symbolic.numeric import MONOTONE, REWRITES, evaluate
 
 ROUNDING = 2 * np.finfo(float).eps
@@ -27,8 +27,7 @@ class Ball(NamedTuple):
 
     @property
     def most(self) -> Array:
-        most: Array = np.where(self.radius < np.inf, np.abs(self.centre) + self.radius, np.inf)
-        return most
+        return np.where(self.radius < np.inf, np.abs(self.centre) + self.radius, np.inf)
 
     @property
     def sign(self) -> Array:
@@ -101,8 +100,7 @@ class BallArithmetic:
 
     def _function(self, function: type, z: Ball) -> Ball:
         def value(x: Array) -> Array:
-            result: Array = evaluate(function(_Z), {_Z: x})
-            return result
+            return evaluate(function(_Z), {_Z: x})
 
         centre, (c, r, _) = value(z.centre), z
         if function is sp.exp:
@@ -131,7 +129,7 @@ class BallArithmetic:
         """1 where it holds throughout the ball, -1 where it fails throughout, and otherwise 0."""
         if isinstance(condition, sp.Eq | sp.Ne):
             return np.abs(self(condition.lhs - condition.rhs).sign) * (1 if isinstance(condition, sp.Ne) else -1)
-        if isinstance(condition, Relational):
+        if isinstance(condition, sp.Rel):
             return self(condition.gts - condition.lts).sign
         if isinstance(condition, sp.And | sp.Or):
             return reduce(np.minimum if isinstance(condition, sp.And) else np.maximum, map(self._truth, condition.args))

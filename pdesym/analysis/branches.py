@@ -6,14 +6,13 @@ from functools import lru_cache, reduce
 
 import numpy as np
 import sympy as sp
-from sympy.core.relational import Relational
 
 from pdesym.analysis.charts import Chart, Point, Points, moved
 from pdesym.analysis.intervals import CannotTellError
 from pdesym.analysis.search import Inequalities, branch_and_prune, sign_at, slope, zero_near
-from pdesym.analysis.substitution import NUDGE, STEPS, put
+from pdesym.analysis.substitution import NUDGE, put
 from pdesym.problem.discontinuities import discontinuities
-from pdesym.symbolic.nodes import NonlocalTerm, expand_derivatives, normal
+from pdesym.symbolic.nodes import STEPS, NonlocalTerm, expand_derivatives, normal
 
 PIECEWISE = (sp.Piecewise, sp.DiracDelta, *STEPS)
 MOST_BRANCHES = 300
@@ -34,7 +33,7 @@ def chosen(node: sp.Basic, sign: SignFunction) -> sp.Expr:
     def holds(condition: sp.Basic) -> bool:
         if isinstance(condition, sp.Eq | sp.Ne):
             return isinstance(condition, sp.Ne)
-        if isinstance(condition, Relational):
+        if isinstance(condition, sp.Rel):
             return is_positive(condition.gts - condition.lts)
         if isinstance(condition, sp.And | sp.Or):
             return (all if isinstance(condition, sp.And) else any)(map(holds, condition.args))

@@ -11,7 +11,7 @@ import sympy as sp
 
 from pdesym.analysis.integrals import IntervalQuadrature
 from pdesym.analysis.intervals import DIGITS, middle
-from pdesym.analysis.sampling import nodes, scattered
+from pdesym.analysis.sampling import nodes
 from pdesym.analysis.substitution import localised, put, put_ends
 from pdesym.arrays import Array, Flags
 from pdesym.geometry.shapes import Ball, Box, Piece, Polygon, Shape
@@ -139,7 +139,7 @@ class Chart:
             row[: len(start)] = start
         shares = shares[self._covered(shares)]
         if len(shares) < count and self.place.surface is None and self.variables:
-            found = scattered(self.problem, self.place, count)
+            found = places.scattered(self.problem, self.place, count)
             columns = [self.problem.symbols.index(variable) for variable in self.variables]
             shares = (found[:, columns] - np.array(self.lows, dtype=float)) / self.widths
         return tuple(dict.fromkeys(tuple(map(Fraction, row)) for row in shares[:count].tolist()))
@@ -156,7 +156,7 @@ def charts(problem: Problem, place: Place) -> tuple[list[Chart], bool]:
 
     pieces = list(islice(place.surface.pieces(), MOST_PIECES + 1))
     is_whole = len(pieces) <= MOST_PIECES
-    samples = scattered(problem, place, 8 if is_whole else 24)
+    samples = places.scattered(problem, place, 8 if is_whole else 24)
     if is_whole and len(pieces) > 1 and count <= 3:
         # A quadrature rule has a node on each part of a piece, however small.
         samples = np.vstack([samples, nodes(problem, place, 0, problem.bounds.mean(axis=0)[len(problem.space) :]).x])

@@ -5,15 +5,14 @@ from fractions import Fraction
 from itertools import cycle, pairwise
 
 import sympy as sp
-from sympy.core.relational import Relational
 
 from pdesym.analysis.integrals import ACCURACY, IntervalQuadrature
 from pdesym.analysis.intervals import DIGITS, CannotTellError, NotRealError, is_finite, middle, sign_of
 from pdesym.analysis.proof import Budget
 from pdesym.analysis.quadrature import DivergentError
-from pdesym.analysis.substitution import GAP, NO_VALUE, STEPS
+from pdesym.analysis.substitution import GAP, NO_VALUE
 from pdesym.problem.record import Problem
-from pdesym.symbolic.nodes import LineIntegral, NonlocalTerm, Tabulated
+from pdesym.symbolic.nodes import STEPS, LineIntegral, NonlocalTerm, Tabulated
 from pdesym.symbolic.numeric import evaluate
 
 Sample = Mapping[sp.Symbol, float]
@@ -71,7 +70,7 @@ def _by_sympy(node: LineIntegral) -> sp.Expr | None:
         return None
     result = sp.integrate(node.body, (node.bound[0], *node.limits))
     # SymPy also asks whether a real parameter is finite.
-    result = result.xreplace({test: sp.true for test in result.atoms(Relational) if test.has(sp.oo, -sp.oo)})
+    result = result.xreplace({test: sp.true for test in result.atoms(sp.Rel) if test.has(sp.oo, -sp.oo)})
     return None if result.has(sp.Integral, sp.I, *NO_VALUE) else result
 
 

@@ -10,7 +10,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.analysis.intervals import CannotTellError, IntervalArithmetic, NotRealError, sign_of
-from pdesym.analysis.sampling import columns, point_text, scattered
+from pdesym.analysis.sampling import columns, point_text
 from pdesym.analysis.structure import Equations, JetEquation
 from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
@@ -36,7 +36,7 @@ def undefined(problem: Problem, eq: JetEquation) -> Iterator[Diagnostic]:
     parts = _partial_functions(sp.Tuple(eq.equation.lhs, eq.equation.rhs), {u.symbol for u in problem.unknowns})
     if not parts:
         return
-    points = scattered(problem, eq.place, 512)
+    points = places.scattered(problem, eq.place, 512)
     if problem.shape is None and eq.place.is_plain:
         near_ends = np.clip(points[:64] + (points[:64] - points[64:128]), *problem.bounds)
         points = np.vstack([points, near_ends + 1e-6 * (points[:64] - near_ends)]) if len(points) >= 128 else points
@@ -96,7 +96,7 @@ def _disagreement(problem: Problem, first: JetEquation, second: JetEquation) -> 
     normals = sp.Tuple(first.operator, first.source).free_symbols - {*problem.symbols, *first.variables}
     if normals and first.place.surface != second.place.surface:
         return None  # Their normals may point opposite ways.
-    points = scattered(problem, second.place, 64)
+    points = places.scattered(problem, second.place, 64)
     points = points[places.covers(problem, first.place, points)]
     if not len(points) or not first.variables:
         return None

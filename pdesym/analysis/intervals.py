@@ -144,7 +144,7 @@ class IntervalArithmetic:
 
     def _piecewise(self, node: sp.Piecewise) -> Interval:
         for value, condition in node.args:
-            relations = condition.atoms(sp.core.relational.Relational)
+            relations = condition.atoms(sp.Rel)
             signs = {relation: sign_of(self(relation.lhs - relation.rhs)) for relation in relations}
             truth = condition.xreplace({relation: relation.func(sign, 0) for relation, sign in signs.items() if sign})
             if truth is sp.true:

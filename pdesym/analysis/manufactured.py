@@ -122,9 +122,8 @@ def _routines(problem: Problem, conditions: list[Equation]) -> Iterator[Routine]
     printer = Printer()
     printer.space = tuple(c.symbol for c in problem.space)
     for place, equations in by_place.items():
-        outputs = [
-            Output(_label(e), printer.doprint(e.lhs), _computable(problem, e.rhs, place, e.position)) for e in equations
-        ]
+        values = [_computable(problem, e.rhs, place, e.position) for e in equations]
+        outputs = [Output(_label(e), printer.doprint(e.lhs), value) for e, value in zip(equations, values)]
         normals = tuple(map(normal, problem.symbols[: place.surface.dimension])) if place.surface else ()
         where = " on the boundary" if place == Place(surface=problem.shape) else printer.place(place)
         about = f"The data{where}." + (" The last inputs are the outward unit normal." if normals else "")

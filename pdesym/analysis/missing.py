@@ -71,9 +71,8 @@ def _unmatched(problem: Problem, pdes: Equations, conditions: Equations, support
         for row in np.flatnonzero(count < living.sum(axis=0))[:1]:
             fields = [field for field, lives in zip(full, living[:, row]) if lives]
             near = "" if (count == count[row]).all() else f" near {point_text(problem, points[row])}"
-            have = {0: "no equation holds", 1: "only 1 equation holds"}.get(
-                count[row], f"only {count[row]} equations hold"
-            )
+            few = {0: "no equation holds", 1: "only 1 equation holds"}
+            have = few.get(count[row], f"only {count[row]} equations hold")
             names = ", ".join(f.name for f in fields)
             message = f"{have} in the domain{near} for {names}, so the solution is not unique"
             fix = "give an equation for each field, or `data` to infer one from"

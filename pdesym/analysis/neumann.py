@@ -7,12 +7,13 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.analysis.branches import PIECEWISE
-from pdesym.analysis.sampling import columns, generic_value, nodes, scattered, unresolved
+from pdesym.analysis.sampling import columns, generic_value, nodes, unresolved
 from pdesym.analysis.sides import Support, holds
 from pdesym.analysis.structure import Equations, Jet, JetEquation, partial
 from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
 from pdesym.language import expression_text
+from pdesym.problem.places import scattered
 from pdesym.problem.record import Field, Place, Problem
 from pdesym.symbolic.nodes import At, normal
 
@@ -84,10 +85,9 @@ def imbalance(support: Support, field: Field, pde: JetEquation, conditions: Equa
     is_rough = any(density.has(*PIECEWISE) for _, density in densities)
     if abs(nets[-1]) > 10 * abs(nets[-1] - nets[-2]) + (1e-2 if is_rough else 1e-6) * size:
         source, flux = (0 if abs(total) < 1e-9 * size else abs(total) for total in (totals[0], totals[1:].sum()))
-        message = (
-            f"there is no solution: the flux conditions are not compatible with the source, which totals {source:.4g} "
-            f"against a net flux of {flux:.4g}" + (" in the same sense" if totals[0] * totals[1:].sum() > 0 else "")
-        )
+        message = "there is no solution: the flux conditions are not compatible with the source, which totals "
+        message += f"{source:.4g} against a net flux of {flux:.4g}"
+        message += " in the same sense" if totals[0] * totals[1:].sum() > 0 else ""
         is_seen = abs(nets[-1]) > sum(_unresolved(support, place, density) for place, density in densities)
         fix = "make the two balance, or give the value on some of the boundary"
         yield Diagnostic(pde.position, message, fix, "error" if is_seen else "warning")

@@ -10,24 +10,14 @@ from typing import TypeVar
 import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
-from sympy.polys.polyerrors import BasePolynomialError
+from sympy.polys.polyerrors import BasePolynomialError as PolynomialError
 
 from pdesym.symbolic.numeric import REWRITES
 
 Result = TypeVar("Result")
 
 # What SymPy raises when one of its algorithms meets an expression that it does not handle.
-_GAVE_UP = (
-    NotImplementedError,
-    BasePolynomialError,
-    sp.PoleError,
-    ArithmeticError,
-    RecursionError,
-    TypeError,
-    ValueError,
-)
-
-
+_GAVE_UP = NotImplementedError, RecursionError, ArithmeticError, TypeError, ValueError, PolynomialError, sp.PoleError
 _QUOTIENTS: dict[type, Callable[..., sp.Basic]] = {
     **{function: REWRITES[function] for function in (sp.cot, sp.sec, sp.csc, sp.coth, sp.sech, sp.csch)},
     sp.tan: lambda x: sp.sin(x) / sp.cos(x),

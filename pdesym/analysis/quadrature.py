@@ -6,7 +6,6 @@ No kink or peak can pass between the nodes. Only the neighbourhood of a singular
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from pdesym.analysis.balls import BallArithmetic, ball
 from pdesym.analysis.intervals import CannotTellError, Interval, IntervalArithmetic, middle, sign_of
 from pdesym.analysis.singularities import singularities
 from pdesym.arrays import Array
+from pdesym.geometry.rules import cube
 from pdesym.problem.discontinuities import discontinuities
 
 DISC = 3.0
@@ -65,11 +65,10 @@ def over_cube(body: sp.Expr, axes: Sequence[sp.Symbol], constants: IntervalArith
 def _rule(dimension: int) -> tuple[Array, Array, float]:
     """Nodes in [-1, 1], weights that sum to 1, and the error for each unit of the integrand's radius on the disc."""
     count = 12 if dimension <= 2 else 8
-    nodes, weights = np.polynomial.legendre.leggauss(count)
+    nodes, weights = cube(dimension, count)
     rho = DISC + np.sqrt(DISC**2 - 1)
     factor = dimension * 32 / 15 * rho ** (2 - 2 * count) / (rho**2 - 1)  # Trefethen, SIAM Review 50 (2008), 4.5
-    products = np.prod([*product(weights / 2, repeat=dimension)], axis=1)
-    return np.array([*product(nodes, repeat=dimension)]), products, factor
+    return 2 * nodes - 1, weights, factor
 
 
 def _panels(body: sp.Expr, axes: Sequence[sp.Symbol], constants: IntervalArithmetic) -> tuple[Array, Array, Array]:

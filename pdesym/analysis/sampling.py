@@ -19,11 +19,6 @@ MOST_NODES = 200
 """Along one axis of one smooth piece."""
 
 
-def scattered(problem: Problem, place: Place, count: int) -> Array:
-    """The same points at every call."""
-    return places.sample(problem, place, count, np.random.default_rng(0)).x
-
-
 def nodes(problem: Problem, place: Place, fineness: float, later: Array) -> places.Points:
     """A quadrature rule over space, at the `later` values of time and the params. `fineness` is at most 1."""
     box = problem.bounds.copy()
@@ -52,10 +47,8 @@ def generic_value(expression: sp.Expr, values: Values, level: float = 1.0) -> Ar
     """The value where every jet, unknown and nonlocal term has a generic size near `level`."""
     if expression.is_Rational:
         return np.full(len(next(iter(values.values()))), float(expression))
-    state = {
-        symbol: level * np.random.default_rng(list(symbol.name.encode())).uniform(0.5, 1.5)
-        for symbol in expression.free_symbols - values.keys()
-    }
+    generic = {s: np.random.default_rng(list(s.name.encode())) for s in expression.free_symbols - values.keys()}
+    state = {symbol: level * rng.uniform(0.5, 1.5) for symbol, rng in generic.items()}
     return np.asarray(evaluate(expression, {**values, **state}))
 
 

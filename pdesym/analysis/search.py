@@ -30,8 +30,7 @@ def _gradient(function: sp.Expr, variables: tuple[sp.Symbol, ...]) -> tuple[sp.E
 def slope(function: sp.Expr, chart: Chart, point: Point) -> Array:
     """The gradient in the chart's unit cube."""
     evaluate = chart.at(point)
-    gradient: Array = chart.widths * [middle(evaluate(part)) for part in _gradient(function, chart.variables)]
-    return gradient
+    return np.asarray(chart.widths * [middle(evaluate(part)) for part in _gradient(function, chart.variables)])
 
 
 def sign_at(function: sp.Expr, chart: Chart, point: Point) -> int:

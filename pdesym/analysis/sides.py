@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from pdesym.analysis.sampling import scattered
 from pdesym.analysis.structure import Equations, JetEquation
 from pdesym.arrays import Array, Flags
 from pdesym.geometry.shapes import Shape
@@ -57,12 +56,12 @@ class Support:
     def __init__(self, problem: Problem, region: Shape | None) -> None:
         self.problem, self.shape = problem, region or problem.shape
         self.place = Place(inside=region)
-        self.interior = scattered(problem, self.place, SAMPLES)
+        self.interior = places.scattered(problem, self.place, SAMPLES)
         self.axes = problem.spacetime[self.shape.dimension if self.shape else 0 :]
         """The coordinates along which the part is a plain range."""
         self.wall = None
         if self.shape is not None:
-            self.wall = Side(scattered(problem, Place(surface=self.shape), 4 * SAMPLES), shape=self.shape)
+            self.wall = Side(places.scattered(problem, Place(surface=self.shape), 4 * SAMPLES), shape=self.shape)
 
     def cut(self, coordinate: Coordinate, value: sp.Expr) -> Side:
         """All cuts across one coordinate have their points in the same rows."""

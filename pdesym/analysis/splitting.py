@@ -3,26 +3,22 @@
 The pieces are smooth, so Leibniz's rule holds for them and SymPy never has to integrate across a discontinuity.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
 from itertools import product
 
 import sympy as sp
-from sympy.core.relational import Relational
 
 from pdesym.analysis.charts import charts
 from pdesym.analysis.integrals import on_cube
 from pdesym.analysis.intervals import CannotTellError
 from pdesym.analysis.search import zero_near
 from pdesym.analysis.singularities import factors, singularities
-from pdesym.analysis.substitution import NO_VALUE, STEPS, as_cases, localised, put
+from pdesym.analysis.substitution import NO_VALUE, as_cases, localised, put
 from pdesym.geometry.shapes import Ball
 from pdesym.problem.record import Place, Problem
-from pdesym.symbolic.nodes import LineIntegral, NonlocalTerm, SpaceIntegral, expand_derivatives
-
-Change = Callable[[sp.Expr], sp.Expr]
+from pdesym.symbolic.nodes import STEPS, Change, LineIntegral, NonlocalTerm, SpaceIntegral, expand_derivatives
 
 INTEGRALS = (LineIntegral, SpaceIntegral)
 MOST_CUTS = 5
@@ -70,7 +66,7 @@ def _as_steps(cases: sp.Piecewise) -> sp.Expr:
     def indicator(condition: sp.Basic) -> sp.Expr:
         if isinstance(condition, sp.Eq | sp.Ne):
             return sp.Integer(isinstance(condition, sp.Ne))
-        if isinstance(condition, Relational):
+        if isinstance(condition, sp.Rel):
             return sp.Heaviside(condition.gts - condition.lts)
         if isinstance(condition, sp.And):
             return sp.Mul(*map(indicator, condition.args))
@@ -162,7 +158,7 @@ def _integral(body: sp.Expr, s: sp.Symbol, low: sp.Expr, high: sp.Expr) -> sp.Ex
     return scale * (LineIntegral(rest, sp.Tuple(s), low, high) if s in rest.free_symbols else rest * (high - low))
 
 
-def _straight(body: sp.Expr, s: sp.Symbol) -> list[Relational]:
+def _straight(body: sp.Expr, s: sp.Symbol) -> list[sp.Rel]:
     """The inequalities that hold on one side of a value of s, or do not depend on it."""
     found = []
     for relation in body.atoms(sp.Lt, sp.Le, sp.Gt, sp.Ge):

@@ -4,15 +4,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 import sympy as sp
-from sympy.core.relational import Relational
 
 from pdesym.problem.record import Problem
-from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, expand_derivatives, normal
+from pdesym.symbolic.nodes import STEPS, At, LineIntegral, NonlocalTerm, expand_derivatives, normal
 
 GAP = sp.Symbol("[gap]", positive=True)
 """An expression that holds this stands for its limit as the gap closes."""
 NO_VALUE = (sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds)
-STEPS = (sp.Abs, sp.sign, sp.Heaviside, sp.Min, sp.Max)
 NUDGE = sp.Rational(1, 10**40)
 """A share of a range that is narrower than any branch which the search can find."""
 
@@ -72,12 +70,12 @@ def from_inside(expression: sp.Expr, values: Mapping[sp.Symbol, sp.Expr], proble
     nudged = {c.symbol: end + (c.high + c.low - 2 * end) * NUDGE for c, end in ends}
 
     def visit(node: sp.Basic) -> sp.Basic:
-        if isinstance(node, NonlocalTerm) or not node.has(sp.Piecewise, Relational, *STEPS) or not node.has(*nudged):
+        if isinstance(node, NonlocalTerm) or not node.has(sp.Piecewise, sp.Rel, *STEPS) or not node.has(*nudged):
             return node
         if isinstance(node, STEPS):
             cases = as_cases(node)
             return node if (settled := visit(cases)) == cases else settled
-        if isinstance(node, Relational):
+        if isinstance(node, sp.Rel):
             level = expand_derivatives(visit(node.lhs - node.rhs))
             with suppress(TypeError, ValueError):
                 if put(level, values) == 0:

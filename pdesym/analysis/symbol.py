@@ -4,17 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import sympy as sp
-from numpy.typing import NDArray
 
 from pdesym.analysis.sampling import Values, generic_value
 from pdesym.analysis.structure import Equations
-from pdesym.arrays import Array
+from pdesym.arrays import Array, Complexes
 
 MOST_FIELDS = 10
 STATES = (1.0, 0.0, -1.0, 1e3, -1e3)
 """Sizes of the fields at which a coefficient that depends on them is tried."""
-
-Complex = NDArray[np.complex128]
 
 
 class PrincipalSymbol:
@@ -44,7 +41,7 @@ class PrincipalSymbol:
             best = extended
         return max(best.values(), default=-1)
 
-    def leading(self, direction: Mapping[sp.Symbol, float], values: Values, level: float) -> Complex:
+    def leading(self, direction: Mapping[sp.Symbol, float], values: Values, level: float) -> Complexes:
         """The coefficient of that degree, for waves along a direction. Zero where its terms cancel."""
         count = len(next(iter(values.values())))
         zero = np.zeros(count, dtype=complex)
@@ -57,7 +54,7 @@ class PrincipalSymbol:
                 if sum(x in direction for x in jet.variables) == row[column]:
                     wave = np.prod([1j * direction.get(x, 0.7 + sum(x.name.encode()) % 17 / 19) for x in jet.variables])
                     entries[column] = entries[column] + wave * generic_value(eq.coefficient(jet.symbol), values, level)
-            extended: dict[int, tuple[int, Complex, Array]] = {}
+            extended: dict[int, tuple[int, Complexes, Array]] = {}
             for used, (total, value, size) in best.items():
                 for column in (column for column in row if not used >> column & 1):
                     term = (-1) ** (used >> column).bit_count() * value * entries[column]

@@ -82,13 +82,10 @@ class _Verifier:
             found = self._finding(equation)
             if found.verdict != "proved":
                 findings.setdefault(equation.position, []).append(replace(found, reason=found.reason or meaning))
-        lines: dict[int, list[Position]] = {}
-        for position in findings:
-            lines.setdefault(position.line, []).append(position)
-        return tuple(
-            Check.of(positions[0], Finding.worst(found for position in positions for found in findings[position]))
-            for _, positions in sorted(lines.items())
-        )
+        lines: dict[int, tuple[Position, list[Finding]]] = {}
+        for position, own in findings.items():
+            lines.setdefault(position.line, (position, []))[1].extend(own)
+        return tuple(Check.of(position, Finding.worst(own)) for _, (position, own) in sorted(lines.items()))
 
     def _infer_unknowns(self) -> None:
         guesses = {u.symbol: u.guess for u in self.problem.unknowns if u.symbol not in self.values}

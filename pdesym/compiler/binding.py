@@ -20,8 +20,6 @@ Read = Callable[["BoundKernel", int], Tensor]
 """Gives the derivatives of a bound kernel's location, as [derivative, point]."""
 Provider = Callable[[Sequence[Derivative], Tensor], Tensor]
 """Gives derivatives at float64 points [point, axis], as [derivative, point]."""
-
-
 TOLERANCE = 1e-13
 """Of an integral, relative to that of its absolute value, unless less is asked for."""
 
@@ -53,9 +51,9 @@ class Summation:
 
     bound: "BoundKernel"
     weights: Tensor
+    owners: int
     node_owner: Tensor
     point_owner: Tensor
-    owners: int
 
     def total(self, values: Tensor) -> Tensor:
         return values.new_zeros(self.owners).index_add(0, self.node_owner, values)[self.point_owner]
@@ -86,16 +84,11 @@ class BoundKernel:
             variables = partial(variables_at, integral.body, quadrature, fields) if fields else None
             integrand = Integrand(integral.body, variables, fields.tolerance if fields else TOLERANCE)
             nodes = quadrature.nodes(kernel.problem, integral.node, moved(inputs, integral.substitutions), integrand)
-            node_owner, point_owner = (
-                torch.as_tensor(owner, device=like.device) for owner in (nodes.node_owner, nodes.point_owner)
-            )
+            owners = (torch.as_tensor(owner, device=like.device) for owner in (nodes.node_owner, nodes.point_owner))
             body = BoundKernel(integral.body, nodes.inputs, quadrature, like, fields)
             self.error = max(self.error, nodes.error, body.error)
-            self.integrals.append(
-                Summation(
-                    body, like.new_tensor(nodes.weights), node_owner, point_owner, int(nodes.point_owner.max()) + 1
-                )
-            )
+            count = int(nodes.point_owner.max()) + 1
+            self.integrals.append(Summation(body, like.new_tensor(nodes.weights), count, *owners))
 
     def family(self) -> Iterator["BoundKernel"]:
         yield self
@@ -151,9 +144,7 @@ def variables_at(kernel: Kernel, quadrature: Quadrature, fields: Fields, inputs:
 
 def reader(provider: Provider) -> Read:
     def read(bound: BoundKernel, location: int) -> Tensor:
-        return provider(
-            bound.kernel.locations[location].derivatives,
-            torch.as_tensor(bound.points[location], device=bound.like.device),
-        )
+        x = torch.as_tensor(bound.points[location], device=bound.like.device)
+        return provider(bound.kernel.locations[location].derivatives, x)
 
     return read

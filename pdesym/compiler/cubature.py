@@ -127,10 +127,9 @@ class Cubature:
             volumes = np.bincount(rule.box, np.abs(rule.weights), len(boxes))
             for part in spikes:
                 seen, (low, high) = _hull(evaluate(part, values), rule.box, len(boxes)), enclose(part, ranges)
-                least, greatest = extremes[part] = (
-                    np.fmin.reduce(seen[0], initial=extremes[part][0]),
-                    np.fmax.reduce(seen[1], initial=extremes[part][1]),
-                )
+                least = np.fmin.reduce(seen[0], initial=extremes[part][0])
+                greatest = np.fmax.reduce(seen[1], initial=extremes[part][1])
+                extremes[part] = least, greatest
                 with np.errstate(invalid="ignore"):
                     missed = np.nan_to_num(np.maximum(seen[0] - low, high - seen[1]), nan=0, posinf=0, neginf=0)
                     # Two rules may agree on a step and both misplace it.
@@ -146,10 +145,8 @@ class Cubature:
         inset = boxes + INSET * np.diff(boxes, axis=1) * [[1], [-1]]
         corners = self.rule(owner, inset, 0)
         box, more = np.append(rule.box, corners.box), self.integrand.values(corners.inputs)
-        ranges = {
-            symbol: _hull(np.append(values[symbol], more[symbol]), box, len(boxes))
-            for symbol in sp.Tuple(*self.integrand.steep).free_symbols
-        }
+        symbols = sp.Tuple(*self.integrand.steep).free_symbols
+        ranges = {symbol: _hull(np.append(values[symbol], more[symbol]), box, len(boxes)) for symbol in symbols}
         return ranges | dict(zip(self.symbols, zip(inset[:, 0].T, inset[:, 1].T)))
 
 

@@ -19,7 +19,7 @@ from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, expand_derivat
 Index = tuple[int, ...]
 """A derivative, as its sorted axes: (0, 0, 1) is twice along the first coordinate and once along the second."""
 Substitutions = tuple[tuple[sp.Symbol, sp.Expr], ...]
-"""New values for some coordinates. No moves is the point itself."""
+"""New values for some coordinates. With none, it is the point itself."""
 
 
 @dataclass(frozen=True, order=True)
@@ -74,26 +74,14 @@ class Kernel:
         self.expressions = self._collapse(lowered)
         used = set().union(*(e.free_symbols for e in self.expressions))
         by_location: dict[tuple[Substitutions, Shape | None], dict[Derivative, sp.Dummy]] = {}
-        for (substitutions, derivative), symbol in sorted(
-            self._derivatives.items(), key=lambda item: (str(item[0][0]), item[0][1])
-        ):
-            if symbol in used:
-                by_location.setdefault((substitutions, problem.fields[derivative.field].region), {})[derivative] = (
-                    symbol
-                )
-        self.locations = [
-            Location(substitutions, tuple(derivatives), region)
-            for (substitutions, region), derivatives in by_location.items()
-        ]
-        self.integrals = [
-            Integral(substitutions, node, Kernel(problem, [node.body])) for substitutions, node in self._integrals
-        ]
+        for at, derivative in sorted(self._derivatives, key=lambda key: (str(key[0]), key[1])):
+            if (symbol := self._derivatives[at, derivative]) in used:
+                by_location.setdefault((at, problem.fields[derivative.field].region), {})[derivative] = symbol
+        self.locations = [Location(at, tuple(found), region) for (at, region), found in by_location.items()]
+        self.integrals = [Integral(at, node, Kernel(problem, [node.body])) for at, node in self._integrals]
         self.unknowns = [number for number, unknown in enumerate(problem.unknowns) if unknown.symbol in used]
-        self.variables = [
-            *(symbol for derivatives in by_location.values() for symbol in derivatives.values()),
-            *self._integrals.values(),
-            *(problem.unknowns[number].symbol for number in self.unknowns),
-        ]
+        self.variables = [symbol for derivatives in by_location.values() for symbol in derivatives.values()]
+        self.variables += [*self._integrals.values(), *(problem.unknowns[number].symbol for number in self.unknowns)]
 
     @cached_property
     def columns(self) -> list[tuple[Literal["derivative", "integral", "unknown"], int, int]]:
@@ -134,9 +122,8 @@ class Kernel:
             return self._derivative(node, substitutions)
         if isinstance(node, At):
             _require_known(self.problem, node.values)
-            return self._lower(
-                node.body, substitutions | {x: v.xreplace(substitutions) for x, v in zip(node.bound, node.values)}
-            )
+            point = {x: value.xreplace(substitutions) for x, value in node.point.items()}
+            return self._lower(node.body, substitutions | point)
         if isinstance(node, NonlocalTerm):
             _require_known(self.problem, node.limits if isinstance(node, LineIntegral) else ())
             return self._integrals.setdefault((_frozen(substitutions), node), sp.Dummy(real=True))
@@ -157,21 +144,15 @@ class Kernel:
     def _collapse(self, expressions: list[sp.Expr]) -> list[sp.Expr]:
         """Merge derivatives of second and higher order that enter one expression only, with constant factors."""
         groups: dict[tuple[int, Substitutions, int], dict[Derivative, sp.Expr]] = {}
-        for (substitutions, derivative), symbol in self._derivatives.items():
-            rows = (
-                [row for row, e in enumerate(expressions) if symbol in e.free_symbols] if derivative.order > 1 else []
-            )
+        for (at, derivative), symbol in self._derivatives.items():
+            rows = [row for row, e in enumerate(expressions) if derivative.order > 1 and symbol in e.free_symbols]
             if len(rows) == 1 and (factor := _partial(expressions[rows[0]], symbol)).is_number and factor != 0:
-                groups.setdefault((rows[0], substitutions, derivative.field), {})[derivative] = factor
-        for (row, substitutions, field), factors in groups.items():
+                groups.setdefault((rows[0], at, derivative.field), {})[derivative] = factor
+        for (row, at, field), factors in groups.items():
             if len(factors) > 1:
-                merged = Derivative(
-                    field, tuple(sorted((derivative.parts[0][0], float(c)) for derivative, c in factors.items()))
-                )
-                rest = expressions[row].xreplace(
-                    {self._derivatives[substitutions, derivative]: 0 for derivative in factors}
-                )
-                expressions[row] = rest + self._derivatives.setdefault((substitutions, merged), sp.Dummy(real=True))
+                merged = Derivative(field, tuple(sorted((d.parts[0][0], float(c)) for d, c in factors.items())))
+                rest = expressions[row].xreplace({self._derivatives[at, d]: 0 for d in factors})
+                expressions[row] = rest + self._derivatives.setdefault((at, merged), sp.Dummy(real=True))
         return expressions
 
 
@@ -184,7 +165,7 @@ def _pointwise(expression: sp.Expr) -> sp.Expr:
 
 
 def _frozen(substitutions: dict[sp.Symbol, sp.Expr]) -> Substitutions:
-    return tuple(sorted(substitutions.items(), key=lambda move: move[0].name))
+    return tuple(sorted(substitutions.items(), key=lambda pair: pair[0].name))
 
 
 def _require_known(problem: Problem, places: Sequence[sp.Expr]) -> None:

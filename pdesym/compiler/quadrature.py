@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pdesym.arrays import Array, Ints
+from pdesym.arrays import Array, Flags, Ints
 from pdesym.compiler.cubature import Cubature, Integrand, Rule
 from pdesym.compiler.cubature import Inputs as Inputs
 from pdesym.geometry.rules import cube, gauss, grid, ranges
 from pdesym.problem import places
 from pdesym.problem.discontinuities import discontinuities
-from pdesym.problem.record import Place, Problem
+from pdesym.problem.record import Problem
 from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, normal
 from pdesym.symbolic.numeric import evaluate
 
@@ -28,7 +27,7 @@ def point_inputs(problem: Problem, x: Array, normals: Array | None = None) -> In
     return inputs
 
 
-def facing_in(x: Array, normals: Array | None, box: Array) -> NDArray[np.bool_]:
+def facing_in(x: Array, normals: Array | None, box: Array) -> Flags:
     """Which boundary points have the domain's inside within the box. This settles those on a face between two."""
     if normals is None:
         return np.ones(len(x), bool)
@@ -42,8 +41,8 @@ class Nodes:
 
     inputs: Inputs
     weights: Array
-    node_owner: NDArray[np.int64]
-    point_owner: NDArray[np.int64]
+    node_owner: Ints
+    point_owner: Ints
     error: float
     """Relative to the integral of the absolute value."""
 
@@ -67,13 +66,9 @@ class Quadrature:
             pieces, error = Cubature(integrand, node.bound, region.rule, order, most).adapted(owner, boxes)
         else:
             pieces, error = [(owner, region.rule(owner, boxes, self.order))], 0.0
-        return Nodes(
-            {s: np.concatenate([rule.inputs[s] for _, rule in pieces]) for s in pieces[0][1].inputs},
-            np.concatenate([rule.weights for _, rule in pieces]),
-            np.concatenate([owner[rule.box] for owner, rule in pieces]),
-            point_owner.ravel(),
-            error,
-        )
+        inputs = {s: np.concatenate([rule.inputs[s] for _, rule in pieces]) for s in pieces[0][1].inputs}
+        weights, node_owner = map(np.concatenate, zip(*((rule.weights, owner[rule.box]) for owner, rule in pieces)))
+        return Nodes(inputs, weights, node_owner, point_owner.ravel(), error)
 
 
 @dataclass(frozen=True)
@@ -115,19 +110,17 @@ class _Space:
 
     @property
     def is_plain(self) -> bool:
-        return not self.problem.shape and self.node.place == Place(self.node.place.fixed_coordinates)
+        return not self.problem.shape and self.node.place.is_plain
 
     def boxes(self, cells: Array) -> tuple[Ints, Array]:
         """The cells at the first owner's time and params, as boxes in space that are flat where the place is fixed."""
         symbols, count, top = self.problem.symbols, len(self.problem.space), cells[:, 1].max(0)
         fixed = {axis: self.owners[x][0] for axis, x in enumerate(symbols) if axis >= count}
-        for axis, value in (
-            fixed | {symbols.index(x): float(value) for x, value in self.node.place.fixed_coordinates}
-        ).items():
+        fixed |= {symbols.index(x): float(value) for x, value in self.node.place.fixed_coordinates}
+        for axis, value in fixed.items():
             value = np.clip(value, cells[:, 0, axis].min(), top[axis])
-            cells = cells[
-                (cells[:, 0, axis] <= value) & ((value < cells[:, 1, axis]) | (cells[:, 1, axis] == top[axis]))
-            ]
+            low, high = cells[:, :, axis].T
+            cells = cells[(low <= value) & ((value < high) | (high == top[axis]))]
             if self.is_plain:
                 cells[:, :, axis] = value
         owners = len(self.owners[symbols[0]])

@@ -1,4 +1,4 @@
-"""Shapes given by the signs of expressions."""
+"""Shapes given by the signs of expressions, and a domain divided into such shapes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from pdesym.arrays import Array
+from pdesym.arrays import Array, Ints
 from pdesym.geometry.predicates import LevelFunction
 from pdesym.geometry.rules import roots
 from pdesym.geometry.solid import Bounds, Primitive, Shape
@@ -90,13 +90,36 @@ class Subdomain(Shape):
 
     def combine(self, distances: Iterator[Array]) -> Array:
         table = np.array(list(distances))
-        own, other = (
-            np.min([(-np.array(signs)[:, None] * table).max(axis=0) for signs in patterns], axis=0)
-            for patterns in (self.patterns, self.others)
-        )
+        own, other = ((-np.array(p)[:, :, None] * table).max(axis=1).min(axis=0) for p in (self.patterns, self.others))
         return np.asarray((own - other) / 2)
 
     def normal(self, points: Array) -> Array:
         normals = super().normal(points)
         is_outward = self.level(points[:, : self.dimension] + 4 * self.slack() * normals) > 0
         return np.where(is_outward[:, None], normals, -normals)
+
+
+@dataclass(frozen=True)
+class Partition:
+    levels: tuple[LevelSet, ...]
+    groups: tuple[tuple[Pattern, ...], ...]
+    """The patterns of signs that make up each subdomain."""
+
+    @cached_property
+    def subdomains(self) -> list[Subdomain]:
+        patterns = [signs for group in self.groups for signs in group]
+        return [Subdomain(self.levels, own, tuple(s for s in patterns if s not in own)) for own in self.groups]
+
+    def locate(self, x: Array) -> tuple[Ints, Array]:
+        """Each point's subdomain, and where to read it: just off an interface, as the cell across may lack it.
+
+        A point at which a level is exactly zero belongs to its positive side.
+        """
+        x = np.array(x, dtype=float)
+        space = x[:, : self.levels[0].dimension]
+        for level in self.levels:
+            near = np.abs(level.distance(space)) < level.slack() / 16
+            side = np.where(level.value(space[near]) < 0, -1, 1)[:, None]
+            space[near] += side * level.slack() / 8 * level.gradient(space[near])
+        distances = [level.distance(space) for level in self.levels]
+        return np.argmin([subdomain.combine(iter(distances)) for subdomain in self.subdomains], axis=0), x

@@ -107,10 +107,8 @@ def _of_levels(domain: ImplicitDomain) -> list[Patch]:
         x[counts > 0, number] = at[line.argsort()[chosen[counts > 0]]]
         return x
 
-    return [
-        Patch(domain.box, np.delete(high - low, number).prod(), axes, len(axes), partial(on_levels, number))
-        for number in range(len(axes) if levels else 0)
-    ]
+    areas = [np.delete(high - low, number).prod() for number in range(len(axes) if levels else 0)]
+    return [Patch(domain.box, area, axes, len(axes), partial(on_levels, number)) for number, area in enumerate(areas)]
 
 
 def of_curved(domain: ImplicitDomain) -> list[Patch]:

@@ -39,7 +39,7 @@ class Polyhedron(Primitive):
             raise PdesymError(f"{self.name} holds bodies that overlap or touch; unite them, and export again")
 
     def __repr__(self) -> str:
-        return f"Mesh({self.name!r}, {self._digest})"
+        return f"Polyhedron({self.name!r}, {self._digest})"
 
     @cached_property
     def _digest(self) -> str:

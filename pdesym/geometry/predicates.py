@@ -31,10 +31,7 @@ class Predicate:
     def holds(self, x: Array, slack: Array) -> Flags:
         """Two sides are equal where a step of `slack` could make them so: `x <= 0` holds there and `x < 0` does not."""
         logic, names = self._logic
-        truths = {}
-        for relation, gap in self._relations.items():
-            sign = gap.sign(x, slack)
-            truths[names[relation]] = np.isin(sign, _SIGNS[relation.rel_op])
+        truths = {names[r]: np.isin(gap.sign(x, slack), _SIGNS[r.rel_op]) for r, gap in self._relations.items()}
         return evaluate(logic, truths).astype(bool)
 
     @cached_property

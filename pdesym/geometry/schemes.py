@@ -1,7 +1,6 @@
 """How nodes are laid on the smooth pieces of a domain: Gauss nodes to integrate, or stratified ones to sample."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -12,26 +11,10 @@ Nodes = tuple[Ints, Array, Array]
 """For each node: its piece, how far along that it lies, and its share of the piece's weight."""
 
 
-class Scheme(Protocol):
-    @property
-    def count(self) -> int:
-        """How many points to scatter over a domain that cannot be cut into smooth pieces."""
-
-    @property
-    def rng(self) -> np.random.Generator: ...
-
-    def along(self, sizes: Array, curved: bool = False, costly: bool = False) -> Nodes:
-        """Nodes on pieces of these sizes. `curved` expects square roots at the ends; a `costly` node is a slice."""
-
-    def thinned(self, pieces: int) -> "Scheme":
-        """A scheme that is affordable on this many triangles."""
-
-    def across(self, rule: Rule, box: Array, axes: list[int]) -> Rule:
-        """The rule, extended over further axes of the box."""
-
-
 @dataclass(frozen=True)
 class Gauss:
+    """`count` points are scattered instead over a domain that cannot be cut into smooth pieces."""
+
     order: int
 
     @property
@@ -43,15 +26,18 @@ class Gauss:
         return np.random.default_rng(self.order)
 
     def along(self, sizes: Array, curved: bool = False, costly: bool = False) -> Nodes:
+        """Nodes on pieces of these sizes. `curved` expects square roots at the ends; a `costly` node is a slice."""
         nodes, weights = gauss(2 * self.order if curved else self.order)
         if curved:  # substituting a cosine removes the square roots
             nodes, weights = np.sin(np.pi / 2 * nodes) ** 2, weights * np.pi / 2 * np.sin(np.pi * nodes)
         return np.arange(len(sizes)).repeat(len(nodes)), np.tile(nodes, len(sizes)), np.tile(weights, len(sizes))
 
     def thinned(self, pieces: int) -> "Gauss":
+        """A scheme that is affordable on this many triangles."""
         return Gauss(min(self.order, max(2, int(self.order * np.sqrt(512 / max(pieces, 1))))))
 
     def across(self, rule: Rule, box: Array, axes: list[int]) -> Rule:
+        """The rule, extended over further axes of the box."""
         x, weight = rule
         if not axes or not len(x):
             return rule
@@ -88,3 +74,6 @@ class Stratified:
         x = x.repeat(copies, axis=0)
         x[:, axes] = box[0, axes] + widths * self.rng.random((len(x), len(axes)))
         return x, weight.repeat(copies) * widths.prod() / copies
+
+
+Scheme = Gauss | Stratified

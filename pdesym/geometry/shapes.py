@@ -18,7 +18,7 @@ from pdesym.geometry.solid import Bounds, Piece, Primitive, Shape, Vector, exact
 from pdesym.geometry.triangles import to_segments
 from pdesym.geometry.walls import Walls
 
-__all__ = ["Array", "Ball", "Box", "Difference", "Intersection", "Piece", "Polygon", "Polyhedron", "Shape", "Union"]
+__all__ = ["Ball", "Box", "Difference", "Intersection", "Piece", "Polygon", "Polyhedron", "Shape", "Union"]
 
 MAX_VERTICES = 2000
 MAX_PRIMITIVES = 200
@@ -145,10 +145,9 @@ class Polygon(Primitive):
         side = np.sign(turn) * (np.abs(turn) > self.slack() * np.linalg.norm(along, axis=1))
         straddles = side * np.roll(side, -1, axis=0) < 0
         for vertex, edge in np.argwhere(touches | (straddles & straddles.T))[:1]:
-            raise PdesymError(
-                f"the polygon crosses or touches itself, at its edges from {list(self.vertices[edge])} and "
-                f"{list(self.vertices[vertex])}; list the vertices in order round the outline"
-            )
+            edges = f"its edges from {list(self.vertices[edge])} and {list(self.vertices[vertex])}"
+            fix = "list the vertices in order round the outline"
+            raise PdesymError(f"the polygon crosses or touches itself, at {edges}; {fix}")
 
     @cached_property
     def bounds(self) -> Bounds:

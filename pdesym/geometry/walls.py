@@ -50,16 +50,12 @@ class Walls:
     def joined(parts: Sequence["Walls"]) -> "Walls":
         """All the walls, with each repeated one once."""
 
-        def gathered(arrays: list[Array]) -> Array:
+        def gathered(arrays: Sequence[Array]) -> Array:
             rows = np.concatenate(arrays)
             return np.unique(rows, axis=0) if sum(len(array) > 0 for array in arrays) > 1 else rows
 
-        return Walls(
-            gathered([part.faces for part in parts]),
-            gathered([part.simplices for part in parts]),
-            gathered([part.spheres for part in parts]),
-            tuple(dict.fromkeys(level for part in parts for level in part.levels)),
-        )
+        faces, simplices, spheres = map(gathered, zip(*((p.faces, p.simplices, p.spheres) for p in parts)))
+        return Walls(faces, simplices, spheres, tuple(dict.fromkeys(level for part in parts for level in part.levels)))
 
     @property
     def dimension(self) -> int:
@@ -101,15 +97,10 @@ class Walls:
             corners = np.ascontiguousarray(simplices[:, :, axis].T)
             simplices = simplices[(corners.min(axis=0) <= high[axis]) & (corners.max(axis=0) >= low[axis])]
         if len(spheres):
-            nearest, farthest = self._reach(box)
-            square = spheres[:, -1] ** 2
+            below, above, square = low - spheres[:, :-1], spheres[:, :-1] - high, spheres[:, -1] ** 2
+            nearest, farthest = np.maximum(below, above).clip(0) ** 2, np.minimum(below, above) ** 2
             spheres = spheres[(nearest.sum(axis=1) <= square) & (farthest.sum(axis=1) >= square)]
         return Walls(faces, simplices, spheres, self.levels)
-
-    def _reach(self, box: Array) -> tuple[Array, Array]:
-        """The least and the greatest squared distance from each sphere's centre to the box, by axis."""
-        below, above = box[0] - self.spheres[:, :-1], self.spheres[:, :-1] - box[1]
-        return np.maximum(np.maximum(below, above), 0) ** 2, np.minimum(below, above) ** 2
 
     def sliced(self, axis: int, value: float, tolerance: float) -> "Walls":
         """The walls within a plane, in its own coordinates."""

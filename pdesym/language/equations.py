@@ -128,16 +128,12 @@ def _placed(
     if resolved is None:
         return None
     require_defined(scope, pair, resolved)
-    if pair.free_symbols & set(map(normal, scope.space)):
-        _check_side(selection, place, resolved)
+    is_between = len(selection.regions) > 1 and isinstance(resolved.inside, Box) and not place.inside
+    if is_between and pair.free_symbols & set(map(normal, scope.space)):
+        raise Mistake("between two regions the normal can point either way", "write `on a & b`: it points out of a")
     lhs, rhs = (with_normal(scope, own_normals(scope, side), resolved) for side in pair)
     check_derivatives(sp.Tuple(lhs, rhs))
     return Equation(lhs, rhs, resolved)
-
-
-def _check_side(selection: where.Selection, asked: Place, resolved: Place) -> None:
-    if len(selection.regions) > 1 and isinstance(resolved.inside, Box) and not asked.inside:
-        raise Mistake("between two regions the normal can point either way", "write `on a & b`: it points out of a")
 
 
 def _check_bare(scope: Scope, pair: sp.Tuple, values: Sequence[At], fixed: FixedCoordinates) -> None:

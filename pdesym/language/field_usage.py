@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
@@ -11,7 +10,7 @@ from pdesym.language import domain
 from pdesym.language.diagnostics import Mistake
 from pdesym.language.domain import geometry
 from pdesym.language.scope import Scope
-from pdesym.problem.places import covers, sample
+from pdesym.problem.places import covers, scattered
 from pdesym.problem.record import Field, Place
 from pdesym.symbolic.nodes import At, outside_nonlocal_terms
 
@@ -32,7 +31,7 @@ def require_defined(scope: Scope, expression: sp.Basic, place: Place) -> None:
     """Refuse a place that reaches beyond the region of a field that stands bare in the expression."""
     for field in fields_in(scope, expression):
         if field.region not in (None, place.inside, place.surface, *place.on):
-            x = sample(geometry(scope), place, 256, np.random.default_rng(0)).x
+            x = scattered(geometry(scope), place, 256)
             if not covers(geometry(scope), Place(inside=field.region), x).all():
                 fix = "keep the line within its region; where two regions meet, write: on a & b"
                 raise Mistake(f"{field.name} is not defined everywhere on this place", fix)

@@ -108,22 +108,22 @@ class Juxtaposition:
             raise Mistake("unexpected text in quotes", fix)
 
     def _named(self, atom: Node, name: str) -> Value:
-        scope, symbols = self.scope, ()
-        if not scope.kind(name):
-            if found := names.as_derivative(scope, name):
-                return self._declared(atom, *found)
-            if function := functions.builtin(name):
-                return self._builtin(atom, function)
-            if name in names.CONSTANTS or name.lower() == "pi":
-                return self._postfix(atom, names.CONSTANTS.get(name, sp.pi))
-            if name.lower() == "normal":
-                return self._postfix(atom, names.normal_vector(scope))
-            if name == "Δ":
-                return self._prefixed(atom, "lap")
-            if name[0] == "Δ" and (scope.kind(name[1:]) or names.as_derivative(scope, name[1:])):
-                return self._operated(atom, ["lap"], self._named(atom, name[1:]))
-            raise hints.undeclared(scope, atom)
-        return self._declared(atom, name, symbols)
+        scope = self.scope
+        if scope.kind(name):
+            return self._declared(atom, name, ())
+        if found := names.as_derivative(scope, name):
+            return self._declared(atom, *found)
+        if function := functions.builtin(name):
+            return self._builtin(atom, function)
+        if name in names.CONSTANTS or name.lower() == "pi":
+            return self._postfix(atom, names.CONSTANTS.get(name, sp.pi))
+        if name.lower() == "normal":
+            return self._postfix(atom, names.normal_vector(scope))
+        if name == "Δ":
+            return self._prefixed(atom, "lap")
+        if name[0] == "Δ" and (scope.kind(name[1:]) or names.as_derivative(scope, name[1:])):
+            return self._operated(atom, ["lap"], self._named(atom, name[1:]))
+        raise hints.undeclared(scope, atom)
 
     def _declared(self, atom: Node, name: str, symbols: tuple[sp.Symbol, ...]) -> Value:
         scope = self.scope

@@ -168,8 +168,7 @@ class Printer(StrPrinter):  # type: ignore[misc]
             return self._measured(*node.args)
         return self.call(node.func.__name__.lower(), *node.args)
 
-    def _print_LatticeOp(self, node: sp.Expr) -> str:
-        return self.call(node.func.__name__.lower(), *node.args)
+    _print_LatticeOp = _print_Function
 
     def _print_Heaviside(self, node: sp.Heaviside) -> str:
         return self.call("heaviside", node.args[0])
@@ -229,13 +228,9 @@ def to_spec(problem: Problem) -> str:
         head.append(f"eigenvalue {u.symbol}" if u is real else f"unknown {u.symbol} = {text(u.guess)}")
     head += [f'data "{observations.path}"' for observations in problem.data]
     body = [*_periodic(problem, printer), *map(printer.equation, problem.equations)]
-    listed = {
-        "guess": problem.guesses,
-        "exact": problem.exact,
-        "manufacture": problem.sources,
-        "output": problem.outputs,
-    }
-    tail = [f"{word} {d.name} = {text(d.expression)}" for word, definitions in listed.items() for d in definitions]
+    words = "guess", "exact", "manufacture", "output"
+    listed = zip(words, (problem.guesses, problem.exact, problem.sources, problem.outputs))
+    tail = [f"{word} {d.name} = {text(d.expression)}" for word, definitions in listed for d in definitions]
     tail += [f"option {option.name} = {_setting(option.value)}" for option in problem.options]
     for stage in problem.stages:
         arguments = ", ".join(f"{name} = {_setting(value)}" for name, value in stage.arguments)

@@ -33,7 +33,7 @@ def check(problem: Problem, errors: Errors) -> None:
 
 
 def _points(problem: Problem, place: Place) -> Points:
-    x = places.sample(problem, place, SAMPLES, np.random.default_rng(0)).x
+    x = places.scattered(problem, place, SAMPLES)
     choice = np.random.default_rng(0).integers(3, size=x.shape)
     ends = np.choose(choice, [*problem.bounds, x])
     return dict(zip(problem.symbols, np.vstack([x, ends[places.covers(problem, place, ends)]]).T))

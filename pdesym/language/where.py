@@ -35,11 +35,7 @@ class Selection:
         self.regions = regions_of(fields)
 
     def qualified(self, qualifiers: Sequence[Node]) -> list[Place]:
-        return self._meet([self._qualifier(qualifier) for qualifier in qualifiers])
-
-    def _qualifier(self, qualifier: Node) -> list[Place]:
-        node = qualifier.children[0]
-        return self._select(node) if qualifier.kind == "on" else self._within(node)
+        return self._meet([(self._select if q.kind == "on" else self._within)(q.children[0]) for q in qualifiers])
 
     def _within(self, node: Node) -> list[Place]:
         """After `in`, a shape stands for its inside."""
@@ -125,14 +121,9 @@ class Selection:
         insides = list(dict.fromkeys(p.inside for p in (one, other) if p.inside))
         if not _overlap(insides):
             return None
-        return Place(
-            domain.ordered(self.scope, fixed),
-            reduce(Intersection, insides) if insides else None,
-            surfaces[0] if surfaces else None,
-            tuple(surfaces[1:]),
-            sp.And(one.predicate, other.predicate),
-            one.without + other.without,
-        )
+        inside, surface = reduce(Intersection, insides) if insides else None, surfaces[0] if surfaces else None
+        predicate, without = sp.And(one.predicate, other.predicate), one.without + other.without
+        return Place(domain.ordered(self.scope, fixed), inside, surface, tuple(surfaces[1:]), predicate, without)
 
     def _is_boundary(self, x: sp.Symbol, end: sp.Expr) -> bool:
         """False for the axis, a periodic end, and the ends of a coordinate that none of the fields depends on."""
@@ -164,12 +155,9 @@ class Selection:
 
     def _rest(self) -> list[Place]:
         names = {field.name for field in (*self.fields, *self.companions)}
-        taken = [
-            place
-            for equation in self.scope.equations
-            if names & {f.name for f in fields_in(self.scope, sp.Tuple(equation.lhs, equation.rhs), True)}
-            for place in self._constrained_sides(equation)
-        ]
+        held = {e: fields_in(self.scope, sp.Tuple(e.lhs, e.rhs), True) for e in self.scope.equations}
+        own = [e for e in self.scope.equations if names & {f.name for f in held[e]}]
+        taken = [place for equation in own for place in self._constrained_sides(equation)]
         sides = self._sides(self.regions[0]) if self.regions else self._boundary()
         return [replace(side, without=(*side.without, *taken)) for side in sides]
 

@@ -75,12 +75,11 @@ class Model(ABC):
 
     def values(self, count: int, x: Array) -> Tensor:
         """The first `count` fields, as [field, point]."""
-        return self.differentiate(
-            [Derivative(number) for number in range(count)], torch.as_tensor(x, device=self.constants.device)
-        )
+        points = torch.as_tensor(x, device=self.constants.device)
+        return self.differentiate(list(map(Derivative, range(count))), points)
 
     def bind(self, kernel: Kernel, inputs: Inputs, tolerance: float = TOLERANCE) -> BoundKernel:
-        """The form at these points, with the nodes of its integrals adapted to this model."""
+        """The kernel at these points, with the nodes of its integrals adapted to this model."""
         fields = Fields(self.differentiate, self.constants, tolerance) if kernel.integrals else None
         return BoundKernel(kernel, inputs, self.quadrature, self.constants, fields)
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdesym.arrays import Flags, Ints
+from pdesym.arrays import Array, Flags, Ints
 from pdesym.compiler.kernels import Index
 
 
@@ -33,7 +33,12 @@ class Basis:
 
     @cached_property
     def numbers(self) -> dict[tuple[int, ...], int]:
-        return {tuple(unit): number for number, unit in enumerate(self.multi_indices.tolist())}
+        return {tuple(index): number for number, index in enumerate(self.multi_indices.tolist())}
+
+    @property
+    def smooth(self) -> Array:
+        """The coefficients of a function that has something of every degree, and is well resolved."""
+        return np.asarray(0.1 ** self.multi_indices.sum(1))
 
     @cached_property
     def is_ordered(self) -> bool:
@@ -43,17 +48,14 @@ class Basis:
     def frontier(self) -> Flags:
         """[axis, function]: those that are among the last two along an axis, and high along it."""
         steps = 2 * np.eye(self.multi_indices.shape[1], dtype=np.int64)
-        last = [[tuple(unit) not in self.numbers for unit in (self.multi_indices + step).tolist()] for step in steps]
+        last = [[tuple(index) not in self.numbers for index in (self.multi_indices + step).tolist()] for step in steps]
         return np.asarray(np.array(last) & (2 * self.multi_indices >= self.degrees).T)
 
     @cached_property
     def leading(self) -> tuple[Ints, Ints]:
         """The distinct degrees along all axes but the last, and each function's number among them."""
-        leading, numbers = np.unique(
-            self.multi_indices * (np.arange(self.multi_indices.shape[1]) < self.multi_indices.shape[1] - 1),
-            axis=0,
-            return_inverse=True,
-        )
+        is_leading = np.arange(len(self.degrees)) < len(self.degrees) - 1
+        leading, numbers = np.unique(self.multi_indices * is_leading, axis=0, return_inverse=True)
         return leading[:, :-1], numbers.ravel()
 
     def rows(self, index: Index, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -68,9 +70,8 @@ class Basis:
             vanishes = (leading < np.bincount(index, minlength=dimension)[:-1]).any(1)
             count = max(1, int((leading > 0).sum(1).max()))
             # Row 1 holds ones and row 0 zeros.
-            factors = -np.sort(
-                -np.column_stack([np.where(needed, first[:-1] + leading, 1), np.ones(len(leading), int)])
-            )[:, :count]
+            rows = np.column_stack([np.where(needed, first[:-1] + leading, 1), np.ones(len(leading), int)])
+            factors = -np.sort(-rows)[:, :count]
             factors[vanishes] = 0
             last = first[-1] + np.arange(self.degrees[-1] + 1)
             self._rows[index, device] = torch.tensor(factors.T.copy(), device=device), torch.tensor(last, device=device)

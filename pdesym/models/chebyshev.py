@@ -66,7 +66,7 @@ class Chebyshev(Network):
 
     def on_basis(self, basis: Basis) -> Self:
         """The same function, less any polynomials that the new basis lacks."""
-        sources = [self.basis.numbers.get(unit, len(self.basis)) for unit in basis.numbers]
+        sources = [self.basis.numbers.get(index, len(self.basis)) for index in basis.numbers]
         padded = torch.nn.functional.pad(self.coefficients, (0, 1))
         return self._with(self.mesh, self.scales, basis, padded[:, :, sources])
 
@@ -88,9 +88,7 @@ class Chebyshev(Network):
         self, function: Callable[[Array], Tensor], mesh: BoxMesh, fixed: tuple[int, float] | None = None
     ) -> Self:
         """`function` maps points [cell, point, axis] to values [field, cell * point]."""
-        counts = [
-            1 if fixed and fixed[0] == axis else int(degree) + 1 for axis, degree in enumerate(self.basis.degrees)
-        ]
+        counts = [1 if fixed and fixed[0] == axis else int(top) + 1 for axis, top in enumerate(self.basis.degrees)]
         if np.prod(counts, dtype=float) > 40 * len(self.basis):
             unit = (1 - np.cos(np.pi * np.random.default_rng(0).random((3 * len(self.basis), len(counts))))) / 2
         else:
@@ -126,9 +124,8 @@ def _fit(values: Tensor, unit: Array, counts: list[int], multi_indices: Ints) ->
         return torch.linalg.lstsq(design, values.T).solution.T.contiguous()  # type: ignore[no-any-return]
     for count in counts:
         degree = np.arange(count)
-        transform = (
-            np.cos(np.pi * np.outer(degree + 0.5, degree) / count) * (-1.0) ** degree * np.where(degree, 2, 1) / count
-        )
+        cosines = np.cos(np.pi * np.outer(degree + 0.5, degree) / count)
+        transform = cosines * (-1.0) ** degree * np.where(degree, 2, 1) / count
         values = values.reshape(len(values), count, -1).transpose(1, 2) @ values.new_tensor(transform)
     return values.reshape(len(values), -1)[:, np.ravel_multi_index(tuple(multi_indices.T), counts)]
 
@@ -144,11 +141,7 @@ class _Tabulation(Tabulation):
         z = like.new_tensor(np.ascontiguousarray((2 * (request.x - low) / width - 1).transpose(0, 2, 1)))
         values = chebyshev(z, self.basis.length)
         stretch = like.new_tensor(2 / width[:, 0])[:, :, None, None]
-        highest = max(
-            max(map(index.count, index), default=0)
-            for derivative in request.derivatives
-            for index, _ in derivative.parts
-        )
+        highest = max(max(map(index.count, index), default=0) for d in self.derivatives for index, _ in d.parts)
         tables = [values.new_zeros(len(z), 1, z.shape[-1]), values.flatten(1, 2)]
         for order in range(1, highest + 1):
             matrix = differentiation(self.basis.length, order).to(like)
@@ -158,7 +151,7 @@ class _Tabulation(Tabulation):
 
     @cached_property
     def _slots(self) -> tuple[Tensor, Tensor]:
-        """Each unit's leading multi-index, and its degree along the last axis."""
+        """Each basis function's leading multi-index, and its degree along the last axis."""
         lead, last = self.basis.leading[1], self.basis.multi_indices[:, -1].copy()
         return torch.as_tensor(lead, device=self.cells.device), torch.as_tensor(last, device=self.cells.device)
 
@@ -177,18 +170,15 @@ class _Tabulation(Tabulation):
 
     def read(self, blocks: Tensor) -> tuple[Tensor, Any]:
         lead, last = self._slots
-        dense = blocks.new_zeros(
-            len(self.cells), self.fields, int(self.basis.degrees[-1]) + 1, len(self.basis.leading[0])
-        )
+        shape = len(self.cells), self.fields, int(self.basis.degrees[-1]) + 1, len(self.basis.leading[0])
+        dense = blocks.new_zeros(shape)
         dense[:, :, last, lead] = blocks[self.cells].view(len(self.cells), self.fields, -1)
         values = blocks.new_zeros(len(self.derivatives), len(self.cells), self.table.shape[2])
         for value, derivative in zip(values, self.derivatives):
             for index, factor in derivative.parts:
                 leading, polynomials = self.factors(index)
-                value.add_(
-                    torch.bmm(dense[:, derivative.field], leading).mul_(polynomials).sum(1),
-                    alpha=factor * self.sizes[derivative.field],
-                )
+                series = torch.bmm(dense[:, derivative.field], leading).mul_(polynomials).sum(1)
+                value.add_(series, alpha=factor * self.sizes[derivative.field])
         return values.flatten(1).add_(self.offsets), None
 
     def jacobian(self, blocks: Tensor, tape: Any, cotangents: Cotangents, rows: int) -> Tensor:
@@ -201,10 +191,8 @@ class _Tabulation(Tabulation):
             derivative = self.derivatives[number]
             for index, factor in derivative.parts:
                 leading, polynomials = self.factors(index)
-                key, scaled = (
-                    (row, derivative.field, index.count(final_axis)),
-                    cotangent[:, None] * (factor * self.sizes[derivative.field]),
-                )
+                key = row, derivative.field, index.count(final_axis)
+                scaled = cotangent[:, None] * (factor * self.sizes[derivative.field])
                 if key in sums:
                     sums[key][0].addcmul_(leading, scaled)
                 else:
@@ -221,13 +209,10 @@ class _Tabulation(Tabulation):
     def vjp(self, blocks: Tensor, tape: Any, cotangents: Tensor, gradient: Tensor) -> None:
         lead, last = self._slots
         total = blocks.new_zeros(len(self.cells), self.fields, len(self.basis))
-        for cotangent, derivative in zip(
-            cotangents.view(len(self.derivatives), len(self.cells), 1, -1), self.derivatives
-        ):
+        by_derivative = cotangents.view(len(self.derivatives), len(self.cells), 1, -1)
+        for cotangent, derivative in zip(by_derivative, self.derivatives):
             for index, factor in derivative.parts:
                 leading, polynomials = self.factors(index)
-                total[:, derivative.field].add_(
-                    torch.bmm(polynomials * cotangent, leading.mT)[:, last, lead],
-                    alpha=factor * self.sizes[derivative.field],
-                )
+                products = torch.bmm(polynomials * cotangent, leading.mT)[:, last, lead]
+                total[:, derivative.field].add_(products, alpha=factor * self.sizes[derivative.field])
         gradient.index_add_(0, self.cells, total.flatten(1))

@@ -45,9 +45,8 @@ class Corrected(Model):
         result, points = self.predictor.differentiate(derivatives, x), x.detach().cpu().numpy()
         for row, derivative in enumerate(derivatives):
             if derivative.field in self._system[1]:
-                result[row] = result.new_tensor(
-                    sum(c * self._derivative(derivative.field, index, points) for index, c in derivative.parts)
-                )
+                parts = (c * self._derivative(derivative.field, index, points) for index, c in derivative.parts)
+                result[row] = result.new_tensor(sum(parts))
         return result
 
     def _derivative(self, field: int, index: Index, x: Array) -> Array:
@@ -62,9 +61,7 @@ class Corrected(Model):
             mine = sign * elapsed > 0
             if mine.any():
                 sums[:, mine] = self._integrals(kernel, x[mine], sign * self.dt)
-        return np.asarray(
-            first[0] + sums[0] if len(first) == 1 else first[0] + elapsed * (first[1] + sums[0]) - sums[1]
-        )
+        return np.asarray(first[0] + (sums[0] if len(first) == 1 else elapsed * (first[1] + sums[0]) - sums[1]))
 
     def _read(self, expressions: Sequence[sp.Expr] | Kernel, x: Array) -> Array:
         return self.predictor.evaluate(self.problem, expressions, x).cpu().numpy()
@@ -75,13 +72,13 @@ class Corrected(Model):
         elapsed = x[:, axis] - start
         steps = np.floor(elapsed / dt * (1 + 1e-12)).astype(int)
 
-        def over(locations: Array, begins: Array, lengths: Array, values: Sequence[Array] = ()) -> Array:
-            values = values or [at(locations, begins + node * lengths) for node, _, _ in rule]
+        def over(origins: Array, begins: Array, lengths: Array, values: Sequence[Array] = ()) -> Array:
+            values = values or [at(origins, begins + node * lengths) for node, _, _ in rule]
             terms = [(w * lengths * g, begins + lag * lengths) for (_, w, lag), g in zip(rule, values)]
             return np.array([sum(part for part, _ in terms), sum(part * when for part, when in terms)])
 
-        def at(locations: Array, times: Array) -> Array:
-            points = locations.copy()
+        def at(origins: Array, times: Array) -> Array:
+            points = origins.copy()
             points[:, axis] = start + times
             return np.asarray(self._read(kernel, points)[0])
 
@@ -92,14 +89,12 @@ class Corrected(Model):
         for lines in np.array_split(np.arange(len(first)), min(len(first), 1 + int(longest.sum()) // NODES)):
             counts = longest[lines] + 1
             offsets = counts.cumsum() - counts
-            locations, number = x[first[lines]].repeat(counts, 0), np.arange(counts.sum()) - offsets.repeat(counts)
+            origins, number = x[first[lines]].repeat(counts, 0), np.arange(counts.sum()) - offsets.repeat(counts)
             inner = number < (counts - 1).repeat(counts)
-            ends = at(locations, number * dt)
+            ends = at(origins, number * dt)
             shared = {0.0: ends, 1.0: np.roll(ends, -1)}
-            values = [
-                shared[node] if node in shared else at(locations, (number + node * inner) * dt) for node, _, _ in rule
-            ]
-            parts = over(locations, number * dt, inner * dt, values)
+            values = [shared[c] if c in shared else at(origins, (number + c * inner) * dt) for c, _, _ in rule]
+            parts = over(origins, number * dt, inner * dt, values)
             running = np.hstack([part.cumsum(1) - part for part in np.split(parts, offsets[1:], 1)])
             mine = np.flatnonzero((owner >= lines[0]) & (owner <= lines[-1]))
             sums[:, mine] += running[:, offsets[owner[mine] - lines[0]] + steps[mine]]

@@ -68,11 +68,8 @@ class BoxMesh:
         cells = -1 - node
         strays = np.flatnonzero(((x < self.boxes[cells, 0]) | (x > self.boxes[cells, 1])).any(1))
         for chunk in np.array_split(strays, 1 + len(strays) * len(self) // 1_000_000):
-            points = x[chunk, None]
-            gaps = np.maximum(self.boxes[:, 0] - points, points - self.boxes[:, 1]).clip(0) / np.ptp(
-                self.bounds, axis=0
-            )
-            cells[chunk] = gaps.sum(2).argmin(1)
+            gaps = np.maximum(self.boxes[:, 0] - x[chunk, None], x[chunk, None] - self.boxes[:, 1]).clip(0)
+            cells[chunk] = (gaps / np.ptp(self.bounds, axis=0)).sum(2).argmin(1)
         return cells
 
     @cached_property

@@ -17,7 +17,7 @@ from pdesym.models.base import Model, StateDict
 from pdesym.models.mesh import BoxMesh
 
 Cotangents = dict[tuple[int, int], Tensor]
-"""By residual row and derivative: the residual's derivative with respect to the derivative, as [group, point]."""
+"""By residual row and derivative: the residual's partial with respect to that derivative, as [group, point]."""
 WAVENUMBER = 8.0
 """A field's usual one, in units of one over a cell's width. It does not vary with the degree, so residuals compare."""
 
@@ -126,9 +126,7 @@ class Network(Model):
 
     def offsets(self, derivatives: Sequence[Derivative]) -> Tensor:
         """What the fields' offsets add to each derivative, as [derivative, 1]."""
-        return self.theta.new_tensor(
-            [[self.scales.offset[derivative.field] * derivative.of_one] for derivative in derivatives]
-        )
+        return self.theta.new_tensor([[self.scales.offset[d.field] * d.of_one] for d in derivatives])
 
 
 def group_rows(keys: Ints, longest: int, most: int) -> list[tuple[Ints, Array]]:

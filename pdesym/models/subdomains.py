@@ -12,8 +12,7 @@ from torch import Tensor
 from pdesym.compiler.cubature import Integrand
 from pdesym.compiler.kernels import Derivative
 from pdesym.compiler.quadrature import Inputs, Nodes, Quadrature
-from pdesym.geometry.level_sets import LevelSet
-from pdesym.geometry.partition import Partition
+from pdesym.geometry.level_sets import LevelSet, Partition
 from pdesym.models.base import Model, StateDict
 from pdesym.problem.record import Place, Problem
 from pdesym.problem.subdomains import Split
@@ -46,10 +45,8 @@ class Subdomains(Model):
         owner, at = self.split.partition.locate(x.detach().cpu().numpy())
         result = self.constants.new_empty(len(derivatives), len(x))
         for subdomain in np.unique(owner):
-            own = [
-                replace(derivative, field=self.split.fields.index(self.split.copies[derivative.field][subdomain]))
-                for derivative in derivatives
-            ]
+            numbers = [self.split.fields.index(copies[subdomain]) for copies in self.split.copies]
+            own = [replace(d, field=numbers[d.field]) for d in derivatives]
             rows = np.flatnonzero(owner == subdomain)
             result[:, torch.as_tensor(rows)] = self.copies.differentiate(own, x.new_tensor(at[rows]))
         return result

@@ -5,7 +5,6 @@ from itertools import combinations
 import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
-from sympy.core.relational import Relational
 
 from pdesym.arrays import Array
 from pdesym.geometry.shapes import Box
@@ -23,7 +22,7 @@ MOST_BREAKS = 2000
 
 def discontinuities(expression: sp.Basic) -> set[sp.Expr]:
     """The functions whose zeros are where the expression changes its formula."""
-    found = {relation.lhs - relation.rhs for relation in expression.atoms(Relational)}
+    found = {relation.lhs - relation.rhs for relation in expression.atoms(sp.Rel)}
     found |= {node.args[0] for node in expression.atoms(sp.Heaviside, sp.sign, sp.Abs, sp.DiracDelta)}
     return found | {a - b for node in expression.atoms(sp.Min, sp.Max) for a, b in combinations(node.args, 2)}
 
@@ -78,10 +77,8 @@ def natural_cuts(problem: Problem) -> dict[int, tuple[float, ...]]:
         found |= discontinuities(equation.residual) | _edges(problem, equation.place)
         for node in equation.residual.atoms(Tabulated):
             found |= {node.args[1] - row for row in node.args[0].value.breaks[:MOST_BREAKS].tolist()}
-    return {
-        axis: tuple(root for level in found if is_along(level, c.symbol) for root in roots(level, c))
-        for axis, c in enumerate(problem.coordinates)
-    }
+    along = [[r for level in found if is_along(level, c.symbol) for r in roots(level, c)] for c in problem.coordinates]
+    return dict(enumerate(map(tuple, along)))
 
 
 def _edges(problem: Problem, place: Place) -> set[sp.Expr]:

@@ -25,12 +25,9 @@ def evolutions(problem: Problem) -> tuple[float, dict[int, Evolution]]:
         raise PdesymError("the problem has no time coordinate")
     t = problem.time.symbol
     interior = [e for e in problem.equations if e.place.is_interior]
-    orders = {
-        f.function: n for f in problem.fields if (n := max(order(e.residual, t, f.function) for e in interior)) > 0
-    }
-    starts = {
-        dict(e.place.fixed_coordinates)[t] for e in problem.equations if list(dict(e.place.fixed_coordinates)) == [t]
-    }
+    orders = {f.function: max(order(e.residual, t, f.function) for e in interior) for f in problem.fields}
+    orders = {u: n for u, n in orders.items() if n > 0}
+    starts = {e.place.fixed[t] for e in problem.equations if list(e.place.fixed) == [t]}
     if not orders or max(orders.values()) > 2 or len(starts) != 1:
         raise PdesymError("it needs first or second time derivatives, and initial values at one time")
     if any(e.place != Place() or any(is_rough(e.residual, x) for x in problem.symbols) for e in interior):
@@ -41,14 +38,9 @@ def evolutions(problem: Problem) -> tuple[float, dict[int, Evolution]]:
     initial = _solved(at_start, [u.diff(t, k) for u, n in orders.items() for k in range(n)])
     if any(value.has(AppliedUndef, NonlocalTerm) for value in initial.values()):
         raise PdesymError("it needs initial values that are given as formulas")
-    found = {
-        number: Evolution(
-            rates[u.diff(t, orders[u])], tuple(initial[u.diff(t, k)].subs(t, start) for k in range(orders[u]))
-        )
-        for number, u in enumerate(f.function for f in problem.fields)
-        if u in orders
-    }
-    return float(start), found
+    values = {u: tuple(initial[u.diff(t, k)].subs(t, start) for k in range(n)) for u, n in orders.items()}
+    numbers = {f.function: number for number, f in enumerate(problem.fields)}
+    return float(start), {numbers[u]: Evolution(rates[u.diff(t, n)], values[u]) for u, n in orders.items()}
 
 
 def _solved(equations: list[Equation], wanted: list[sp.Expr]) -> dict[sp.Expr, sp.Expr]:

@@ -63,23 +63,19 @@ def _matches(problem: Problem, coordinate: Coordinate) -> dict[Place, dict[sp.Ex
     equations = [e for e in problem.equations if e.place.is_interior]
     rough = any(is_rough(e.residual, x) for e in equations)
     regions = {f.function: f.region for f in problem.fields}
+    only_on_walls = [f for f in regions if all(order(e.residual, x, f) <= 0 for e in equations)]
     found: dict[Place, dict[sp.Expr, Equation]] = {}
     for equation in [e for e in problem.equations if x not in e.place.fixed]:
         residual = equation.residual
         if equation.place.is_interior and rough:
             matched = list(_integrated(residual, coordinate, equation))
         else:
-            fields = [f.function for f in problem.fields]
-            local = [f for f in fields if equation.place.is_interior or _only_on_walls(f, equations, x)]
+            local = regions if equation.place.is_interior else only_on_walls
             matched = [r for f in local for r in _smoothness(residual, x, f)]
         for condition in matched:
             homes = {regions[f] for f in condition.atoms(AppliedUndef)} - {None}
             found.setdefault(Place(inside=next(iter(homes), None)), {}).setdefault(condition, equation)
     return found
-
-
-def _only_on_walls(field: sp.Expr, interior: list[Equation], x: sp.Symbol) -> bool:
-    return all(order(e.residual, x, field) <= 0 for e in interior)
 
 
 def _smoothness(residual: sp.Expr, x: sp.Symbol, field: sp.Expr) -> list[sp.Expr]:
@@ -151,20 +147,16 @@ def _refuse_unresolvable(problem: Problem, equation: Equation) -> None:
         along = owner(load.args[0])
         inside_flux = any(isinstance(node, sp.Derivative) and node.has(load) for node in carried)
         if not along or crossed or not equation.place.is_interior or not (load in carried or inside_flux):
-            refuse(
-                "the solver takes a delta only as a load on one coordinate, in an equation for the interior",
-                "write this one as a narrow Gaussian",
-            )
+            message = "the solver takes a delta only as a load on one coordinate, in an equation for the interior"
+            refuse(message, "write this one as a narrow Gaussian")
         elif any(load.args[0].subs(along.symbol, end) == 0 for end in (along.low, along.high)):
             refuse(f"this delta sits at an end of the range of {along.name}", "state it in the condition at that end")
     for node in residual.atoms(sp.Derivative) if equation.place.is_interior else ():
         moving = {s for s in discontinuities(node.expr) if not owner(s) and s.free_symbols & set(node.variables)}
         if moving and _differentiates_a_jump(residual, node, moving):
-            refuse(
-                "cannot tell what is continuous across the jump that this differentiates",
-                "write a flux, as in div(k*grad(u)), that jumps on a fixed, smooth curve; or smooth the jump with "
-                "tanh; or give each region its own field and state the conditions where they meet",
-            )
+            fix = "write a flux, as in div(k*grad(u)), that jumps on a fixed, smooth curve; or smooth the jump with "
+            fix += "tanh; or give each region its own field and state the conditions where they meet"
+            refuse("cannot tell what is continuous across the jump that this differentiates", fix)
 
 
 def _differentiates_a_jump(residual: sp.Expr, node: sp.Derivative, moving: set[sp.Expr]) -> bool:

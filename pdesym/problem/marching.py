@@ -15,10 +15,8 @@ class Direction:
 
 def find_direction(problem: Problem) -> Direction | None:
     """Time, or a lone space coordinate, if all conditions along it sit at one value and nothing looks ahead."""
-    if problem.unknowns or problem.data:
-        return None
     coordinate = problem.time or (problem.space[0] if len(problem.space) == 1 else None)
-    if coordinate is None:
+    if coordinate is None or problem.unknowns or problem.data:
         return None
     x = coordinate.symbol
     if any(x in f.periodic or x not in f.arguments for f in problem.fields):
@@ -29,7 +27,7 @@ def find_direction(problem: Problem) -> Direction | None:
         return None
     starts = {float(value) for e in problem.equations for symbol, value in e.place.fixed_coordinates if symbol == x}
     needed = sum(max(0, *(order(e.residual, x, f.function) for e in problem.equations)) for f in problem.fields)
-    given = sum(x in dict(e.place.fixed_coordinates) for e in problem.equations)
+    given = sum(x in e.place.fixed for e in problem.equations)
     # With too few conditions along space, the rest is a demand for regularity somewhere, which is global.
     if len(starts) != 1 or not needed or (coordinate.role == "space" and given < needed):
         return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import sympy as sp
@@ -43,9 +43,14 @@ def covers(problem: Problem, place: Place, x: Array, tolerance: float = TOLERANC
     return inside
 
 
+def scattered(problem: Problem, place: Place, count: int) -> Array:
+    """A sample that is the same at every call."""
+    return sample(problem, place, count, np.random.default_rng(0)).x
+
+
 def is_empty(problem: Problem, place: Place) -> bool:
     """Whether the place has no extent in its own dimension: shapes that only touch share no volume."""
-    return not len(sample(problem, place, 1, np.random.default_rng(0)).x)
+    return not len(scattered(problem, place, 1))
 
 
 def sample(problem: Problem, place: Place, n: int, rng: np.random.Generator, box: Array | None = None) -> Points:
@@ -114,8 +119,8 @@ def _draw(domain: ImplicitDomain, balls: list[Array], n: int, rng: np.random.Gen
 
 
 def _slack(problem: Problem, tolerance: float) -> Array:
-    slack: Array = tolerance * (problem.bounds[1] - problem.bounds[0]) + ROUNDING * np.abs(problem.bounds).max(axis=0)
-    return slack
+    low, high = problem.bounds
+    return np.asarray(tolerance * (high - low) + ROUNDING * np.abs(problem.bounds).max(axis=0))
 
 
 @lru_cache(maxsize=512)
@@ -170,13 +175,10 @@ def _domains(problem: Problem, place: Place, box: Array) -> Iterator[ImplicitDom
         own[:] = np.where(narrow[1] - narrow[0] > slack[: own.shape[1]], narrow, own)
     shapes = [problem.shape, *(shape for part in _parts(place) for shape in (part.inside, part.surface, *part.on))]
     walls = {shape: Extrusion(tuple(range(shape.dimension)), shape.walls) for shape in shapes if shape}
-    domain = ImplicitDomain(
-        box,
-        np.where(box[1] > box[0], np.minimum(slack, 1e-4 * (box[1] - box[0])), slack),
-        lambda x: _selects(problem, place, x, TOLERANCE, problem.shape),
-        (*walls.values(), *(extrusion for predicate in predicates for extrusion in predicate.extrusions)),
-        walls[place.surface] if place.surface else None,
-    )
+    slack = np.where(box[1] > box[0], np.minimum(slack, 1e-4 * (box[1] - box[0])), slack)
+    extrusions = (*walls.values(), *(extrusion for predicate in predicates for extrusion in predicate.extrusions))
+    member = partial(_selects, problem, place, tolerance=TOLERANCE, domain=problem.shape)
+    domain = ImplicitDomain(box, slack, member, extrusions, walls[place.surface] if place.surface else None)
     for axis, value in fixed.items():
         domain = domain.sliced(axis, value)
     if place.surface and min(fixed, default=len(slack)) < place.surface.dimension:

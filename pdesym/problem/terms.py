@@ -54,9 +54,9 @@ def equation_terms(problem: Problem) -> list[Term]:
         if equation.residual != 0:
             apart = number if equation.residual.has(LineIntegral, SpaceIntegral) else -1
             groups[_role(problem, equation), equation.place, apart].append(equation)
-    fenced = _fenced_unknowns(problem)
+    signed = _sign_constraints(problem)
     return [
-        Term(tuple(e.residual.xreplace(fenced) for e in group), tuple(e.position for e in group), role, place)
+        Term(tuple(e.residual.xreplace(signed) for e in group), tuple(e.position for e in group), role, place)
         for (role, place, _), group in groups.items()
     ]
 
@@ -65,7 +65,7 @@ def divisors(problem: Problem) -> set[sp.Expr]:
     return {node.base for e in problem.equations for node in e.residual.atoms(sp.Pow) if node.exp.is_negative}
 
 
-def _fenced_unknowns(problem: Problem) -> dict[sp.Symbol, sp.Expr]:
+def _sign_constraints(problem: Problem) -> dict[sp.Symbol, sp.Expr]:
     """An unknown that is a divisor keeps the sign of its guess: it is undefined past zero, so no step lands there."""
     return {
         u.symbol: sp.Piecewise((u.symbol, u.symbol * sp.sign(u.guess) > 0), (sp.nan, True))
@@ -87,6 +87,6 @@ def _role(problem: Problem, equation: Equation) -> Role:
     if equation.place.is_interior:
         return "interior"
     differentiated = expand_derivatives(equation.residual).has(sp.Derivative)
-    if problem.time and problem.time.symbol in dict(equation.place.fixed_coordinates):
+    if problem.time and problem.time.symbol in equation.place.fixed:
         return "velocity" if differentiated else "initial"
     return "flux" if differentiated else "boundary"

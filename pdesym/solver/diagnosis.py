@@ -70,12 +70,9 @@ def breakdown(problem: Problem, line: Position, box: Array, axis: int, start: fl
 
 
 def not_unique(problem: Problem, undetermined: Flags) -> Diagnostic:
-    free = [unknown for unknown, is_free in zip(problem.unknowns, undetermined) if is_free]
-    if free:
-        names = ", ".join(u.symbol.name for u in free)
-        return note(
-            free[0].position, f"the data and conditions do not determine {names}", "fix a value, or add readings"
-        )
+    if free := [unknown for unknown, is_free in zip(problem.unknowns, undetermined) if is_free]:
+        message = f"the data and conditions do not determine {', '.join(u.symbol.name for u in free)}"
+        return note(free[0].position, message, "fix a value, or add readings")
     message = "the solution is not unique, or there is none: some function can be added at no cost in any equation"
     return note(_main_line(problem), message, "add the missing condition or readings, or move off the resonance")
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from math import comb
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pdesym.arrays import Array
+from pdesym.arrays import Array, Complexes
 from pdesym.compiler.binding import reader
 from pdesym.compiler.kernels import Index
 from pdesym.compiler.quadrature import Inputs, point_inputs
@@ -20,6 +19,8 @@ Coefficients = dict[Index, Array]
 
 SHIFTS = (0.83 + 0.57j, -0.41 + 1.13j)
 """Roots are found relative to each of two arbitrary points. The infinite ones that constraints add then disagree."""
+DEFINITE = 0.8
+"""A coefficient has a sign if the mean of its signs exceeds this: it may turn at a few points of a rough solution."""
 
 
 def coefficients(
@@ -31,21 +32,43 @@ def coefficients(
     for compiled in terms:
         kernel, fields = compiled.kernel, compiled.problem.fields
         bound = model.bind(kernel, inputs or point_inputs(compiled.problem, x), 1.0)
-        partials = bound.partials(bound.evaluate(reader(model.differentiate), model.constants))
+        read = [(d, location.substitutions) for location in kernel.locations for d in location.derivatives]
         # A field with fewer arguments is always read elsewhere: along the coordinates that it lacks.
-        derivatives = [
-            derivative
-            if [to for s, to in location.substitutions if s in fields[derivative.field].arguments] == [ACROSS] * across
-            else None
-            for location in kernel.locations
-            for derivative in location.derivatives
-        ]
+        is_here = [[to for s, to in at if s in fields[d.field].arguments] == [ACROSS] * across for d, at in read]
+        partials = bound.partials(bound.evaluate(reader(model.differentiate), model.constants))
         for (row, column), slope in partials.items():
-            if column < len(derivatives) and (derivative := derivatives[column]):
+            if column < len(read) and is_here[column]:
+                derivative, values = read[column][0], slope.nan_to_num(0, 0, 0).cpu().numpy()
                 for index, factor in derivative.parts:
-                    table = found.setdefault(index, np.zeros(shape))
-                    table[:, first + row, derivative.field] += factor * slope.nan_to_num(0, 0, 0).cpu().numpy()
+                    found.setdefault(index, np.zeros(shape))[:, first + row, derivative.field] += factor * values
         first += kernel.rows
+    return found
+
+
+@dataclass(frozen=True)
+class Inertia:
+    """The derivative of a field whose rate of change, times `sign`, is added to an equation."""
+
+    field: int
+    index: tuple[int, ...]
+    sign: float
+
+
+def natural_inertias(tables: Coefficients, dimension: int) -> dict[int, Inertia]:
+    """By equation. Each goes with the field that it differentiates most; one of first order is a constraint."""
+    candidates = []
+    pure = {index: table for index, table in tables.items() if len(set(index)) == 1}
+    for row, field in {tuple(pair) for table in pure.values() for pair in np.argwhere(table.any(0)).tolist()}:
+        order = max(len(index) for index, table in pure.items() if table[:, row, field].any())
+        leading = np.concatenate([table[:, row, field] for index, table in pure.items() if len(index) == order])
+        is_definite = abs(np.sign(leading).sum()) > DEFINITE * np.count_nonzero(leading)
+        if is_definite and order > 1 and (order % 2 == 0 or dimension == 1):
+            sign = (-1) ** (order // 2) * float(np.sign(np.sign(leading).sum()))
+            candidates.append(((-order, row != field, row, field), Inertia(field, (0,) * (order % 2), sign)))
+    found: dict[int, Inertia] = {}
+    for (_, _, row, field), inertia in sorted(candidates, key=lambda candidate: candidate[0]):
+        if row not in found and all(other.field != field for other in found.values()):
+            found[row] = inertia
     return found
 
 
@@ -103,7 +126,7 @@ class Dispersion:
         return np.asarray(np.where(np.isfinite(roots), roots.real, -np.inf).max(-1, initial=-np.inf))
 
 
-def _roots(powers: NDArray[np.complex128], shift: complex) -> NDArray[np.complex128]:
+def _roots(powers: Complexes, shift: complex) -> Complexes:
     """The eigenvalues z of a matrix polynomial [power, ..., row, column], by its companion in 1 / (z - shift)."""
     top, size = len(powers) - 1, powers.shape[-1]
     taylor = [sum(comb(n, j) * shift ** (n - j) * powers[n] for n in range(j, top + 1)) for j in range(top + 1)]

@@ -120,16 +120,13 @@ class Minima:
 
     def reviewed(self, outcome: Outcome) -> Outcome:
         """A systematic misfit leaves no estimate. The numerical error may explain a small one."""
-        numerical = outcome.estimate if outcome.estimate < 10 * ROUGH or outcome.estimate <= self._tol else 0.0
-        self.misfit = misfit_of(self.context, outcome.references[0], 3 * max(min(self._tol, ROUGH / 10), numerical))
+        tol = self.context.settings.tol
+        numerical = outcome.estimate if outcome.estimate < 10 * ROUGH or outcome.estimate <= tol else 0.0
+        self.misfit = misfit_of(self.context, outcome.references[0], 3 * max(min(tol, ROUGH / 10), numerical))
         if self.misfit.verdict != "systematic" or not numerical:
             return outcome
         advice = diagnosis.systematic(self.context.problem, self.misfit.position, self.misfit.relative)
         return replace(outcome, estimate=math.inf, advice=(advice,), is_final=not self.is_doubtful)
-
-    @property
-    def _tol(self) -> float:
-        return self.context.settings.tol
 
     def alternative(self, comparison: Comparison) -> Model | None:
         """The best of some rough fits from other starts, if it is clearly better."""

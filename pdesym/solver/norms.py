@@ -6,7 +6,6 @@ import numpy as np
 from torch.quasirandom import SobolEngine
 
 from pdesym.arrays import Array
-from pdesym.compiler.kernels import Kernel
 from pdesym.compiler.quadrature import point_inputs
 from pdesym.models.base import Model
 from pdesym.models.corrected import Corrected
@@ -27,10 +26,9 @@ class Norm:
     @classmethod
     def at(cls, problem: Problem, x: Array, weights: Array) -> "Norm":
         weights = weights * np.abs(evaluate(problem.measure, point_inputs(problem, x)))
-        inside = [
-            places.covers(problem, Place(inside=f.region), x) if f.region else weights >= 0 for f in problem.fields
-        ]
-        table = weights * np.array(inside)
+        table = weights * np.ones((len(problem.fields), 1))
+        for row, field in zip(table, problem.fields):
+            row *= places.covers(problem, Place(inside=field.region), x) if field.region else weights >= 0
         return cls(problem, x, table / table.sum(1, keepdims=True).clip(1e-300))
 
     @classmethod
@@ -47,9 +45,8 @@ class Norm:
             regions = dict.fromkeys(f.region for f in problem.fields)
             samples = {region: places.sample(problem, Place(inside=region), POINTS, rng).x for region in regions}
             norm = cls.at(problem, x := np.vstack(list(samples.values())), np.ones(len(x)))
-            own = np.array(
-                [np.concatenate([np.full(len(p), r == f.region) for r, p in samples.items()]) for f in problem.fields]
-            )
+            owners = np.repeat(np.arange(len(samples)), [*map(len, samples.values())])
+            own = owners == [[list(samples).index(f.region)] for f in problem.fields]
             return cls(problem, x, (w := norm.weights * own) / w.sum(1, keepdims=True))
         boxes, dimension = model.quadrature.boxes, len(problem.symbols)
         count = max(32 * min(dimension, 4), min(POINTS // len(boxes), 256**dimension))
@@ -63,12 +60,7 @@ class Norm:
         fields = self.problem.fields
         if all(len(f.arguments) == len(self.problem.symbols) for f in fields):
             return model.values(len(fields), self.x).double().cpu().numpy()
-        return (
-            model.evaluate(self.problem, Kernel(self.problem, [f.function for f in fields]), self.x)
-            .double()
-            .cpu()
-            .numpy()
-        )
+        return model.evaluate(self.problem, [f.function for f in fields], self.x).double().cpu().numpy()
 
     def norms(self, values: Array) -> Array:
         with np.errstate(all="ignore"):

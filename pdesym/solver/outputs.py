@@ -87,7 +87,7 @@ class Output:
         problem, like = self.context.problem, self.model.constants
         place, extent = Place(inside=problem.fields[derivative.field].region), np.ptp(problem.bounds, axis=0)
         usual = self.context.scales.size[derivative.field] * derivative.magnification(1 / extent)
-        sample = torch.as_tensor(places.sample(problem, place, 256, np.random.default_rng(0)).x, device=like.device)
+        sample = torch.as_tensor(places.scattered(problem, place, 256), device=like.device)
         mine, other = (model.differentiate([derivative], sample) for model in (self.model, self.other))
         if mine.norm() <= (mine - other).norm() + 16 * ZERO * usual:
             return float(usual)
@@ -147,9 +147,8 @@ def output_errors(
         if graded:
             values = [*(Output.of(context, kernel, network).value for _, network in graded[:2]), fine.value]
             rest, diverges = _remainder(np.array([depth for depth, _ in graded]), np.array(values))
-            diverges &= (
-                bool((np.diff(np.abs(values)) > 0).all()) and abs(rough.value - fine.value) < abs(fine.value) / 2
-            )
+            is_near = abs(rough.value - fine.value) < abs(fine.value) / 2
+            diverges &= is_near and bool((np.diff(np.abs(values)) > 0).all())
             # An output that the last refinement has hardly moved is not following that trend.
             rest = min(rest, HALVINGS * error / max(trail[-1][0] - trail[-2][0], 0.25))
         error = max(error, rest)

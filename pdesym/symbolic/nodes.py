@@ -7,6 +7,8 @@ from typing import Any
 import sympy as sp
 
 Change = Callable[[sp.Basic], sp.Basic]
+STEPS = (sp.Abs, sp.sign, sp.Heaviside, sp.Min, sp.Max)
+"""The functions, besides an `if`, that change their formula."""
 
 
 def normal(coordinate: sp.Symbol) -> sp.Symbol:

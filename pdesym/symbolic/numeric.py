@@ -14,26 +14,13 @@ from pdesym.errors import PdesymError
 from pdesym.symbolic.nodes import Tabulated
 
 FUNCTIONS: dict[type, str] = {
-    **{
-        getattr(sp, name): name
-        for stem in ("sin", "cos", "tan")
-        for name in (stem, f"{stem}h", f"a{stem}", f"a{stem}h")
-    },
-    sp.exp: "exp",
-    sp.log: "log",
-    sp.erf: "erf",
-    sp.erfc: "erfc",
+    **{getattr(sp, name): name for f in ("sin", "cos", "tan") for name in (f, f"{f}h", f"a{f}", f"a{f}h")},
+    **{getattr(sp, name): name for name in ("exp", "log", "erf", "erfc", "sign", "floor", "atan2")},
+    **{node: f"logical_{node.__name__.lower()}" for node in (sp.And, sp.Or, sp.Xor, sp.Not)},
     sp.Abs: "abs",
-    sp.sign: "sign",
-    sp.floor: "floor",
     sp.ceiling: "ceil",
-    sp.atan2: "atan2",
     sp.Min: "minimum",
     sp.Max: "maximum",
-    sp.And: "logical_and",
-    sp.Or: "logical_or",
-    sp.Xor: "logical_xor",
-    sp.Not: "logical_not",
     sp.Lt: "less",
     sp.Le: "less_equal",
     sp.Gt: "greater",

@@ -9,8 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from pdesym.arrays import EPSILON
 from pdesym.errors import Diagnostic
 from pdesym.methods.collocation.fitting import Fit, work_of
+from pdesym.methods.collocation.mass import STIFF
 from pdesym.methods.collocation.refinement import ROUNDING
 from pdesym.models.base import Model
 from pdesym.models.chebyshev import Chebyshev
@@ -22,11 +24,8 @@ from pdesym.solver.method import Comparison
 
 SINGULAR = 1e10
 """A stability constant past which the solution is taken not to be unique."""
-STIFF = 1e6
-"""A stability constant past which rounding slows the linear solves, so that the finer fit may not have moved."""
 GROWTH = 8
 """By how much refining may raise the stability constant."""
-EPSILON = float(np.finfo(float).eps)
 
 
 def compared(
@@ -43,16 +42,10 @@ def compared(
         + constant * float(np.linalg.norm(fit.residuals)) * is_loose
         for fit, constant in zip(fine, constants)
     ]
-    return Comparison(
-        models,
-        references,
-        ratio,
-        largest_residual(coarse),
-        float(np.nan_to_num(max(hidden), nan=math.inf, posinf=math.inf)),
-        can_tighten=ROUNDING < max(fit.residual for fit in coarse) <= target,
-        uncertainties=fine[0].minimum.uncertainties,
-        work=sum(work_of(fit.network) for fit in coarse),
-    )
+    bound, advice = float(np.nan_to_num(max(hidden), nan=math.inf, posinf=math.inf)), largest_residual(coarse)
+    comparison = Comparison(models, references, ratio, advice, bound, work=sum(work_of(f.network) for f in coarse))
+    can_tighten = ROUNDING < max(fit.residual for fit in coarse) <= target
+    return replace(comparison, can_tighten=can_tighten, uncertainties=fine[0].minimum.uncertainties)
 
 
 def if_well_posed(comparison: Comparison, coarse: Sequence[Fit], fine: Sequence[Fit]) -> Comparison:
@@ -61,13 +54,9 @@ def if_well_posed(comparison: Comparison, coarse: Sequence[Fit], fine: Sequence[
     problem = worst.fitter.context.problem
     if worst.stability.constant > SINGULAR:
         free = worst.stability.undetermined
-        return replace(
-            comparison,
-            hidden=math.inf,
-            advice=diagnosis.not_unique(problem, free),
-            is_final=rough.stability.constant > SINGULAR or len(worst.network.mesh) == 1,
-            uncertainties=np.where(free, math.inf, fine[0].minimum.uncertainties),
-        )
+        advice, errors = diagnosis.not_unique(problem, free), np.where(free, math.inf, fine[0].minimum.uncertainties)
+        is_final = rough.stability.constant > SINGULAR or len(worst.network.mesh) == 1
+        return replace(comparison, hidden=math.inf, advice=advice, is_final=is_final, uncertainties=errors)
     if any(map(_has_grown, coarse, fine)):
         return replace(comparison, hidden=math.inf, advice=diagnosis.ill_posed(problem))
     return comparison
@@ -76,9 +65,8 @@ def if_well_posed(comparison: Comparison, coarse: Sequence[Fit], fine: Sequence[
 def _has_grown(coarse: Fit, fine: Fit) -> bool:
     context, allowed = fine.fitter.context, GROWTH * coarse.fitter.data_weight / fine.fitter.data_weight
     if len(fine.network.mesh) > len(coarse.network.mesh):
-        allowed *= 2 ** max(
-            order(e.residual, x) - 1 for e in context.problem.equations for x in context.problem.symbols
-        )
+        problem = context.problem
+        allowed *= 2 ** max(order(e.residual, x) - 1 for e in problem.equations for x in problem.symbols)
     if fine.stability.constant <= allowed * coarse.stability.constant:
         return False
     # A nonlinear fit's rows were scaled at its guess, so each is linearised once more at its own solution.
@@ -91,9 +79,8 @@ def perturbed(context: Context, fit: Fit) -> Fit:
 
     def moved(network: Chebyshev) -> Chebyshev:
         scales, step = network.scales, 4 * EPSILON * context.rng.choice([-1, 1], len(network.scales.size))
-        return replace(
-            network, scales=replace(scales, offset=(1 + step) * scales.offset, size=(1 - step) * scales.size)
-        )
+        scales = replace(scales, offset=(1 + step) * scales.offset, size=(1 - step) * scales.size)
+        return replace(network, scales=scales)
 
     return replace(fit, networks=tuple(map(moved, fit.networks)))
 

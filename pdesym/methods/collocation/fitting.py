@@ -29,6 +29,8 @@ FAINT = 1e-2
 """A field's size is never taken as less than this part of what was expected."""
 LEVEL = 0.1
 """Nor as less than this part of its mean."""
+SIZES = 1e-150, 1e150
+"""Between these its square is a float."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ class Fitter(ABC):
         expected = self.context.scales
         size = np.max([deviation, LEVEL * np.abs(mean), FAINT * expected.size if least is None else least], 0)
         unknown = np.maximum(np.abs(network.constants.cpu().numpy()), expected.unknown)
-        return replace(network.scales, size=np.nan_to_num(size, nan=1).clip(1e-150, 1e150), unknown=unknown)
+        return replace(network.scales, size=np.nan_to_num(size, nan=1).clip(*SIZES), unknown=unknown)
 
     @property
     def _joint(self) -> float | None:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from pdesym.arrays import Flags
+from pdesym.arrays import TINY, Flags
 from pdesym.methods.collocation.amplification import Amplification, amplification
 from pdesym.methods.collocation.comparison import compared, if_well_posed, largest_residual, perturbed
 from pdesym.methods.collocation.fitting import Fit
@@ -71,9 +71,8 @@ class Marching:
                 if self.is_continued and isinstance(given, Chebyshev):
                     network = given
                 else:
-                    for fit in slab_fits(
-                        slab, given or sizes.guess(slab, stops[0]), self.refiner, self.target, most_work
-                    ):
+                    first = given or sizes.guess(slab, stops[0])
+                    for fit in slab_fits(slab, first, self.refiner, self.target, most_work):
                         if fit.minimum.converged and fit.residual < ROUGH:
                             parts = [*solved, fit.network] if sign > 0 else [fit.network, *solved]
                             yield Outcome((self._joined(parts),), advice=(largest_residual([fit], is_unfinished=True),))
@@ -103,13 +102,11 @@ class Marching:
         return finer
 
     def compare(self, fit: list[Fit], reference: list[Fit]) -> Comparison:
-        model, finer = (
-            self._joined(sorted((f.network for f in fits), key=lambda network: network.mesh.bounds[0, self.axis]))
-            for fits in (fit, reference)
-        )
+        ascending = (sorted(fits, key=lambda f: f.network.mesh.bounds[0, self.axis]) for fits in (fit, reference))
+        model, finer = (self._joined([f.network for f in fits]) for fits in ascending)
         comparison = compared(fit, reference, (model,), (finer,), self.target)
         # What the cells do not resolve in one slab may grow in all that follow, unseen by either solve.
-        excess = np.cumsum([growth.excess for growth in self._growths(reference)][::-1])[::-1].clip(max=700)
+        excess = np.cumsum([growth.excess for growth in self._growths(reference)][::-1])[::-1].clip(max=-math.log(TINY))
         hidden = max(f.residual * math.exp(later) * (later > 1) for f, later in zip(reference, excess))
         if hidden > max(comparison.hidden, self.target):
             comparison = replace(comparison, advice=diagnosis.growing_waves(self.context.problem))
@@ -117,14 +114,11 @@ class Marching:
 
     def refined(self, fit: list[Fit], reference: list[Fit], goal: Goal) -> Self:
         sizes = np.array([np.hypot(*moments(self.context, f.network)) for f in reference])
-        dipped = (np.array([*map(late_sizes, reference)]) < DECAY * np.maximum.accumulate(sizes)).any(
-            0
-        ) & ~self.relative
+        late = np.array([*map(late_sizes, reference)])
+        dipped = (late < DECAY * np.maximum.accumulate(sizes)).any(0) & ~self.relative
         # A field that comes close to zero needs relative accuracy there, if an output needs it or it grows again.
-        if dipped.any() and (
-            goal.estimate * DECAY > goal.field_error
-            or math.exp(-sum(growth.resolved for growth in self._growths(reference))) < DECAY
-        ):
+        growth = sum(growth.resolved for growth in self._growths(reference)) if dipped.any() else 0
+        if dipped.any() and (goal.estimate * DECAY > goal.field_error or math.exp(-growth) < DECAY):
             return replace(self, relative=self.relative | dipped, guesses=[], is_continued=False)
         guesses: list[Chebyshev | Fit] = [f.network for f in fit]
         if len(fit) == 1:
@@ -150,6 +144,5 @@ class Marching:
         cell, is_final = int(fit.residuals.argmax()), not self.context.monitor.limit
         line, box = fit.worst_equations[cell], fit.network.mesh.boxes[cell]
         advice = diagnosis.breakdown(self.context.problem, line, box, self.axis, start)
-        return Outcome(
-            (self._joined(solved),), advice=(advice if is_final else replace(advice, fix=""),), is_final=is_final
-        )
+        advice = advice if is_final else replace(advice, fix="")
+        return Outcome((self._joined(solved),), advice=(advice,), is_final=is_final)

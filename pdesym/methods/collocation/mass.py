@@ -17,6 +17,11 @@ from pdesym.solver.context import Context
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.objective import CompiledTerm, Objective
 
+STIFF = 1e6
+"""A stability constant past which rounding slows the linear solves, so that a finer fit may not have moved."""
+SHARE = 1e-3
+"""An unknown with less of a null vector than this is determined all the same."""
+
 
 @dataclass(frozen=True)
 class Stability:
@@ -38,8 +43,8 @@ class MassMatrix:
         context, network, fields = self.context, self.network, len(self.network.scales.size)
         terms = _field_terms(context.problem)
         by_place = {t.term.place: t.term for t in terms}
-        drawn = context.domain.sample(list(by_place.values()), network.mesh, sampler_for(context, network, "mass"))
-        samples = [dict(zip(by_place, drawn))[t.term.place] for t in terms]
+        points = context.domain.sample(list(by_place.values()), network.mesh, sampler_for(context, network, "mass"))
+        samples = [dict(zip(by_place, points))[t.term.place] for t in terms]
         samples = [replace(p, weight=(w := p.weight * network.mesh.volumes[p.cell]) / (w.sum() or 1)) for p in samples]
         bare = replace(network, scales=Scales(np.zeros(fields), np.ones(fields), network.scales.unknown))
         return Objective(terms, samples, bare, None, shared=False)
@@ -70,10 +75,10 @@ class MassMatrix:
             residual = system.times(v)
             size = float(torch.cat([self.values(v), split(v)[1]]).norm())
             constant = size / max(system.dot(residual, residual) ** 0.5, 1e-18 * size)
-            if constant < 1e6:
+            if constant < STIFF:
                 break
             v = v - system.preconditioner(system.transposed(residual))
-        return Stability(constant, split(v)[1].abs().cpu().numpy() > 1e-3 * size)
+        return Stability(constant, split(v)[1].abs().cpu().numpy() > SHARE * size)
 
 
 def moments(context: Context, network: Chebyshev) -> tuple[Array, Array]:
@@ -85,9 +90,8 @@ def moments(context: Context, network: Chebyshev) -> tuple[Array, Array]:
         mean, square = objective.per_term(sums).cpu().numpy(), objective.start.losses.cpu().numpy()
     else:
         norms = coefficients.new_tensor(0.5 ** np.count_nonzero(network.basis.multi_indices, axis=1))
-        mean, square = (
-            network.mesh.volumes @ c.cpu().numpy() for c in (coefficients[:, :, 0], coefficients**2 @ norms)
-        )
+        by_cell = torch.stack([coefficients[:, :, 0], coefficients**2 @ norms])
+        mean, square = network.mesh.volumes @ by_cell.cpu().numpy()
     return scales.offset + scales.size * mean, scales.size * np.sqrt((square - mean**2).clip(0))
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from pdesym.arrays import Array, Flags, Ints
+from pdesym.arrays import EPSILON, Array, Flags, Ints
 from pdesym.methods.collocation.fitting import Fit, Networks
 from pdesym.models.basis import Basis, basis_up_to
 from pdesym.models.chebyshev import Chebyshev
@@ -34,6 +34,8 @@ LOCAL = 0.1
 FIRST_DEGREE, HIGHEST_DEGREE = {1: 16, 2: 12, 3: 8}, 40
 ONE_CELL, MANY_CELLS = {1: 4000, 2: 1000, 3: 3000}, {1: 4000, 2: 200, 3: 330}
 """Parameters in a cell, by dimension, past which splitting costs less than a higher degree."""
+SLAB_SHARE, FIELD_EXPONENT = 0.7, 0.7
+"""Halving a time slab only doubles the work, so it comes sooner. Several fields each get a lower degree than one."""
 THINNEST = 2**-36
 """A cell's least width, relative to the size of its coordinate's values."""
 
@@ -111,9 +113,8 @@ class GridRefiner(Refiner):
                 top = network.coefficients * self.context.like.new_tensor(network.basis.frontier[axis])
                 decay[cut, axis] = fit.mass.by_cell(torch.cat([top.flatten(), network.constants]))[cut]
         # Where the training points missed something, the function shows no sign of it yet.
-        missed = fit.residuals > SPILL * np.maximum(fit.minimum.training_residuals, 3 * decay.max(1)).clip(
-            10 * ROUNDING
-        )
+        seen = np.maximum(fit.minimum.training_residuals, 3 * decay.max(1))
+        missed = fit.residuals > SPILL * seen.clip(10 * ROUNDING)
         decay[missed] = fit.residuals[missed, None] / 10
         return decay
 
@@ -177,7 +178,7 @@ class GridRefiner(Refiner):
 
     def _directions(self, fit: Fit, decay: Array, marked: Flags) -> Flags:
         has_room = fit.network.mesh.widths > THINNEST * np.abs(self.context.problem.bounds).max(0)
-        leads = (ANISOTROPY * decay >= decay.max(1, keepdims=True)) & (decay > np.finfo(float).eps / 2)
+        leads = (ANISOTROPY * decay >= decay.max(1, keepdims=True)) & (decay > EPSILON / 2)
         return np.asarray(marked[:, None] & leads & has_room)
 
     def _split(self, networks: Networks, flags: Flags) -> tuple[Networks, Ints]:
@@ -200,17 +201,17 @@ class GridRefiner(Refiner):
         return bool(degrees.max() <= HIGHEST_DEGREE) and size <= self._limit(cells)
 
     def _limit(self, cells: int) -> float:
-        """The most parameters in a cell. Halving a time slab only doubles the work, so it comes sooner than a split."""
+        """The most parameters in a cell."""
         context, dimension = self.context, len(self.lowest)
-        one = ONE_CELL[dimension] * (0.7 if context.plan.direction else 1) / cells ** (dimension / 4)
-        many = MANY_CELLS[dimension] * len(context.problem.fields) ** 0.7
+        one = ONE_CELL[dimension] * (SLAB_SHARE if context.plan.direction else 1) / cells ** (dimension / 4)
+        many = MANY_CELLS[dimension] * len(context.problem.fields) ** FIELD_EXPONENT
         return float(max(one, many)) * (3 if context.like.is_cuda else 1)
 
     def _raised(self, fit: Fit, decay: Array, excess: float) -> Basis | None:
         """Mavriplis' test: degrees at which each axis's coefficients, falling as they do now, would meet the target."""
         basis, cells, degrees = fit.network.basis, len(fit.network.mesh), fit.network.basis.degrees
         earlier = self._norms(fit, np.isin(degrees - basis.multi_indices, (4, 5)).T).max(0)
-        decay, earlier = decay.clip(np.finfo(float).tiny), earlier.clip(np.finfo(float).eps ** 2)
+        decay, earlier = decay.clip(np.finfo(float).tiny), earlier.clip(EPSILON**2)
         needed = np.log(2 * excess * decay / decay.max()) / -np.log(((decay / earlier) ** (1 / 4)).clip(*RATES))
         hoped = np.clip(degrees + 3 * needed / 5, self.lowest, 2 * HIGHEST_DEGREE) + 1
         if len(degrees) == 3 and hoped.prod() * len(self.context.problem.fields) > 5 * self._limit(cells):

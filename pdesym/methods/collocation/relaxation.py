@@ -12,8 +12,9 @@ import sympy as sp
 import torch
 from torch import Tensor
 
-from pdesym.arrays import Array
+from pdesym.arrays import TINY, Array
 from pdesym.compiler.kernels import Kernel
+from pdesym.methods.collocation.amplification import BAND
 from pdesym.methods.collocation.fitting import threads_for
 from pdesym.methods.collocation.least_squares import LeastSquares, Samples, sampler_for
 from pdesym.methods.collocation.mass import MassMatrix
@@ -29,8 +30,9 @@ from pdesym.problem.record import Place
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
 from pdesym.solver.estimate import distance
-from pdesym.solver.linearised import Coefficients, Dispersion, coefficients
+from pdesym.solver.linearised import Dispersion, Inertia, coefficients, natural_inertias
 from pdesym.solver.method import Mode
+from pdesym.training.krylov import krylov_space
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.objective import CompiledTerm, Objective
 
@@ -40,40 +42,17 @@ KRYLOV = 30
 """Arnoldi steps. They find an eigenvalue a hundred times as far from the shift as the nearest, if on its other side."""
 SPURIOUS = 0.3
 """A Ritz pair that leaves this part of its own equations unmet belongs to the discretisation."""
+NEUTRAL = 1e-6
+"""A rate that is this part of its distance from the shift is a rounded zero."""
 STEPS, ATTEMPTS = 60, 5
 PUSH = 0.03
 """Along a growing mode, relative to the fields' sizes: well above the error of a step in pseudo-time."""
 ROUGH = 1e-3
 """The residual of a step in pseudo-time, and the change in one at which Newton's method takes over."""
+LENGTHENING = 0.8
+"""Steps lengthen even while the motion keeps its speed, as that of a travelling front does."""
 DOUBLING = 0.5
 """A step times the rate of growth. Past 1, an implicit Euler step would reverse a growing mode."""
-
-
-@dataclass(frozen=True)
-class Inertia:
-    """The derivative of a field whose rate of change, times `sign`, is added to an equation."""
-
-    field: int
-    index: tuple[int, ...]
-    sign: float
-
-
-def _inertias(tables: Coefficients, dimension: int) -> dict[int, Inertia]:
-    """By equation. Each goes with the field that it differentiates most; one of first order is a constraint."""
-    candidates = []
-    pure = {index: table for index, table in tables.items() if len(set(index)) == 1}
-    for row, field in {tuple(pair) for table in pure.values() for pair in np.argwhere(table.any(0)).tolist()}:
-        order = max(len(index) for index, table in pure.items() if table[:, row, field].any())
-        leading = np.concatenate([table[:, row, field] for index, table in pure.items() if len(index) == order])
-        is_definite = abs(np.sign(leading).sum()) > 0.8 * np.count_nonzero(leading)
-        if is_definite and order > 1 and (order % 2 == 0 or dimension == 1):
-            sign = (-1) ** (order // 2) * float(np.sign(np.sign(leading).sum()))
-            candidates.append(((-order, row != field, row, field), Inertia(field, (0,) * (order % 2), sign)))
-    found: dict[int, Inertia] = {}
-    for (_, _, row, field), inertia in sorted(candidates, key=lambda candidate: candidate[0]):
-        if row not in found and all(other.field != field for other in found.values()):
-            found[row] = inertia
-    return found
 
 
 @dataclass(frozen=True)
@@ -108,8 +87,8 @@ class PseudoTime:
         interior = [t for t in context.terms if t.term.role == "interior"]
         for place in dict.fromkeys(t.term.place for t in interior):
             terms = [t for t in interior if t.term.place == place]
-            x = places.sample(self.problem, place, 24, np.random.default_rng(0)).x
-            inertias = _inertias(coefficients(terms, solution, x), len(self.problem.space))
+            x = places.scattered(self.problem, place, 24)
+            inertias = natural_inertias(coefficients(terms, solution, x), len(self.problem.space))
             self._frozen.append((terms, x, inertias))
             rows = iter(range(sum(t.kernel.rows for t in terms)))
             for compiled in terms:
@@ -124,10 +103,8 @@ class PseudoTime:
 
     def _add(self, compiled: CompiledTerm, inertias: list[Inertia | None]) -> None:
         problem, number = self.problem, self.context.terms.index(compiled)
-        masses = [
-            i.sign * problem.fields[i.field].function.diff(problem.symbols[0], len(i.index)) if i else sp.S.Zero
-            for i in inertias
-        ]
+        fields, x = problem.fields, problem.symbols[0]
+        masses = [i.sign * fields[i.field].function.diff(x, len(i.index)) if i else sp.S.Zero for i in inertias]
         if any(inertias):
             before = [sp.Symbol(f"[previous {row}]", real=True) for row in range(len(masses))]
             residuals = tuple(r + RATE * (m - b) for r, m, b in zip(compiled.term.residuals, masses, before))
@@ -177,7 +154,7 @@ class PseudoTime:
             if len(used) == sum(t.kernel.rows for t in terms):
                 longest = np.tile(np.append(1 / extent, 1), (len(x), 1))
                 tables = {index: table[:, :, used] for index, table in tables.items()}
-                rates.append(Dispersion(tables, time, 1.0).greatest(longest, 1e3 * longest).max())
+                rates.append(Dispersion(tables, time, 1.0).greatest(longest, BAND * longest).max())
         return float(max(rates))
 
     def slowest_rate(self, state: Chebyshev) -> float:
@@ -209,12 +186,10 @@ class PseudoTime:
 
         def masses(theta: Tensor) -> Tensor:
             state = objective.evaluate(theta)
-            rows = [
-                b.weighted(torch.stack(evaluation.values[len(r) : 2 * len(r)]) * b.weight)
-                if b.term in euler.masses
-                else torch.zeros_like(r)
-                for b, r, evaluation in zip(objective.batches, state.residuals, state.evaluations)
-            ]
+            rows = [*map(torch.zeros_like, state.residuals)]
+            for number, (b, evaluation) in enumerate(zip(objective.batches, state.evaluations)):
+                if b.term in euler.masses and (count := len(rows[number])):
+                    rows[number] = b.weighted(torch.stack(evaluation.values[count : 2 * count]) * b.weight)
             return system.flat(replace(state, residuals=rows))
 
         def inverted(v: Tensor) -> Tensor:
@@ -223,33 +198,19 @@ class PseudoTime:
 
         offsets = masses(torch.zeros_like(solution.theta))
         start = inverted(context.like.new_tensor(context.rng.normal(size=len(solution.theta))))
-        basis, hessenberg = (start / start.norm())[None], np.zeros((KRYLOV + 1, KRYLOV))
-        for count in range(1, KRYLOV + 1):
-            v = inverted(basis[-1])
-            for _ in range(2):
-                along = basis @ v
-                hessenberg[:count, count - 1], v = (
-                    hessenberg[:count, count - 1] + along.cpu().numpy(),
-                    v - along @ basis,
-                )
-            hessenberg[count, count - 1] = length = float(v.norm())
-            if not length > 1e-10 * np.abs(hessenberg).max():
-                break
-            basis = torch.cat([basis, v[None] / length])
-        inverses, mixes = np.linalg.eig(np.nan_to_num(hessenberg[:count, :count]))
-        distances = 1 / np.where(inverses == 0, 1e-300, inverses).astype(complex)
-        mass, nearest = MassMatrix(context, solution), float(np.abs(distances).min())
+        basis, images, _ = krylov_space(inverted, lambda v: v, start[None], KRYLOV)
+        inverses, mixes = np.linalg.eig(np.nan_to_num((basis @ images.T).cpu().numpy()))
+        distances = 1 / np.where(inverses == 0, TINY, inverses).astype(complex)
+        nearest = float(np.abs(distances).min(initial=np.inf))
         for number in np.argsort(distances.real)[: int((distances.real < shift).sum())]:
             offset, mix = complex(distances[number]), mixes[:, number]
-            real, imaginary = (basis.new_tensor(part.copy()) @ basis[:count] for part in (mix.real, mix.imag))
-            image = torch.complex(system.times(real), system.times(imaginary))
-            gap = torch.view_as_real(
-                image - offset * torch.complex(masses(real) - offsets, masses(imaginary) - offsets)
-            )
-            image = torch.view_as_real(image).flatten()
-            misfit = (system.dot(gap.flatten(), gap.flatten()) / max(system.dot(image, image), 1e-300)) ** 0.5
-            if misfit < SPURIOUS and shift - offset.real > (misfit**2 + 1e-6) * abs(offset):
-                return Mode(shift - offset, solution.at(real / mass.values(real).norm())), nearest
+            parts = basis.new_tensor(np.array([mix.real, mix.imag])) @ basis
+            image, mass = torch.complex(*map(system.times, parts)), torch.complex(*(masses(v) - offsets for v in parts))
+            image, gap = (torch.view_as_real(z).flatten() for z in (image, image - offset * mass))
+            misfit = system.dot(gap, gap) / max(system.dot(image, image), TINY)
+            if misfit < SPURIOUS**2 and shift - offset.real > (misfit + NEUTRAL) * abs(offset):
+                size = MassMatrix(context, solution).values(parts[0]).norm()
+                return Mode(shift - offset, solution.at(parts[0] / size)), nearest
         return None, nearest
 
     def relaxed(self, start: Chebyshev, growth: float) -> Chebyshev | None:
@@ -260,7 +221,7 @@ class PseudoTime:
         context, state, before = self.context, start, None
         context.monitor.activity = "relaxing"
         rate = first = max(growth, self.local_rate(start)) / DOUBLING
-        x, fields = places.sample(self.problem, Place(), 512, np.random.default_rng(0)).x, len(self.problem.fields)
+        x, fields = places.scattered(self.problem, Place(), 512), len(self.problem.fields)
         for _ in range(STEPS):
             fitter = SteadyFitter(system=replace(self.euler, previous=state, rate=rate))
             step = Steady(fitter, refiner_for(context), ROUGH, (state,)).fit()
@@ -277,7 +238,7 @@ class PseudoTime:
             if 2 * gain < 1 and _length(change) < ROUGH * np.sqrt(change.size):
                 return state
             if before is not None:
-                rate *= float(np.clip((1 - 1 / gain) / DOUBLING if gain > 1 else 0.8 * gain, 1 / 3, 2))
+                rate *= float(np.clip((1 - 1 / gain) / DOUBLING if gain > 1 else LENGTHENING * gain, 1 / 3, 2))
             before = velocity * sizes
         return None
 
@@ -287,4 +248,4 @@ def _flat(context: Context) -> Chebyshev:
 
 
 def _length(values: Array) -> float:
-    return max(float(np.linalg.norm(values)), 1e-300)
+    return max(float(np.linalg.norm(values)), TINY)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from pdesym.arrays import Array, Flags
-from pdesym.methods.collocation.fitting import Fit, Fitter, Minimum, Networks, fits_in_memory, work_of
+from pdesym.methods.collocation.fitting import SIZES, Fit, Fitter, Minimum, Networks, fits_in_memory, work_of
 from pdesym.methods.collocation.least_squares import LeastSquares, Samples
 from pdesym.methods.collocation.mass import MassMatrix
 from pdesym.methods.collocation.refinement import PATIENCE, ROUGH, ROUNDING, SPILL, THINNEST, Refiner, is_stalled
@@ -75,7 +75,7 @@ class SlabFitter(Fitter):
 
     def scales(self, network: Chebyshev, mean: Array, deviation: Array, least: Array | None = None) -> Scales:
         usual = super().scales(network, mean, deviation, self.least)
-        size = np.where(self.relative, np.nan_to_num(np.hypot(mean, deviation), nan=1).clip(1e-150), usual.size)
+        size = np.where(self.relative, np.nan_to_num(np.hypot(mean, deviation), nan=1).clip(*SIZES), usual.size)
         return replace(usual, offset=np.where(self.relative, 0, usual.offset), size=size)
 
 
@@ -94,16 +94,11 @@ def slab_fits(
         if slab.start == slab.origin and not is_ode and fit.minimum.converged and fit.residual < 10 * ROUGH:
             # What a short slab holds at first says little about how large the fields will be.
             slab = replace(slab, least=np.maximum(network.scales.size / 2, 0 if slab.least is None else slab.least))
+        persists = (urgent.any() or (is_ode and fit.residual > ROUGH)) and len(residuals) < 4 * PATIENCE
+        is_met = fit.residual <= target and not urgent.any()
         if len(residuals) < PATIENCE and _has_decayed(fit):
             guess = slab.shortened(network, 1 / 2)
-        elif (
-            (fit.residual <= target and not urgent.any())
-            or work_of(network) > most_work
-            or (
-                is_stalled(residuals)
-                and not ((urgent.any() or (is_ode and fit.residual > ROUGH)) and len(residuals) < 4 * PATIENCE)
-            )
-        ):
+        elif is_met or work_of(network) > most_work or (is_stalled(residuals) and not persists):
             return
         elif _has_diverged(fit, refiner):
             guess, was_shortened = slab.shortened(start.on_basis(network.basis).on_mesh(network.mesh), 1 / 3), True

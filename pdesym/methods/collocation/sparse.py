@@ -9,7 +9,7 @@ import numpy as np
 from pdesym.arrays import Array, Flags
 from pdesym.methods.collocation.fitting import Fit, Networks
 from pdesym.methods.collocation.least_squares import GRID_DIMENSIONS
-from pdesym.methods.collocation.refinement import HIGHEST_DEGREE, GridRefiner, Refiner, Step
+from pdesym.methods.collocation.refinement import HIGHEST_DEGREE, ROUGH, GridRefiner, Refiner, Step
 from pdesym.models.basis import Basis, basis_up_to
 from pdesym.solver.context import Context
 
@@ -23,6 +23,12 @@ SLAB_SIZE, SLAB_DEGREE = 3000, 14
 """Past this many functions, a time slab that varies much in time is shortened."""
 GROWTH, FINER = 0.8, 0.6
 """The share of functions that is added at a step, and for the estimate."""
+FAINT = 1e-4
+"""Relative to the residual: a smaller coefficient has no neighbours worth trying."""
+RATES, GAP = (0.01, 0.5), 0.01
+"""Coefficients fall by a factor within these in two degrees, and by this one past a function that was dropped."""
+DROPPED = 0.7
+"""The part of the residual by which dropping functions may move it."""
 NEGLIGIBLE = 1e-17
 """Stands for a coefficient that is zero."""
 
@@ -78,9 +84,9 @@ class SparseRefiner(Refiner):
         sizes[0] = sizes[1:].max()
         kept = np.ones(len(basis), bool) if is_wide else _needed(basis, sizes, residual)
         known = {index: size for index, size, keep in zip(basis.numbers, sizes.tolist(), kept) if keep}
-        ceilings |= {u: size + 1e-3 * residual for u, size in zip(basis.numbers, sizes.tolist()) if u not in known}
+        ceilings |= {u: s + 10 * FAINT * residual for u, s in zip(basis.numbers, sizes.tolist()) if u not in known}
         multi_indices, wanted, profile = set(known), int(share * len(known)) + 60, _profile(basis, sizes)
-        parents = [index for index, size in known.items() if size > 1e-4 * residual] or list(known)
+        parents = [index for index, size in known.items() if size > FAINT * residual] or list(known)
         worth: dict[MultiIndex, float] = {}
         for _ in range(1 if is_wide else 3):
             near = sorted(_neighbours(parents) - set(known))
@@ -94,31 +100,31 @@ class SparseRefiner(Refiner):
             wanted = max(wanted, min(MOST_ALIKE, sum(value > alike for value in worth.values())))
         else:
             wanted //= 2
-            multi_indices |= set(
-                self._matching(fit, _neighbours(multi_indices) | set(basis.numbers), multi_indices)[:wanted]
-            )
+            candidates = _neighbours(multi_indices) | set(basis.numbers)
+            multi_indices |= set(self._matching(fit, candidates, multi_indices)[:wanted])
         multi_indices |= set(sorted(set(worth) - multi_indices, key=lambda u: (-worth[u], u))[:wanted])
         grown = Basis(np.array(sorted(multi_indices)))
         return tuple(n.on_basis(grown) for n in fit.networks)
 
     def _matching(self, fit: Fit, candidates: set[MultiIndex], kept: set[MultiIndex]) -> list[MultiIndex]:
         """The candidates that are not kept, by how steeply each would lower the loss for its size."""
-        pool = Basis(np.array(sorted(candidates)))
-        fitter = fit.fitter
-        objective = fitter.system.objective(
-            fit.networks[-1].on_basis(pool), fit.samples, fitter.previous, fitter.data_weight
-        )
+        pool, fitter = Basis(np.array(sorted(candidates))), fit.fitter
+        network = fit.networks[-1].on_basis(pool)
+        objective = fitter.system.objective(network, fit.samples, fitter.previous, fitter.data_weight)
         gradient = objective.vjp(objective.start, objective.start.residuals)
         partials = objective.network.split(gradient)[0].view(-1, len(pool)).abs().amax(0).cpu().numpy()
-        ranks = np.argsort(
-            -partials * 2 ** ((pool.multi_indices > 0).sum(1) / 2) / (1 + (pool.multi_indices**2).sum(1) / 16)
-        )
+        ranks = np.argsort(-partials * 2 ** ((pool.multi_indices > 0).sum(1) / 2) / _magnifications(pool))
         return [index for index in map(tuple, pool.multi_indices[ranks].tolist()) if index not in kept]
 
 
 def _neighbours(multi_indices: Iterable[MultiIndex]) -> set[MultiIndex]:
-    substitutions = ((index, axis, step) for index in multi_indices for axis in range(len(index)) for step in (1, 2))
-    return {_moved(index, axis, step) for index, axis, step in substitutions if index[axis] + step <= HIGHEST_DEGREE}
+    steps = ((index, axis, step) for index in multi_indices for axis in range(len(index)) for step in (1, 2))
+    return {_moved(index, axis, step) for index, axis, step in steps if index[axis] + step <= HIGHEST_DEGREE}
+
+
+def _magnifications(basis: Basis) -> Array:
+    """Roughly, by how much an operator of second order magnifies each function."""
+    return np.asarray(1 + (basis.multi_indices**2).sum(1) / 16)
 
 
 def _round(dimension: int, least: int) -> Basis:
@@ -131,7 +137,7 @@ def _profile(basis: Basis, sizes: Array) -> list[list[float]]:
     profile = np.full((len(basis.degrees), HIGHEST_DEGREE + 3), NEGLIGIBLE)
     for axis, (line, top) in enumerate(zip(profile, basis.degrees)):
         np.maximum.at(line, basis.multi_indices[:, axis], sizes)
-        rate = np.clip(line[top - 1 : top + 1].max() / line[top - 3 : top - 1].max(), 0.01, 0.5)
+        rate = np.clip(line[top - 1 : top + 1].max() / line[top - 3 : top - 1].max(), *RATES)
         for degree in range(top + 1, len(line)):
             line[degree] = rate * line[degree - 2]
     return profile.tolist()  # type: ignore[no-any-return]
@@ -139,10 +145,10 @@ def _profile(basis: Basis, sizes: Array) -> list[list[float]]:
 
 def _needed(basis: Basis, sizes: Array, residual: float) -> Flags:
     """All but the smallest mixed functions, which together move the residual little. Symmetry leaves many such."""
-    effect = sizes * (1 + (basis.multi_indices**2).sum(1) / 16)
+    effect = sizes * _magnifications(basis)
     ascending = np.argsort(effect)
     needed = ((basis.multi_indices > 0).sum(1) <= 1) & (basis.multi_indices.max(1) <= 6)
-    needed[ascending[np.cumsum(effect[ascending] ** 2) > (0.7 * min(residual, 1e-2)) ** 2]] = True
+    needed[ascending[np.cumsum(effect[ascending] ** 2) > (DROPPED * min(residual, ROUGH)) ** 2]] = True
     return np.asarray(needed)
 
 
@@ -162,4 +168,4 @@ def _predicted(index: MultiIndex, known: dict[MultiIndex, float], profile: list[
             found.append(known[_moved(index, axis, -step)] * line[degree] / line[degree - step])
         else:
             gaps += degree > 1
-    return min(found) * 0.01**gaps
+    return min(found) * GAP**gaps

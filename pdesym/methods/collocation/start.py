@@ -34,7 +34,7 @@ def first_guess(context: Context, mesh: BoxMesh, basis: Basis) -> Chebyshev:
     if context.has_a_guess:
         return guess.interpolating(lambda x: context.guessed(x.reshape(-1, x.shape[2])), mesh)
     if not context.problem.is_eigenproblem and not context.is_linear and context.is_driven:
-        ripple = context.rng.normal(size=guess.coefficients.shape[1:]) * RIPPLE * 0.1 ** basis.multi_indices.sum(1)
+        ripple = context.rng.normal(size=guess.coefficients.shape[1:]) * RIPPLE * basis.smooth
         guess.coefficients.add_(context.like.new_tensor(ripple))
     return guess
 

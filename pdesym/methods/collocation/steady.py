@@ -28,6 +28,7 @@ SECOND_START = 2000
 """Parameters up to which starting afresh is cheap enough to do as a precaution against straying to another solution."""
 GRADED = 0.1
 """The exponent of a cell's volume once the error has proved far larger than the mean residual."""
+NEWTON_STEPS, CONTINUATION_STEPS = 30, 70
 DATA_WEIGHTS = 1e-4, 1e-2
 """The bounds on the least weight of the data. Their pull on the solution goes with its square."""
 
@@ -40,10 +41,9 @@ class SteadyFitter(Fitter):
     def minimise(self, guesses: Networks, samples: Samples, mass: MassMatrix) -> tuple[Minimum, Linearisation]:
         (guess,), newton = guesses, LevenbergMarquardt(self.context.monitor.tick, accuracy=self.accuracy)
         if self.continues and float(guess.coefficients.abs().max()) <= FAINT:
-            return self._trained(
-                guess, samples, newton, Continuation(newton, lambda v: float(mass.values(v).norm())), 70
-            )
-        return self._trained(guess, samples, newton, newton, 30)
+            continuation = Continuation(newton, lambda v: float(mass.values(v).norm()))
+            return self._trained(guess, samples, newton, continuation, CONTINUATION_STEPS)
+        return self._trained(guess, samples, newton, newton, NEWTON_STEPS)
 
 
 @dataclass(frozen=True)

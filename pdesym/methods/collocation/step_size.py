@@ -1,6 +1,6 @@
 """The length and the cells of the next time slab."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -34,17 +34,14 @@ class StepSizes:
     target: float
     mesh: BoxMesh | None = None
     stretch: float = 1
-
-    @cached_property
-    def _controller(self) -> PIController:
-        # Shrinking is left to the refinement, which can raise the degree instead.
-        return PIController(safety=0.5, least=1, most=3)
+    controller: PIController = field(default_factory=lambda: PIController(safety=1 / 2, least=1, most=3))
+    """It never shrinks a slab: that is left to the refinement, which can raise the degree instead."""
 
     def accept(self, fit: Fit) -> None:
         assert isinstance(fit.fitter, SlabFitter)
         axis, decay, mesh = fit.fitter.axis, self.refiner.decay(fit), fit.network.mesh
         in_time = fit.residual * decay[:, axis].max() / (decay.max() or 1)
-        self.stretch = self._controller.factor(in_time / self.target, int(fit.network.basis.degrees[axis]))
+        self.stretch = self.controller.factor(in_time / self.target, int(fit.network.basis.degrees[axis]))
         allowed = self.target / (fit.fitter.importance(mesh) * np.sqrt(len(mesh)))
         self.mesh = self.refiner.coarsened(fit, np.minimum(allowed, max(self.target, SHOCK / 3)))
 
@@ -55,10 +52,8 @@ class StepSizes:
             length, left = self.stretch * abs(start - slab.start_of(previous)), abs(stop - start)
             # No sliver is left before the stop.
             length = self._until_event(slab, previous, left if 20 * length >= 19 * left else min(length, left / 2))
-            mesh = (self.mesh or previous.mesh).spanning(
-                axis, (start, stop if length == left else start + slab.sign * length)
-            )
-            guess = previous.on_mesh(mesh, fixed=(axis, start))
+            end = stop if length == left else start + slab.sign * length
+            guess = previous.on_mesh((self.mesh or previous.mesh).spanning(axis, (start, end)), fixed=(axis, start))
         else:
             basis = self.refiner.first_basis() if len(context.problem.symbols) > 1 else basis_up_to((ODE_DEGREE,))
             guess = first_guess(context, first_mesh(context, axis).spanning(axis, (start, stop)), basis)

@@ -8,8 +8,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.arrays import Array
-from pdesym.geometry.level_sets import LevelSet, Pattern
-from pdesym.geometry.partition import Partition
+from pdesym.geometry.level_sets import LevelSet, Partition, Pattern
 from pdesym.problem import places
 from pdesym.problem.discontinuities import discontinuities
 from pdesym.problem.record import Equation, Field, Place, Problem
@@ -77,7 +76,7 @@ def decided(expression: sp.Expr, levels: tuple[LevelSet, ...], signs: Pattern) -
 def partition_of(problem: Problem, levels: tuple[LevelSet, ...]) -> Partition:
     """As few subdomains as there are distinct sets of equations."""
     require(0 < len(levels) <= MOST_LEVELS)
-    x = places.sample(problem, Place(), 4096, np.random.default_rng(0)).x
+    x = places.scattered(problem, Place(), 4096)
     for level in levels:
         _require_plain(problem, level, x)
     # A rule that follows the walls has a node in every piece between them, however small.
@@ -109,5 +108,5 @@ def _require_plain(problem: Problem, level: LevelSet, x: Array) -> None:
 def _periodic_ends(problem: Problem) -> Iterator[tuple[Array, Array]]:
     for axis, c in enumerate(problem.space):
         if any(c.symbol in f.periodic for f in problem.fields):
-            low = places.sample(problem, Place(((c.symbol, c.low),)), 4096, np.random.default_rng(0)).x
+            low = places.scattered(problem, Place(((c.symbol, c.low),)), 4096)
             yield low, np.where(np.arange(low.shape[1]) == axis, float(c.high), low)

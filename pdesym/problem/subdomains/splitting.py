@@ -8,19 +8,12 @@ from itertools import combinations, pairwise
 import numpy as np
 import sympy as sp
 
-from pdesym.geometry.partition import Partition
+from pdesym.geometry.level_sets import Partition
 from pdesym.problem import places
 from pdesym.problem.discontinuities import is_along, roots
-from pdesym.problem.record import Coordinate, Definition, Equation, Field, Observations, Place, Problem
-from pdesym.problem.subdomains.finding import (
-    Unsafe,
-    decided,
-    fills_space,
-    interior_equations,
-    levels_of,
-    partition_of,
-    require,
-)
+from pdesym.problem.record import Coordinate, Equation, Field, Observations, Place, Problem
+from pdesym.problem.subdomains import finding
+from pdesym.problem.subdomains.finding import decided, fills_space, require
 from pdesym.problem.subdomains.transmission import Transmission
 from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, Opaque, SpaceIntegral, pointwise, replaced
 
@@ -28,12 +21,11 @@ from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, Opaque, SpaceI
 def split_subdomains(problem: Problem) -> "Split | None":
     """None if no equation changes on a curve, or if it is not certain what holds there."""
     try:
-        require(
-            not any(f.region for f in problem.fields) and all(e.place == Place() for e in interior_equations(problem))
-        )
-        split = Split(problem, partition_of(problem, levels_of(problem)))
+        require(not any(f.region for f in problem.fields))
+        require(all(e.place == Place() for e in finding.interior_equations(problem)))
+        split = Split(problem, finding.partition_of(problem, finding.levels_of(problem)))
         require(split.problem)
-    except Unsafe:
+    except finding.Unsafe:
         return None
     return split
 
@@ -46,11 +38,9 @@ class Split:
     @cached_property
     def copies(self) -> list[list[Field]]:
         """[field][subdomain]. A field that lacks a space coordinate is its own copy everywhere."""
+        numbered = list(enumerate(self.partition.subdomains, 1))
         return [
-            [
-                replace(f, name=f"{f.name}[{number}]", region=subdomain) if fills_space(self.original, f) else f
-                for number, subdomain in enumerate(self.partition.subdomains, 1)
-            ]
+            [replace(f, name=f"{f.name}[{n}]", region=s) if fills_space(self.original, f) else f for n, s in numbered]
             for f in self.original.fields
         ]
 
@@ -65,7 +55,7 @@ class Split:
     @cached_property
     def problem(self) -> Problem:
         """It has no exact solution: errors are measured on the original fields."""
-        original = self.original
+        original, copies = self.original, {f.name: own for f, own in zip(self.original.fields, self.copies)}
         return replace(
             original,
             fields=self.fields,
@@ -73,19 +63,12 @@ class Split:
             data=tuple(map(self._observations, original.data)),
             outputs=tuple(replace(d, expression=self._within(d.expression, 0)) for d in original.outputs),
             exact=(),
-            guesses=tuple(self._guesses()),
+            guesses=tuple(replace(g, name=c.name) for g in original.guesses for c in dict.fromkeys(copies[g.name])),
         )
 
-    def _guesses(self) -> Iterator[Definition]:
-        copies = {field.name: copies for field, copies in zip(self.original.fields, self.copies)}
-        for guess in self.original.guesses:
-            yield from (replace(guess, name=copy.name) for copy in dict.fromkeys(copies[guess.name]))
-
     def _parts(self, equation: Equation) -> Iterator[Equation]:
-        subdomains = range(len(self.partition.subdomains))
-        parts = [
-            replace(equation, lhs=self._within(equation.residual, subdomain), rhs=sp.S.Zero) for subdomain in subdomains
-        ]
+        residuals = [self._within(equation.residual, number) for number in range(len(self.partition.subdomains))]
+        parts = [replace(equation, lhs=residual, rhs=sp.S.Zero) for residual in residuals]
         if len(set(parts)) == 1:
             yield parts[0]
         else:
@@ -155,10 +138,8 @@ class Split:
         (s,), (start, end) = node.bound, node.limits
         points = [at.point for at in node.body.atoms(At)]
         points += [{}] if pointwise(node.body).has(s) else []
-        paths = {
-            path for level in self.partition.levels for m in points if (path := level.expression.xreplace(m)).has(s)
-        }
-        if not paths:
+        paths = {level.expression.xreplace(point) for level in self.partition.levels for point in points}
+        if not (paths := {path for path in paths if path.has(s)}):
             return [start, end]
         require(start.is_number and end.is_number and all(is_along(path, s) for path in paths))
         span = Coordinate(s, "space", min(start, end), max(start, end))

@@ -13,13 +13,13 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.errors import Position
-from pdesym.geometry.partition import Partition
+from pdesym.geometry.level_sets import Partition
 from pdesym.problem.discontinuities import discontinuities
 from pdesym.problem.fluxes import flux_term
 from pdesym.problem.places import Points
 from pdesym.problem.record import Equation, Problem
 from pdesym.problem.subdomains.finding import decided, fills_space, interior_equations, require
-from pdesym.symbolic.nodes import NonlocalTerm, expand_derivatives, normal, pointwise, replaced
+from pdesym.symbolic.nodes import STEPS, NonlocalTerm, expand_derivatives, normal, pointwise, replaced
 from pdesym.symbolic.numeric import evaluate
 
 SMOOTH = -1000
@@ -57,9 +57,8 @@ class Transmission:
 
     def continuous(self) -> Iterator[tuple[sp.Expr, Position]]:
         """The quantities that are the same on both sides, in the problem's own fields and the normal."""
-        require(
-            not any(self._is_discontinuous(node) for pde in self._pdes for node in pde.residual.atoms(sp.DiracDelta))
-        )
+        deltas = (node for pde in self._pdes for node in pde.residual.atoms(sp.DiracDelta))
+        require(not any(map(self._is_discontinuous, deltas)))
         # A field of first order may jump, as a pressure does, or the tangential part of a flux.
         by_flux = self.differentiates_a_jump or 1 in self._orders.values()
         for field, order in self._orders.items():
@@ -108,9 +107,7 @@ class Transmission:
             return self._roughness(node.expr) + len(self._crossing(node))
         if isinstance(node, NonlocalTerm) and self._across.isdisjoint(node.free_symbols):
             return SMOOTH
-        is_step = isinstance(
-            node, sp.Rel | sp.Heaviside | sp.sign | sp.Abs | sp.Min | sp.Max
-        ) and self._is_discontinuous(node)
+        is_step = isinstance(node, (sp.Rel, *STEPS)) and self._is_discontinuous(node)
         return max([0 if is_step else SMOOTH, *map(self._roughness, node.args)])
 
     def _flux(self, residual: sp.Expr) -> sp.Expr:

@@ -1,26 +1,23 @@
 """The lowest eigenpairs on given cells: from all the eigenvalues where that is cheap, else by shift and invert."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pdesym.arrays import Array
+from pdesym.arrays import Array, Complexes
 from pdesym.methods.collocation.fitting import Fitter, Minimum, Networks
 from pdesym.methods.collocation.least_squares import Samples
 from pdesym.methods.collocation.mass import MassMatrix
-from pdesym.methods.collocation.spectrum.krylov import Complexes
 from pdesym.methods.collocation.spectrum.pencil import Pairs, Pencil, Shifted
 from pdesym.methods.collocation.spectrum.requirements import refusal
 from pdesym.methods.collocation.spectrum.symbol import Order
-from pdesym.models.chebyshev import Chebyshev
-from pdesym.solver.context import Context
 from pdesym.solver.modes import value_of
 from pdesym.training.linearisation import Linearisation
-from pdesym.training.sampling import CollocationPoints
 
+ACCURACY = 1e-3
+"""Of the eigenvalue iteration, relative to the tolerance: it leaves the error to the cells."""
 SPARE = 3
 """Pairs beyond the modes asked for, so that a repeated eigenvalue at the end is found whole."""
 DENSE, FIRST_DENSE, MOST_DENSE = 250, 700, 1200
@@ -29,6 +26,10 @@ ROUGH = 0.1
 """A pair that may be off by this part of its distance from a far shift may be no true one at all."""
 NEAR = 5
 """Arnoldi's method converges quickly once the shift is within this many times the spread of the values."""
+BESIDE_ZERO = 0.01
+"""Where an eigenvalue may be zero, this part of the next one's size stands for its own."""
+OVERLAP = 0.1
+"""A vector that keeps less of its length in a projection belongs to another mode."""
 ODD = 1.0137
 """Keeps a shift from landing on an eigenvalue."""
 
@@ -36,44 +37,36 @@ ODD = 1.0137
 @dataclass(frozen=True, kw_only=True)
 class EigenFitter(Fitter):
     def minimise(self, guesses: Networks, samples: Samples, mass: MassMatrix) -> tuple[Minimum, Linearisation]:
-        networks, linearisation, least = _eigenpairs(self.context, guesses, samples, mass)
-        return Minimum(networks, least, np.full(len(guesses[0].mesh), np.inf)), linearisation
+        """A guess's sign and direction are kept. The uncertainty is the least size that an eigenvalue counts as.
 
-
-def _eigenpairs(
-    context: Context, guesses: tuple[Chebyshev, ...], samples: Sequence[CollocationPoints], mass: MassMatrix
-) -> tuple[tuple[Chebyshev, ...], Linearisation, Array]:
-    """The modes, the shifted system, and the least size of an eigenvalue. A guess's sign and direction are kept.
-
-    A blank guess asks for a search from far below its value. After the modes come those that are still so rough that
-    they may truly lie lower, so that the cells are refined for them too.
-    """
-    parts, count, first = len(context.guesses), context.settings.modes, guesses[0]
-    scales = replace(first.scales, size=first.scales.size.reshape(-1, parts).max(1).repeat(parts))
-    pencil, order = (
-        Pencil(context, replace(first, scales=scales).at(0 * first.theta), samples, mass),
-        Order.of(context, samples),
-    )
-    start = [pencil.vector(guess.rescaled(scales).theta) for guess in guesses if bool(guess.coefficients.any())]
-    guessed = np.array([value_of(guess) for guess in guesses])
-    shifted, pairs = _lowest(
-        pencil, order, _first_shift(pencil, order, guessed, bool(start)), start, guessed[: len(start)]
-    )
-    if not start:
-        pairs = pairs.take(np.argsort(pairs.errors > ROUGH * np.abs(pairs.values - shifted.shift), kind="stable"))
-    _require_modes(pencil, pairs, bool(start))
-    keys, sizes = order.key(pairs.values), np.abs(pairs.values)
-    is_zero = sizes <= 3 * pairs.errors
-    # An eigenvalue's error is relative to itself, but that of a zero to the next one.
-    least = sizes[:count].min()
-    if is_zero[:count].any():
-        least = 0.01 * min(sizes[~is_zero], default=abs(shifted.shift))
-    is_rival = (keys - pairs.errors < keys[count - 1] - context.settings.tol * max(sizes[count - 1], least)).tolist()
-    modes = _aligned(pencil, pairs, start[:count], np.abs(pairs.values - shifted.shift))
-    values = pairs.values if pencil.is_complex else pairs.values.real
-    networks = [pencil.network(mode, value) for mode, value in zip([*modes, *pairs.vectors[count:]], values)]
-    rivals = [network for network, is_open in zip(networks[count:], is_rival[count:]) if is_open]
-    return (*networks[:count], *rivals[: 4 * SPARE]), shifted.system, np.full(parts, least)
+        A blank guess asks for a search from far below its value. After the modes come those that are still so rough
+        that they may truly lie lower, so that the cells are refined for them too.
+        """
+        context, first = self.context, guesses[0]
+        parts, count = len(context.guesses), context.settings.modes
+        scales = replace(first.scales, size=first.scales.size.reshape(-1, parts).max(1).repeat(parts))
+        pencil = Pencil(context, replace(first, scales=scales).at(0 * first.theta), samples, mass)
+        order = Order.of(context, samples)
+        start = [pencil.vector(guess.rescaled(scales).theta) for guess in guesses if bool(guess.coefficients.any())]
+        guessed = np.array([value_of(guess) for guess in guesses])
+        shift = _first_shift(pencil, order, guessed, bool(start))
+        shifted, pairs = _lowest(pencil, order, shift, start, guessed[: len(start)])
+        if not start:
+            pairs = pairs.take(np.argsort(pairs.errors > ROUGH * np.abs(pairs.values - shifted.shift), kind="stable"))
+        _require_modes(pencil, pairs, bool(start))
+        keys, sizes = order.key(pairs.values), np.abs(pairs.values)
+        is_zero = sizes <= 3 * pairs.errors
+        # An eigenvalue's error is relative to itself, but that of a zero to the next one.
+        least = sizes[:count].min()
+        if is_zero[:count].any():
+            least = BESIDE_ZERO * min(sizes[~is_zero], default=abs(shifted.shift))
+        is_rival = keys - pairs.errors < keys[count - 1] - context.settings.tol * max(sizes[count - 1], least)
+        modes = _aligned(pencil, pairs, start[:count], np.abs(pairs.values - shifted.shift))
+        values = pairs.values if pencil.is_complex else pairs.values.real
+        networks = [pencil.network(mode, value) for mode, value in zip([*modes, *pairs.vectors[count:]], values)]
+        rivals = [network for network, is_open in zip(networks[count:], is_rival[count:]) if is_open]
+        found = (*networks[:count], *rivals[: 4 * SPARE])
+        return Minimum(found, np.full(parts, least), np.full(len(first.mesh), np.inf)), shifted.system
 
 
 def _first_shift(pencil: Pencil, order: Order, guessed: Complexes, is_known: bool) -> complex:
@@ -85,7 +78,7 @@ def _first_shift(pencil: Pencil, order: Order, guessed: Complexes, is_known: boo
     else:
         margin = max(2 * abs(lowest), 10 * usual)
     if order.direction is None:
-        return complex(-0.01 * ODD * (margin if is_known else usual))
+        return complex(-BESIDE_ZERO * ODD * (margin if is_known else usual))
     return complex((lowest if pencil.is_complex else lowest.real) - ODD * margin * order.direction)
 
 
@@ -97,7 +90,7 @@ def _lowest(
     Nothing lies nearer to a shift than the values found from it. So a search that moves up by two thirds of that
     distance passes no eigenvalue.
     """
-    count, accuracy = pencil.context.settings.modes, 1e-3 * pencil.context.settings.tol
+    count, accuracy = pencil.context.settings.modes, ACCURACY * pencil.context.settings.tol
     width, stride = max(count, len(start)) + SPARE, 30 if start else 3
     is_dense = pencil.size <= (MOST_DENSE if pencil.is_complex else DENSE if start else FIRST_DENSE)
     while True:
@@ -164,11 +157,11 @@ def _aligned(pencil: Pencil, found: Pairs, guesses: list[Tensor], distances: Arr
             whole = float(wanted.norm() if candidate is mix else seen.norm())
             for earlier, earlier_seen in (modes[twin] for twin in twins if twin < number):
                 # The mass matrix's points are rough, so guesses that are nearly orthogonal are left as they are.
-                if abs(along := torch.vdot(earlier_seen, seen).item()) > 0.2 * whole * (number < len(guesses)):
+                if abs(along := torch.vdot(earlier_seen, seen).item()) > 2 * OVERLAP * whole * (number < len(guesses)):
                     vector, seen = vector - along * earlier, seen - along * earlier_seen
-            if float(seen.norm()) > 0.1 * whole:
+            if float(seen.norm()) > OVERLAP * whole:
                 break
         modes.append((vector / seen.norm(), seen / seen.norm()))
         along = torch.vdot(modes[-1][1], wanted).item()
-        lengths.append(along if number < len(guesses) and abs(along) > 0.1 * float(wanted.norm()) else 1.0)
+        lengths.append(along if number < len(guesses) and abs(along) > OVERLAP * float(wanted.norm()) else 1.0)
     return [length * vector for length, (vector, _) in zip(lengths, modes)]

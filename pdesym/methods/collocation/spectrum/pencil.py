@@ -12,17 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdesym.arrays import Array
-from pdesym.methods.collocation.least_squares import LeastSquares
+from pdesym.arrays import TINY, Array, Complexes
+from pdesym.methods.collocation.least_squares import LeastSquares, Samples
 from pdesym.methods.collocation.mass import MassMatrix
-from pdesym.methods.collocation.spectrum.krylov import Complexes, arnoldi, ritz_vectors
 from pdesym.models.chebyshev import Chebyshev
 from pdesym.solver.context import Context
 from pdesym.training import distributed
 from pdesym.training.batches import spread
+from pdesym.training.krylov import arnoldi, ritz_vectors
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.objective import Objective, State
-from pdesym.training.sampling import CollocationPoints
 
 HUGE = 1e100
 """An eigenvalue beside which A vanishes, so that the residuals show B alone."""
@@ -30,6 +29,8 @@ RESOLVED = 0.03
 """The relative residual under which a pair is taken for a true one, however far it is from the shift."""
 INFINITE = 1e-7
 """A value of 1 / (lambda - shift) that is this part of the largest is a rounded zero."""
+ROUNDED = 1e-13
+"""The relative error that rounding leaves in a least-squares solve."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Pencil:
 
     context: Context
     blank: Chebyshev
-    samples: Sequence[CollocationPoints]
+    samples: Samples
     mass: MassMatrix
 
     @cached_property
@@ -107,9 +108,7 @@ class Pencil:
 
     def ratio(self) -> float:
         """|A u| / |B u| for a function that is smooth in each cell: the order of a low eigenvalue."""
-        smooth = 0 * self.blank.coefficients + self.context.like.new_tensor(
-            0.1 ** self.blank.basis.multi_indices.sum(1)
-        )
+        smooth = 0 * self.blank.coefficients + self.context.like.new_tensor(self.blank.basis.smooth)
         a, b = (self._unshifted.evaluate(self._theta(smooth, value)).losses.sum().sqrt() for value in (0, HUGE))
         return float((HUGE * a / b).nan_to_num(1, 1, 1))
 
@@ -130,12 +129,12 @@ class Shifted:
         size = self.system.dot(right, right) ** 0.5 or 1.0
         image, rows = self.system.solve(right / size, 0.01)
         left = right / size - rows
-        residual = (self.system.dot(left, left) / max(self.system.dot(rows, rows), 1e-300)) ** 0.5
+        residual = (self.system.dot(left, left) / max(self.system.dot(rows, rows), TINY)) ** 0.5
         return self.pencil.vector(image) * size, residual
 
     def _pairs(self, factors: Complexes, vectors: Tensor, residuals: Array, is_converged: bool = True) -> Pairs:
         """A residual r moves a value by r of its distance at first order, and makes that 1 + r^2 times too large."""
-        errors = (1 - 1 / (1 + residuals + residuals**2) + 1e-13) / np.abs(factors)
+        errors = (1 - 1 / (1 + residuals + residuals**2) + ROUNDED) / np.abs(factors)
         return Pairs(self.shift + 1 / factors.astype(complex), vectors, errors, is_converged)
 
     def iterated(self, start: Sequence[Tensor], width: int, count: int, accuracy: float) -> Iterator[Pairs]:
@@ -156,18 +155,18 @@ class Shifted:
         a = self._matrix(self.objective.start)
         b = (a - self._matrix(self.objective.evaluate(self.pencil.network(self._zero, HUGE).theta))) / HUGE
         # Functions that no row sees, as those outside a cut cell's part of the domain, get the factor zero.
-        ridge = torch.diag(1e-14 * (a.norm(dim=0) + 1e-3))
+        ridge = torch.diag(ROUNDED / 10 * (a.norm(dim=0) + 1e-3))
         q, r = torch.linalg.qr(torch.cat([a, ridge]))
         q, b = q[: len(a)], torch.linalg.solve_triangular(r, b, upper=True, left=False)
         projected = (q.mH @ b).cpu().numpy()
         factors, mixes = np.linalg.eig(projected)
-        sizes = np.abs(factors).clip(1e-300)
+        sizes = np.abs(factors).clip(TINY)
         residuals = np.linalg.norm((b - q @ (q.mH @ b)).cpu().numpy() @ mixes, axis=0) / sizes
         relative, order = sizes / sizes.max(), np.argsort(-sizes, kind="stable")
         is_kept = (residuals < RESOLVED) & (relative > 10 * INFINITE)
         is_kept[order[:width]] |= relative[order[:width]] > INFINITE
         chosen = order[is_kept[order]]
-        mix = a.new_tensor(ritz_vectors(projected, factors[chosen], mixes[:, chosen], 1e-11, width))
+        mix = a.new_tensor(ritz_vectors(projected, factors[chosen], mixes[:, chosen], 100 * ROUNDED, width))
         vectors = torch.linalg.solve_triangular(r, mix.T, upper=True).T.contiguous()
         return self._pairs(factors[chosen], vectors, residuals[chosen])
 

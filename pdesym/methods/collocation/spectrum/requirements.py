@@ -28,10 +28,9 @@ def require_pencil(context: Context) -> None:
     if context.plan.direction:
         message = f"all the conditions along {problem.symbols[context.plan.direction.axis]} sit at one place"
         raise refusal(eigenvalue.position, message + ", so there are no eigenvalues", "give a condition at each end")
-    kernels = [(t.kernel, t.term.positions) for t in context.terms if not t.term.interface]
-    for kernel, positions in kernels:
-        for row, position in enumerate(positions):
-            for message, fix in _faults(problem, kernel, row):
+    for compiled in (t for t in context.terms if not t.term.interface):
+        for row, position in enumerate(compiled.term.positions):
+            for message, fix in _faults(problem, compiled.kernel, row):
                 raise refusal(position, message, fix)
     if not any(e.residual.has(eigenvalue.symbol) for e in problem.equations):
         raise refusal(eigenvalue.position, "the eigenvalue multiplies no field", f"write it as in -lap(u) = {name}*u")
@@ -41,31 +40,21 @@ def _faults(problem: Problem, kernel: Kernel, row: int) -> Iterator[tuple[str, s
     values = tuple(u.symbol for u in problem.unknowns)
     fields, name = [v for v in kernel.variables if v not in values], values[0].name
     partials = [s for (r, column), s in kernel.partials.items() if r == row and kernel.variables[column] in fields]
+    nonlinear = f"the eigenvalue must enter linearly, and in this line {name} does not"
+    otherwise = f"leave out sources and norms, as modes come normalised; or write `unknown {name} = ...` with a guess"
     steps = kernel.expressions[row].atoms(sp.Heaviside, sp.sign, sp.Rel)
     if any(part.has(*fields) for part in (*partials, *steps)):
-        yield "an eigenvalue problem must be linear in its fields, and this line is not", _otherwise(name)
+        yield "an eigenvalue problem must be linear in its fields, and this line is not", otherwise
     if not all(_is_affine(slope, values) for slope in partials):
-        fix = (
-            f"if only {name}^2 occurs, declare that: `eigenvalue {name}2` and `output {name} = sqrt({name}2)`; "
-            f"otherwise add a field v = {name}*u, and write {name}*v for {name}^2*u"
-        )
-        yield f"the eigenvalue must enter linearly, and in this line {name} does not", fix
+        fix = f"if only {name}^2 occurs, declare that: `eigenvalue {name}2` and `output {name} = sqrt({name}2)`; "
+        yield nonlinear, fix + f"otherwise add a field v = {name}*u, and write {name}*v for {name}^2*u"
     if kernel.expressions[row].xreplace(dict.fromkeys(fields, sp.S.Zero)).is_zero is not True:
-        yield "an eigenvalue problem must be homogeneous, and this line has a term without a field", _otherwise(name)
-    for column, integral in enumerate(
-        kernel.integrals, sum(len(location.derivatives) for location in kernel.locations)
-    ):
+        yield "an eigenvalue problem must be homogeneous, and this line has a term without a field", otherwise
+    for column, integral in enumerate(kernel.integrals, sum(len(at.derivatives) for at in kernel.locations)):
         if slope := kernel.partials.get((row, column)):
             yield from _faults(problem, integral.body, 0)
             if slope.has(*values) and integral.node.has(*values):
-                yield (
-                    f"the eigenvalue must enter linearly, and in this line {name} does not",
-                    "add a field for one factor",
-                )
-
-
-def _otherwise(name: str) -> str:
-    return f"leave out sources and norms, as modes come normalised; or write `unknown {name} = ...` with a guess"
+                yield nonlinear, "add a field for one factor"
 
 
 @lru_cache(maxsize=1024)

@@ -9,13 +9,13 @@ from collections.abc import Generator
 
 import numpy as np
 
-from pdesym.arrays import Array, Flags
+from pdesym.arrays import TINY, Array, Flags
 from pdesym.methods.collocation.fitting import Fit, Fitter, fits_in_memory
 from pdesym.methods.collocation.least_squares import GRID_DIMENSIONS, LeastSquares, sampler_for
 from pdesym.methods.collocation.refinement import HIGHEST_DEGREE, THINNEST
 from pdesym.methods.collocation.spectrum.eigenpairs import MOST_DENSE
 from pdesym.methods.collocation.spectrum.surface import surface_modes
-from pdesym.methods.collocation.spectrum.symbol import WAVES, Order, Symbol, interior_points, lines
+from pdesym.methods.collocation.spectrum.symbol import EQUAL, REPEATED, WAVES, Order, Symbol, interior_points, lines
 from pdesym.methods.collocation.start import first_guess
 from pdesym.models.chebyshev import Chebyshev
 from pdesym.models.mesh import BoxMesh
@@ -29,6 +29,8 @@ GRADING = 2
 """Away from a point that needs small cells, they may grow by this many times their distance."""
 WEAK = 1e-3
 """A well whose depth times its share of the domain is under this part of the longest wave's eigenvalue is ignored."""
+EDGE = 0.03
+"""This close to a cell's edge a singular coefficient, such as 1/r^2, would ask for smaller cells without end."""
 
 Need = tuple[Array, Array]
 """Points, and the wavenumbers [point, axis] that the cells must hold there."""
@@ -80,15 +82,12 @@ class _Frozen:
         samples = LeastSquares(context).sample(mesh, sampler_for(context, network, "training"))
         self.order, self.layers = Order.of(context, samples), list(surface_modes(context, samples))
         x, cells = interior_points(context, samples)
-        # At a cell's edge a singular coefficient, such as 1/r^2, would ask for smaller cells without end.
-        is_central = ((x - mesh.boxes[cells, 0]) * (mesh.boxes[cells, 1] - x) > 0.03 * mesh.widths[cells] ** 2).all(1)
+        is_central = ((x - mesh.boxes[cells, 0]) * (mesh.boxes[cells, 1] - x) > EDGE * mesh.widths[cells] ** 2).all(1)
         x, cells = (x[is_central], cells[is_central]) if is_central.any() else (x, cells)
-        self.boxes, self.on_faces = (
-            np.concatenate(
-                [mesh.boxes[:0], *(b for t, b in context.features.fixed.items() if (t.term.role == "interior") == i)]
-            )
-            for i in (True, False)
-        )
+        narrow = {True: [mesh.boxes[:0]], False: [mesh.boxes[:0]]}
+        for compiled, boxes in context.features.fixed.items():
+            narrow[compiled.term.role == "interior"].append(boxes)
+        self.boxes, self.on_faces = np.concatenate(narrow[True]), np.concatenate(narrow[False])
         self.x = np.vstack([self.boxes.mean(1), x[Symbol.inside(context, x).extremes(cells)]])
         self.keys = self.order.key(Symbol.inside(context, self.x).waves(self.problem)).min(-1)
         """[point, line, wave]. The boxes' centres come first."""
@@ -99,8 +98,8 @@ class _Frozen:
         keys, lengths = self.keys, np.ptp(self.problem.bounds, axis=0)
         # A short wave gains on the longest one only in a well, or at a dip of the dispersion relation.
         longest = np.where(np.isfinite(keys[:, :, 0]), keys[:, :, 0], -np.inf).max(0)
-        is_low, middle = keys < np.minimum(top, longest)[:, None] - 1e-9 * abs(top), keys[:, :, 1:-1]
-        is_low[:, :, 1:-1] |= np.minimum(keys[:, :, :-2], keys[:, :, 2:]) > middle + 1e-6 * np.abs(middle)
+        is_low, middle = keys < np.minimum(top, longest)[:, None] - EQUAL * abs(top), keys[:, :, 1:-1]
+        is_low[:, :, 1:-1] |= np.minimum(keys[:, :, :-2], keys[:, :, 2:]) > middle + REPEATED * np.abs(middle)
         waves = ((is_low * WAVES).max(2)[:, :, None] * lines(self.problem)).max(1) * np.pi / lengths
         # Barriers hold no mode, and are left to the residuals.
         depths = ((keys[: len(self.boxes)] < top) * WAVES).max((1, 2)) ** 2
@@ -118,7 +117,7 @@ def _graded(context: Context, blank: Chebyshev, needs: list[Need]) -> BoxMesh | 
     mesh, lengths = blank.mesh, np.ptp(context.problem.bounds, axis=0)
     x, wavenumbers = (np.concatenate(part) for part in zip(*needs))
     can_split = len(lengths) <= GRID_DIMENSIONS
-    allowed = (blank.basis.degrees if can_split else HIGHEST_DEGREE) / (wavenumbers * lengths).clip(1e-9)
+    allowed = (blank.basis.degrees if can_split else HIGHEST_DEGREE) / (wavenumbers * lengths).clip(TINY)
     x, allowed = x[(allowed < 1).any(1)], allowed[(allowed < 1).any(1)]
     while True:
         flags = np.zeros(mesh.widths.shape, bool)

@@ -4,14 +4,15 @@ Such a mode can be too thin for the cells to show any sign of it: u'(1) = 2000*u
 Laguerre functions exp(-s) L_n(2s) of the distance s resolve it, if one of a ladder of scales is near its own.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from pdesym.arrays import Array
-from pdesym.methods.collocation.spectrum.krylov import Complexes
-from pdesym.methods.collocation.spectrum.symbol import Symbol, balance, outward, points_of
+from pdesym.arrays import Array, Complexes
+from pdesym.methods.collocation.least_squares import Samples
+from pdesym.methods.collocation.spectrum.pencil import ROUNDED
+from pdesym.methods.collocation.spectrum.symbol import REPEATED, Symbol, balance, outward, points_of
 from pdesym.problem import places
 from pdesym.problem.record import Place
 from pdesym.solver.context import Context
@@ -38,7 +39,7 @@ class SurfaceMode:
     """[point, axis]: how fast it decays."""
 
 
-def surface_modes(context: Context, samples: Sequence[CollocationPoints]) -> Iterator[SurfaceMode]:
+def surface_modes(context: Context, samples: Samples) -> Iterator[SurfaceMode]:
     """At the points where the conditions' coefficients are extreme."""
     for compiled, rows in zip(context.terms, samples):
         interface = compiled.term.interface
@@ -58,18 +59,18 @@ def _on_half_lines(
     context: Context, own: CompiledTerm, here: CollocationPoints, normal: Array
 ) -> list[tuple[complex, float]]:
     """The values and rates of decay of the modes at one point, on whichever of its sides hold fields."""
-    problem, x, is_seam = context.problem, points_of(context.problem, here.inputs), bool(own.term.interface)
+    problem, x, is_interface = context.problem, points_of(context.problem, here.inputs), bool(own.term.interface)
     rates = RATES / np.linalg.norm(np.ptp(problem.bounds, axis=0) * normal)
     beside = x + 1e-7 / rates[0] * np.outer([-1, 1], normal)
     inside = Symbol.inside(context, beside).along(normal)
     inside[~places.covers(problem, Place(), beside, 0)] = 0
-    others = [t for t in context.terms if t.term.role in ("boundary", "flux") and not is_seam and t is not own]
+    others = [t for t in context.terms if t.term.role in ("boundary", "flux") and not is_interface and t is not own]
     others = [t for t in others if (t.term.place.surface is None) == (own.term.place.surface is None)]
     terms = [own, *(t for t in others if places.covers(problem, t.term.place, x)[0])]
     sides = []
     for side, sign in enumerate((-1, 1)):
         if len(present := np.flatnonzero(inside[side].any((0, 1, 2)))):
-            conditions = Symbol.of(context, terms, here.inputs, across=is_seam and bool(side)).along(normal)[0]
+            conditions = Symbol.of(context, terms, here.inputs, across=is_interface and bool(side)).along(normal)[0]
             sides.append([_scaled(table[..., present], sign * rates) for table in (inside[side], conditions)])
     return _localised(sides, rates) if sides else []
 
@@ -84,24 +85,20 @@ def _localised(sides: list[list[Complexes]], rates: Array) -> list[tuple[complex
     """Each side has its equations and its part in the conditions. They are solved by least squares at every rate."""
     orders = max(len(table) for side in sides for table in side)
     padded = [[np.pad(t, [(0, orders - len(t)), *[(0, 0)] * 4]) for t in side] for side in sides]
-    rows = [
-        [own if other is own else np.zeros((*own.shape[:4], other.shape[4])) for other, _ in padded]
-        for own, _ in padded
-    ]
+    rows = [[own if t is own else np.zeros((*own.shape[:4], t.shape[4])) for t, _ in padded] for own, _ in padded]
     table, count = np.block([*rows, [conditions for _, conditions in padded]]), sides[0][1].shape[3]
     table = table * balance(np.abs(table[:, 0]).sum(0))
     powers = np.array([np.linalg.matrix_power(DERIVATIVE, order) for order in range(orders)])
     whole = np.einsum("omkrf,oij->mkrifj", table if table.imag.any() else table.real, powers)
     shape = 2, len(rates), -1, table.shape[4] * FUNCTIONS
-    a, b = np.concatenate(
-        [whole[:, :, :-count].reshape(shape), PENALTY * whole[:, :, -count:].sum(3).reshape(shape)], 2
-    )
-    factors, vectors = np.linalg.eig(np.linalg.pinv(a, 1e-13) @ b)
+    equations, conditions = whole[:, :, :-count].reshape(shape), whole[:, :, -count:].sum(3).reshape(shape)
+    a, b = np.concatenate([equations, PENALTY * conditions], 2)
+    factors, vectors = np.linalg.eig(np.linalg.pinv(a, ROUNDED) @ b)
     images = (a @ vectors) * factors[:, None]
     inner = images[:, :-count]
     is_mode = np.linalg.norm(images - b @ vectors, axis=1) < RESOLVED * np.linalg.norm(inner, axis=1)
-    is_mode &= np.abs(factors) > 1e-6 * np.abs(factors).max(1, keepdims=True)
-    partials = np.linalg.norm(DERIVATIVE @ vectors.reshape(len(rates), -1, FUNCTIONS, shape[3]), axis=(1, 2))
+    is_mode &= np.abs(factors) > REPEATED * np.abs(factors).max(1, keepdims=True)
+    steepness = np.linalg.norm(DERIVATIVE @ vectors.reshape(len(rates), -1, FUNCTIONS, shape[3]), axis=(1, 2))
     # What is found at every scale comes of conditions that do not belong together at this point.
     found = np.argwhere(is_mode & ~is_mode[-1].any())
-    return [(complex(1 / factors[rate, n]), rates[rate] * partials[rate, n]) for rate, n in found]
+    return [(complex(1 / factors[rate, n]), rates[rate] * steepness[rate, n]) for rate, n in found]

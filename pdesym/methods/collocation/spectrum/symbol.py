@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdesym.arrays import Array
+from pdesym.arrays import Array, Complexes
 from pdesym.compiler.kernels import Index
 from pdesym.compiler.quadrature import Inputs, point_inputs
-from pdesym.methods.collocation.spectrum.krylov import Complexes
+from pdesym.methods.collocation.least_squares import Samples
 from pdesym.methods.collocation.spectrum.pencil import HUGE
 from pdesym.problem import places
 from pdesym.problem.record import Place, Problem
@@ -20,6 +20,10 @@ from pdesym.training.sampling import CollocationPoints
 
 WAVES = 2.0 ** np.arange(0, 24.5, 0.5)
 """Wavenumbers, in half waves over the range of a coordinate."""
+EQUAL, REPEATED = 1e-9, 1e-6
+"""Relative differences that are only rounding: it leaves about the root of the precision in a repeated eigenvalue."""
+UNBOUNDED = 1.2
+"""An eigenvalue that grows by this factor as the wavenumber doubles does so without bound."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +44,8 @@ class Symbol:
         table = np.zeros((*shape, len(context.problem.fields)))
         for number, index in enumerate(a):
             table[:, number] = np.stack([a[index], (a[index] - moved[index]) / HUGE], 1)
-        return cls(
-            list(a), table.reshape(*shape, len(context.problem.fields) // parts, parts) @ np.array([1, -1j])[:parts]
-        )
+        table = table.reshape(*shape, len(context.problem.fields) // parts, parts)
+        return cls(list(a), table @ np.array([1, -1j])[:parts])
 
     @classmethod
     def inside(cls, context: Context, x: Array) -> "Symbol":
@@ -83,8 +86,7 @@ class Symbol:
         scale = balance(a)
         a, b, adjoint = scale * a, scale * b, (scale * a).conj().swapaxes(-1, -2)
         factors = np.linalg.eigvals(np.linalg.solve(adjoint @ a + 1e-15 * np.eye(a.shape[-1]), adjoint @ b))
-        # Rounding leaves about the root of the machine's precision in a repeated zero.
-        is_finite = np.abs(factors) > 1e-6 * np.abs(factors).max(-1, keepdims=True)
+        is_finite = np.abs(factors) > REPEATED * np.abs(factors).max(-1, keepdims=True)
         values = np.where(is_finite, 1 / np.where(is_finite, factors, 1), np.nan)
         values = np.take_along_axis(values, np.argsort(np.abs(values)), -1)
         return np.asarray(values.reshape(*values.shape[:3], -1)[numbers.ravel()])
@@ -110,7 +112,7 @@ def points_of(problem: Problem, inputs: Inputs) -> Array:
     return np.column_stack([inputs[symbol] for symbol in problem.symbols])
 
 
-def interior_points(context: Context, samples: Sequence[CollocationPoints]) -> tuple[Array, np.ndarray]:
+def interior_points(context: Context, samples: Samples) -> tuple[Array, np.ndarray]:
     """With their cells."""
     rows = [r for t, r in zip(context.terms, samples) if t.term.role == "interior"]
     return np.vstack([points_of(context.problem, r.inputs) for r in rows]), np.concatenate([r.cell for r in rows])
@@ -123,9 +125,7 @@ def outward(problem: Problem, compiled: CompiledTerm, rows: CollocationPoints) -
         return None
     if term.place.surface and not term.interface:
         return np.column_stack([rows.inputs[normal(x)] for x in problem.symbols])
-    axes = (
-        [term.interface.axis] if term.interface else [problem.symbols.index(x) for x, _ in term.place.fixed_coordinates]
-    )
+    axes = [term.interface.axis] if term.interface else list(map(problem.symbols.index, term.place.fixed))
     if len(axes) != 1:
         return None
     at = rows.inputs[problem.symbols[axes[0]]]
@@ -144,18 +144,16 @@ class Order:
         return np.asarray(np.where(np.isnan(keys), np.inf, keys))
 
     @classmethod
-    def of(cls, context: Context, samples: Sequence[CollocationPoints]) -> "Order":
+    def of(cls, context: Context, samples: Samples) -> "Order":
         """Where ever shorter waves take the spectrum: inside, and along a boundary that holds the eigenvalue."""
         problem, (x, cells) = context.problem, interior_points(context, samples)
-        symbol = Symbol.inside(context, x)
+        symbol, eigenvalue = Symbol.inside(context, x), problem.unknowns[0].symbol
         values = symbol.take(symbol.extremes(0 * cells)).waves(problem)
         last, before, middle = values[:, :, -1], values[:, :, -3], values[:, :, len(WAVES) // 4]
-        grows, substitutions = np.abs(last) > 1.2 * np.abs(before), np.abs(last - middle) > 1e-9 * np.abs(last)
-        steps, is_on_boundary = [*(last[grows] if grows.any() else (last - middle)[substitutions])], False
+        grows, varies = np.abs(last) > UNBOUNDED * np.abs(before), np.abs(last - middle) > EQUAL * np.abs(last)
+        steps, is_on_boundary = [*(last[grows] if grows.any() else (last - middle)[varies])], False
         for compiled, rows in zip(context.terms, samples):
-            is_held = not compiled.term.interface and any(
-                r.has(problem.unknowns[0].symbol) for r in compiled.term.residuals
-            )
+            is_held = not compiled.term.interface and any(r.has(eigenvalue) for r in compiled.term.residuals)
             if is_held and (normals := outward(problem, compiled, rows)) is not None:
                 is_on_boundary, symbol = True, Symbol.of(context, [compiled], rows.inputs)
                 for point in symbol.extremes(0 * rows.cell) if len(problem.symbols) > 1 else ():

@@ -4,12 +4,16 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-Complexes = NDArray[np.complex128]
+from pdesym.arrays import Complexes
+
 Map = Callable[[Tensor], Tensor]
 DEPTH, RESTARTS = 5, 12
+DEPENDENT, ATTAINABLE = 1e-9, 1e-12
+"""Rounding leaves no direction in a smaller part of a vector, and no smaller residual in a Ritz pair."""
+CLUSTER = 0.99
+"""Values this close in size to the last one wanted may yet change places with it."""
 
 
 def arnoldi(
@@ -20,25 +24,25 @@ def arnoldi(
     The dot products of what `measure` gives are the inner product.
     """
     for _ in range(RESTARTS):
-        measured, images, seen = _krylov_space(apply, measure, start, max(0.1 * accuracy, 1e-9))
+        measured, images, seen = krylov_space(apply, measure, start, DEPTH, max(accuracy / 10, DEPENDENT))
         factors, mixes = np.linalg.eig(projected := (measured.conj() @ seen.T).cpu().numpy())
         chosen = np.argsort(-np.abs(factors), kind="stable")[: len(start)]
         factors = factors[chosen].astype(complex)
         mix = start.new_tensor(ritz_vectors(projected, factors, mixes[:, chosen], 10 * accuracy, len(chosen)))
         start = mix @ images
         misfit = (mix @ (seen - seen @ measured.mH @ measured)).norm(dim=1) / (mix @ seen).norm(dim=1)
-        with_twins = int((np.abs(factors) >= 0.99 * abs(factors[:count][-1])).sum())
-        is_done = float(misfit[:with_twins].max()) < max(accuracy, 1e-12)
+        with_twins = int((np.abs(factors) >= CLUSTER * abs(factors[:count][-1])).sum())
+        is_done = float(misfit[:with_twins].max()) < max(accuracy, ATTAINABLE)
         yield factors, start, is_done
         if is_done:
             return
 
 
-def _krylov_space(apply: Map, measure: Map, block: Tensor, least: float) -> tuple[Tensor, Tensor, Tensor]:
+def krylov_space(apply: Map, measure: Map, block: Tensor, depth: int, least: float = DEPENDENT) -> tuple[Tensor, ...]:
     """An orthonormal basis as measured, its images, and those as measured. Nearly dependent vectors are left out."""
     basis, images, values = block[:0], block[:0], torch.stack([measure(vector) for vector in block])
     measured, seen = values[:0], values[:0]
-    for _ in range(DEPTH):
+    for _ in range(depth):
         for vector, value in zip(block, values):
             length = float(value.norm())
             for _ in range(2):
