@@ -1,12 +1,15 @@
 """Of several steady solutions, a stable one is returned, or the one nearest a guess."""
 
-from math import pi
+from dataclasses import replace
+from math import inf, pi
 
 import numpy as np
 import pytest
 from scipy.integrate import solve_bvp
 from scipy.optimize import brentq
 from scipy.special import ellipk
+
+from pdesym.methods.collocation.steady import Steady
 
 ROD = "space x in [0, 1]; field u; u = 0 on boundary; output a = u(0.5); "
 
@@ -72,3 +75,18 @@ def test_past_a_hopf_point_the_steady_solution_is_returned_as_unstable(solve):
 
 def test_a_guess_that_cannot_matter_is_noted(solve):
     assert "no effect" in solve(ROD + "u'' = 1; guess u = x").summary.notes[0]
+
+
+def test_where_newtons_method_is_lost_its_iterate_does_not_decide_the_relaxation(solve, monkeypatch):
+    def lost(self, fit, reference):
+        """Fields at which the conductivity has no one sign."""
+        monkeypatch.undo()
+        wild = fit.network.at(0 * fit.network.theta)
+        wild.coefficients[0, 0, 1] = 1e6
+        return replace(self.compare(fit, reference), models=(wild,), hidden=inf)
+
+    monkeypatch.setattr(Steady, "compare", lost)
+    solution = solve(ROD + "((1 + u)*u')' + 12 = 0")
+    assert "relaxing" in {record["activity"] for record in solution.history}
+    assert solution.summary.status == "converged"
+    assert solution.summary.outputs["a"] == pytest.approx(1, rel=1e-4)  # u + u^2/2 = 6 x (1 - x)
