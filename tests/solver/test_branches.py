@@ -87,6 +87,6 @@ def test_where_newtons_method_is_lost_its_iterate_does_not_decide_the_relaxation
 
     monkeypatch.setattr(Steady, "compare", lost)
     solution = solve(ROD + "((1 + u)*u')' + 12 = 0")
-    assert "relaxing" in {record["activity"] for record in solution.history}
+    assert "relaxing" in {record["activity"] for record in solution.history if "residual" in record}
     assert solution.summary.status == "converged"
     assert solution.summary.outputs["a"] == pytest.approx(1, rel=1e-4)  # u + u^2/2 = 6 x (1 - x)
