@@ -12,6 +12,8 @@ from torch import Tensor
 
 from pdesym.arrays import Array
 from pdesym.compiler import jets
+from pdesym.compiler.kernels import Derivative
+from pdesym.compiler.ridges import Ridges
 from pdesym.models.base import Model, StateDict
 from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Cotangents, Network, Request, Scales, Tabulation
@@ -74,24 +76,27 @@ class Perceptron(Network):
         pieces = block.split([*sizes, len(block) - sum(sizes)])
         return [jets.Layer(pieces[2 * i].view(shape), pieces[2 * i + 1]) for i, shape in enumerate(shapes)]
 
-    def starting_from(self, whole: "Perceptron") -> Self:
-        """Each cell's network as a copy of a one-cell network that is as deep and no wider. Spare units start mute."""
+    def holding(self, other: "Perceptron") -> Self:
+        """This network with the neurons of one that is as deep and no wider, and has the same cells or just one.
+
+        Spare neurons keep their inputs and start mute, so it computes the same function.
+        """
         started = self.at(self.theta.clone())
         for cell, block in enumerate(started.split(started.theta)[0]):
-            layers = started.layers(block, cell)
-            for mine, theirs in zip(layers, whole.layers(whole.split(whole.theta)[0][0], 0)):
+            layers, source = started.layers(block, cell), min(cell, len(other.mesh) - 1)
+            for mine, theirs in zip(layers, other.layers(other.split(other.theta)[0][source], source)):
                 inputs, outputs = theirs.weight.shape
                 mine.weight[:, :outputs] = 0
                 mine.weight[:inputs, :outputs], mine.bias[:outputs] = theirs.weight, theirs.bias
-            if self.architecture.normalised:
-                shift = 2 * (self.mesh.boxes[cell] - whole.mesh.boxes[0]).mean(0) / whole.mesh.widths[0]
+            if self.architecture.normalised and not self.architecture.periodic:
+                shift = 2 * (self.mesh.boxes[cell] - other.mesh.boxes[source]).mean(0) / other.mesh.widths[source]
                 layers[0].bias.add_(block.new_tensor(shift) @ layers[0].weight)
-                layers[0].weight.mul_(block.new_tensor(self.mesh.widths[cell] / whole.mesh.widths[0])[:, None])
-        started.split(started.theta)[1].copy_(whole.split(whole.theta)[1])
+                layers[0].weight.mul_(block.new_tensor(self.mesh.widths[cell] / other.mesh.widths[source])[:, None])
+        started.split(started.theta)[1].copy_(other.split(other.theta)[1])
         return started
 
     def tabulate(self, request: Request) -> Tabulation:
-        return _Tabulation(self, request)
+        return PerceptronTabulation(self, request)
 
     @property
     def order(self) -> int:
@@ -123,14 +128,16 @@ class Perceptron(Network):
             *cls.common(state), Architecture(**shape), Model.restore(state["base"], problem) if state["base"] else None
         )
 
+    def inputs(self, x: Array, cell: int) -> tuple[Array, Array]:
+        """The points as the first layer sees them, and the factor on each coordinate."""
+        low, width = self.mesh.boxes[cell, 0], self.mesh.widths[cell]
+        return (2 * (x - low) / width - 1, 2 / width) if self.architecture.normalised else (x, np.ones_like(width))
+
     def input_jet(self, x: Array, cell: int, channels: Sequence[jets.Parts]) -> Array:
         """The first layer's input and its derivatives, as [channel, point, feature]."""
-        low, width = self.mesh.boxes[cell, 0], self.mesh.widths[cell]
-        z, stretch = (
-            (2 * (x - low) / width - 1, 2 / width) if self.architecture.normalised else (x, np.ones_like(width))
-        )
+        z, stretch = self.inputs(x, cell)
         periodic = self.architecture.periodic
-        features = [(axis, 0.0 if axis in periodic else None) for axis in range(len(low))]
+        features = [(axis, 0.0 if axis in periodic else None) for axis in range(x.shape[1])]
         features += [(axis, -np.pi / 2) for axis in periodic]
         jet = np.zeros((len(channels), len(x), len(features)))
         for channel, parts in enumerate(channels):
@@ -148,58 +155,77 @@ class Perceptron(Network):
         return jet
 
 
-class _Tabulation(Tabulation):
+class _Jets:
+    """Derivatives at some points of one cell, through any number of layers."""
+
+    def __init__(self, network: Perceptron, derivatives: Sequence[Derivative], x: Array, cell: int) -> None:
+        self.activation, device = jets.ACTIVATIONS[network.architecture.activation], network.theta.device
+        self.channels = jets.channels_for(frozenset(d.parts for d in derivatives))
+        self.channel = torch.tensor([self.channels.parts.index(d.parts) for d in derivatives], device=device)
+        self.field = torch.tensor([d.field for d in derivatives], device=device)
+        self.jet = network.theta.new_tensor(network.input_jet(x, cell, self.channels.parts))
+
+    def forward(self, layers: Sequence[jets.Layer]) -> tuple[Tensor, jets.Tape]:
+        output, tape = jets.forward(layers, self.activation, self.channels, self.jet)
+        return output[self.channel, :, self.field], tape
+
+    def _adjoints(self, layers: Sequence[jets.Layer], tape: jets.Tape, cotangents: Tensor) -> list[Tensor]:
+        cotangent = cotangents.new_zeros(len(self.channels.parts), cotangents.shape[1], len(layers[-1].bias))
+        cotangent[self.channel, :, self.field] = cotangents
+        return jets.backward(layers, self.channels, tape, cotangent)
+
+    def write_jacobian(self, layers: Sequence[jets.Layer], tape: jets.Tape, cotangents: Tensor, out: Tensor) -> None:
+        jets.write_jacobian(tape, self._adjoints(layers, tape, cotangents), out)
+
+    def gradient(self, layers: Sequence[jets.Layer], tape: jets.Tape, cotangents: Tensor) -> Tensor:
+        return jets.gradient(tape, self._adjoints(layers, tape, cotangents))
+
+
+class PerceptronTabulation(Tabulation):
     """The groups of each cell make one pass through that cell's layers."""
 
     def __init__(self, network: Perceptron, request: Request) -> None:
         self.network, self.derivatives, like = network, request.derivatives, network.theta
-        self.activation = jets.ACTIVATIONS[network.architecture.activation]
-        self.channels = jets.channels_for(frozenset(derivative.parts for derivative in request.derivatives))
         self.groups, self.points, dimension = request.x.shape
-        self.channel = torch.tensor(
-            [self.channels.parts.index(derivative.parts) for derivative in request.derivatives], device=like.device
-        )
-        self.field = torch.tensor([derivative.field for derivative in request.derivatives], device=like.device)
-        self.sizes = like.new_tensor(network.scales.size)[self.field, None]
+        x, shape = request.x.reshape(-1, dimension), network.architecture
+        self.sizes = like.new_tensor([[network.scales.size[d.field]] for d in request.derivatives])
         self.offsets = network.offsets(request.derivatives)
         if network.base:
-            x = torch.as_tensor(request.x.reshape(-1, dimension), device=like.device)
-            self.offsets = self.offsets + network.base.differentiate(request.derivatives, x).to(like)
-        self.passes: list[tuple[int, Tensor | slice, Tensor]] = []
+            base = network.base.differentiate(request.derivatives, torch.as_tensor(x, device=like.device))
+            self.offsets = self.offsets + base.to(like)
+        self.passes: list[tuple[int, Tensor | slice, Any]] = []
         for cell in np.unique(request.cells).tolist():
             mine = np.repeat(request.cells == cell, self.points)
             rows = slice(None) if mine.all() else torch.as_tensor(np.flatnonzero(mine), device=like.device)
-            jet = network.input_jet(request.x.reshape(-1, dimension)[mine], cell, self.channels.parts)
-            self.passes.append((cell, rows, like.new_tensor(jet)))
+            if len(shape.hidden[cell]) == 1 and not shape.periodic:
+                z, stretch = map(like.new_tensor, network.inputs(x[mine], cell))
+                self.passes.append((cell, rows, Ridges(self.derivatives, jets.ACTIVATIONS[shape.activation], z, stretch)))
+            else:
+                self.passes.append((cell, rows, _Jets(network, self.derivatives, x[mine], cell)))
 
     def read(self, blocks: Tensor) -> tuple[Tensor, Any]:
         values, tapes = blocks.new_empty(len(self.derivatives), self.groups * self.points), []
-        for cell, rows, jet in self.passes:
+        for cell, rows, one in self.passes:
             layers = self.network.layers(blocks[cell], cell)
-            output, tape = jets.forward(layers, self.activation, self.channels, jet)
-            values[:, rows] = output[self.channel, :, self.field]
+            values[:, rows], tape = one.forward(layers)
             tapes.append((layers, tape))
         return torch.addcmul(self.offsets, values, self.sizes), tapes
-
-    def _adjoints(self, layers: list[jets.Layer], tape: jets.Tape, cotangents: Tensor) -> list[Tensor]:
-        cotangent = cotangents.new_zeros(len(self.channels.parts), cotangents.shape[1], len(self.network.scales.size))
-        cotangent[self.channel, :, self.field] = cotangents * self.sizes
-        return jets.backward(layers, self.channels, tape, cotangent)
 
     def jacobian(self, blocks: Tensor, tape: Any, cotangents: Cotangents, rows: int) -> Tensor:
         dense = blocks.new_zeros(rows, len(self.derivatives), self.groups, self.points)
         for key, cotangent in cotangents.items():
             dense[key] = cotangent
-        result = blocks.new_zeros(rows, self.groups * self.points, blocks.shape[1])
-        for target, row_cotangents in zip(result, dense.flatten(2)):
-            for (_, mine, _), (layers, record) in zip(self.passes, tape):
+        is_padded = len(set(self.network.architecture.hidden)) > 1
+        result = (blocks.new_zeros if is_padded else blocks.new_empty)(rows, self.groups * self.points, blocks.shape[1])
+        for target, row_cotangents in zip(result, dense.flatten(2) * self.sizes):
+            for (_, mine, one), (layers, record) in zip(self.passes, tape):
                 part = target[mine]
-                jets.write_jacobian(record, self._adjoints(layers, record, row_cotangents[:, mine]), part)
+                one.write_jacobian(layers, record, row_cotangents[:, mine], part)
                 if isinstance(mine, Tensor):
                     target[mine] = part
         return result.view(rows, self.groups, self.points, -1).transpose(0, 1).flatten(1, 2).mT
 
     def vjp(self, blocks: Tensor, tape: Any, cotangents: Tensor, gradient: Tensor) -> None:
-        for (cell, mine, _), (layers, record) in zip(self.passes, tape):
-            flat = jets.gradient(record, self._adjoints(layers, record, cotangents[:, mine]))
+        for (cell, mine, one), (layers, record) in zip(self.passes, tape):
+            flat = one.gradient(layers, record, cotangents[:, mine] * self.sizes)
             gradient[cell, : len(flat)].add_(flat)

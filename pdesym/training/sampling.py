@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -63,9 +64,13 @@ class Scatter:
         if self.spread == "random":
             x = self.rng.random((count, len(axes)))
         else:
-            x = SobolEngine(len(axes)).draw(count).double().numpy()
-            x = (x + self.rng.random(len(axes))) % 1
+            x = (_sobol(len(axes), count) + self.rng.random(len(axes))) % 1
         return (1 - np.cos(np.pi * x)) / 2 if self.spread == "edges" else x, np.full(count, 1 / count)
+
+
+@lru_cache(maxsize=16)
+def _sobol(dimension: int, count: int) -> Array:
+    return SobolEngine(dimension).draw(count).double().numpy()
 
 
 @dataclass(frozen=True)
@@ -85,8 +90,11 @@ class CollocationPoints:
     def marked(self, is_narrow: bool) -> "CollocationPoints":
         return replace(self, inputs=self.inputs | {NARROW: np.full(len(self.cell), is_narrow)})
 
+    def unmarked(self) -> "CollocationPoints":
+        return replace(self, inputs={symbol: values for symbol, values in self.inputs.items() if symbol != NARROW})
+
     def __add__(self, other: "CollocationPoints") -> "CollocationPoints":
-        inputs = {s: np.append(v, other.inputs[s]) for s, v in self.inputs.items()}
+        inputs = {s: np.append(v, other.inputs[s]) for s, v in self.inputs.items() if s in other.inputs}
         return CollocationPoints(
             inputs, np.append(self.weight, other.weight), np.append(self.cell, other.cell), self.share
         )

@@ -94,7 +94,7 @@ def test_a_warm_start_copies_the_function():
     whole = Perceptron.random(BoxMesh.of(bounds[None]), UNIT, Architecture("tanh", ((4, 3),)), NONE, rng)
     parts = Perceptron.random(BoxMesh.grid(bounds, {0: [1.0]}), UNIT, Architecture("tanh", ((4, 3), (6, 5))), NONE, rng)
     points = rng.uniform(*bounds, (50, 2))
-    torch.testing.assert_close(parts.starting_from(whole).values(1, points), whole.values(1, points))
+    torch.testing.assert_close(parts.holding(whole).values(1, points), whole.values(1, points))
 
 
 @pytest.mark.parametrize(

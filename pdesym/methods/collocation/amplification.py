@@ -29,7 +29,7 @@ class Amplification:
     resolved: float = 0.0
     """Of the waves that the cells resolve, at a typical point."""
     excess: float = 0.0
-    """By how much some shorter wave outgrows them."""
+    """By how much some wave that they hardly resolve outgrows the longest."""
 
 
 def amplification(context: Context, network: Chebyshev, axis: int, sign: int) -> Amplification:
@@ -54,5 +54,7 @@ def amplification(context: Context, network: Chebyshev, axis: int, sign: int) ->
     resolved = relation.greatest(longest, shortest).clip(0)[copies.ravel()]
     if not relation.across:
         return Amplification(float(resolved.mean()))
-    beyond = relation.greatest(shortest, BAND * shortest)[copies.ravel()]
-    return Amplification(float(np.median(resolved)), float((beyond - resolved).clip(0).max()))
+    # A faint wave is lost well before the limit of resolution, and what outgrows the longest waves outgrows the solution.
+    beyond = relation.greatest(shortest / 2, BAND * shortest)[copies.ravel()]
+    usual = relation.greatest(longest, np.maximum(longest, shortest / 4)).clip(0)[copies.ravel()]
+    return Amplification(float(np.median(resolved)), float((beyond - usual).clip(0).max()))

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cached_property, reduce
+from operator import add
+from typing import Any, Literal
 
 import numpy as np
 
@@ -73,6 +75,33 @@ class LeastSquares:
         is_delicate = context.problem.is_eigenproblem or context.settings.tol < DELICATE
         kind = Objective if is_delicate and context.domain.cut(network.mesh).any() else BalancedObjective
         return self.objective(network, samples, previous, data_weight, kind=kind)
+
+
+class Pooled(LeastSquares):
+    """Faces that have the same condition make one term, so that a network takes one pass for them all."""
+
+    @cached_property
+    def _groups(self) -> list[list[int]]:
+        groups: dict[object, list[int]] = {}
+        for number, (compiled, term) in enumerate((t, t.term) for t in self.context.terms):
+            is_face = term.role in ("boundary", "flux") and not term.place.surface
+            key = (term.residuals, term.positions, term.weight, compiled.watched) if is_face else number
+            groups.setdefault(key, []).append(number)
+        return list(groups.values())
+
+    @cached_property
+    def terms(self) -> list[CompiledTerm]:  # type: ignore[override]
+        return [self.context.terms[group[0]] for group in self._groups]
+
+    def pooled(self, samples: Samples) -> list[CollocationPoints]:
+        """However many faces there are, they count for no more than a square's four."""
+        if len(samples) == len(self._groups):
+            return list(samples)
+        joined = [reduce(add, (samples[number] for number in group)) for group in self._groups]
+        return [replace(p, weight=p.weight * min(1, 4 / len(group))) for p, group in zip(joined, self._groups)]
+
+    def objective(self, network: Network, samples: Samples, *arguments: Any, **keywords: Any) -> Objective:
+        return super().objective(network, self.pooled(samples), *arguments, **keywords)
 
 
 def sampler_for(context: Context, network: Chebyshev, purpose: Literal["training", "validation", "mass"]) -> Sampler:

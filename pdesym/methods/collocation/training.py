@@ -76,7 +76,7 @@ def _first_network(context: Context) -> Perceptron:
         narrow = replace(shapes[0], hidden=(tuple(map(min, zip(*hidden))),))
         whole = Perceptron.random(BoxMesh.of(problem.bounds[None]), scales, narrow, like, context.rng)
         steps = max(1, (settings.steps or STEPS[settings.optimiser]) // 10)
-        networks = [networks[0].starting_from(trained(context, whole, settings.optimiser, steps))]
+        networks = [networks[0].holding(trained(context, whole, settings.optimiser, steps))]
     if len(networks) > 1:
         context.monitor.activity = "choosing a network"
         networks = [trained(context, network, "lm", RACE_STEPS) for network in networks]

@@ -1,0 +1,147 @@
+"""A perceptron that starts small, and gains neurons and points whenever its training stalls."""
+
+import math
+import os
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pdesym.arrays import Array
+from pdesym.errors import Position
+from pdesym.methods.collocation.greedy import with_best_neurons
+from pdesym.methods.collocation.least_squares import Pooled, squares_by_line
+from pdesym.models.base import Model
+from pdesym.models.network import Network
+from pdesym.models.perceptron import Perceptron
+from pdesym.solver.devices import threads
+from pdesym.training.inference import standard_errors
+from pdesym.training.loop import iterate
+from pdesym.training.objective import BalancedObjective
+from pdesym.training.optimisers import LevenbergMarquardt
+from pdesym.training.sampling import CollocationPoints, Scatter
+
+E = lambda k, v: float(os.environ.get(k, v))
+STEPS = int(E("STEPS", 15))
+"""Between two draws of points."""
+STALL = E("STALL", 0.75)
+"""Training has stalled if `WINDOW` steps leave more than this part of the residual."""
+WINDOW = int(E("WINDOW", 4))
+OVERFIT = E("OVERFIT", 2)
+"""A residual this many times larger at other points asks for more points, not more neurons."""
+WIDER = E("WIDER", 1.6)
+"""The factor on the parameters or the points at each growth."""
+FEWEST_POINTS, MOST_POINTS = 200, 6000
+THREADED = 1e8
+"""Multiplications in a step from which several threads pay."""
+OVERHEAD = 5e7
+"""What a step costs beside its Gram matrix, in multiplications."""
+
+
+@dataclass(frozen=True)
+class Validation:
+    residual: float
+    worst_equation: Position
+    peaks: list[CollocationPoints]
+    """For each term, points drawn with a chance that follows the residual's excess over its mean."""
+
+
+@dataclass(frozen=True)
+class Slab:
+    """Where a network is fitted: the whole domain, or a range of time that follows another model's."""
+
+    system: Pooled
+    sizes: Array
+    previous: Model | None = None
+    start: float | None = None
+    data_weight: float = 1
+
+    def counts(self, points: int) -> dict[str, int]:
+        dimension = len(self.system.context.problem.symbols)
+        side = max(16, int(points ** (1 - 1 / dimension)))
+        sides = min(points, 2 * side * len(self.system.context.problem.space))
+        return {"interior": points, "boundary": sides, "initial": min(points // 2, 2 * side), "interface": side}
+
+    def validated(self, network: Network, points: int) -> Validation:
+        rng = self.system.context.rng
+        pool = self.system.validation(network, Scatter(self.counts(3 * points), rng), self.start)
+        state = self.system.objective(network, pool, self.previous, sizes=self.sizes).start
+        lines, squares = squares_by_line(state)
+        peaks = [p.take(p.cell[:0]).unmarked() for p in self.system.pooled(pool)]
+        for batch, r in zip(state.objective.batches if not state.objective.shared else (), state.residuals):
+            sizes = r.nan_to_num(0, 0, 0).norm(dim=0).cpu().numpy()
+            excess = (sizes / (sizes.mean() or 1) - 2).clip(0)
+            chosen = batch.rows.take(np.flatnonzero(rng.random(len(sizes)) < excess / E("PEAK", 6))).unmarked()
+            peaks[batch.term] += replace(chosen, weight=E("PW", 2) * chosen.weight)
+        residual = float(np.sqrt(squares.sum() / len(network.mesh)))
+        return Validation(max(residual, 1e-16), lines[int(squares.sum(1).argmax())], peaks)
+
+
+@dataclass
+class Growth:
+    slab: Slab
+    network: Perceptron
+    points: int = FEWEST_POINTS
+    damping: float = E("DAMP", 1e-3)
+    work: float = 0
+    """Multiplications so far, roughly."""
+    history: list[tuple[float, float]] = field(default_factory=list)
+    """The work and the validation residual after each round."""
+    recent: deque[Validation] = field(default_factory=lambda: deque(maxlen=int(E("KEEP", 3))))
+    is_stalled: bool = True
+    uncertainties: Array | None = None
+
+    @property
+    def residual(self) -> float:
+        return self.recent[-1].residual if self.recent else math.inf
+
+    def round(self, target: float) -> None:
+        """Grow if need be, and train on fresh points until the residual meets the target or stalls."""
+        slab, system, context = self.slab, self.slab.system, self.slab.system.context
+        if self.is_stalled:
+            self._widen()
+        network = self.network
+        rows = len(context.problem.fields) * len(network.mesh)
+        self.points = min(max(self.points, int(E("PP", 1.5) * len(network.theta)) // rows), MOST_POINTS)
+        samples = system.pooled(system.sample(network.mesh, Scatter(slab.counts(self.points), context.rng), slab.start))
+        for validation in self.recent:
+            samples = [points + peaks for points, peaks in zip(samples, validation.peaks)]
+        objective = system.objective(network, samples, slab.previous, slab.data_weight, slab.sizes, *[BalancedObjective] * int(E('BAL', 0)))
+        objective.require_finite(objective.start)
+        cost = objective.row_count * network.block * (network.block + 150) / 2
+        unit = float(np.max(network.scales.size / slab.sizes)) ** 2
+        optimiser = LevenbergMarquardt(context.monitor.tick, self.damping * unit, least=1e-20 * unit)
+        residuals = [math.sqrt(float(objective.start.losses.sum()) / len(network.mesh))]
+        with threads(context.threads if cost > THREADED else 1):
+            for state, status, loss in iterate(objective, optimiser, context.weighting, context.monitor, STEPS):
+                residuals.append(math.sqrt(loss / len(network.mesh)))
+                self.is_stalled = status != "moving" or (len(residuals) > WINDOW + 1 and residuals[-1] > STALL * residuals[-1 - WINDOW])
+                if self.is_stalled or residuals[-1] < target / OVERFIT:
+                    break
+            self.network, self.damping = network.at(state.theta), min(optimiser.damping / unit, 1.0)
+            if context.problem.data and optimiser.linearisation:
+                self.uncertainties = standard_errors(optimiser.linearisation, state)
+            self.recent.append(slab.validated(self.network, self.points))
+        self.work += (cost + OVERHEAD) * (len(residuals) + 1)
+        self.history.append((self.work, self.residual))
+        context.monitor.record(residual=self.residual, parameters=len(network.theta))
+        if os.environ.get("DBG"): print(f"{context.monitor.seconds():6.2f} {network.architecture.activation} {network.architecture.hidden[0]} P={len(network.theta)} rows={objective.row_count} steps={len(residuals)-1} {residuals[0]:.1e}->{residuals[-1]:.1e} val {self.residual:.1e} damp {self.damping:.0e}", network.mesh.bounds[:, -1])
+        if self.residual > OVERFIT * residuals[-1] and self.points < MOST_POINTS:
+            self.points, self.is_stalled = int(WIDER * self.points), False
+
+    def _widen(self) -> None:
+        network, context = self.network, self.slab.system.context
+        shape, is_shallow = network.architecture, len(network.architecture.hidden[0]) == 1
+        if not self.history and not is_shallow:
+            return
+        factor = WIDER if is_shallow else math.sqrt(WIDER)
+        hidden = tuple(tuple(max(8, math.ceil(factor * width)) for width in widths) for widths in shape.hidden)
+        wider = replace(shape, hidden=hidden)
+        wide = Perceptron.random(network.mesh, network.scales, wider, network.constants, context.rng, network.base)
+        self.network = wide.holding(network)
+        if is_shallow and len(network.mesh) == 1:
+            slab = self.slab
+            sampler = Scatter(slab.counts(max(self.points, 3 * FEWEST_POINTS)), context.rng)
+            samples = slab.system.sample(network.mesh, sampler, slab.start)
+            objective = slab.system.objective(network, samples, slab.previous, slab.data_weight, slab.sizes)
+            self.network = with_best_neurons(self.network, objective, context.rng)
