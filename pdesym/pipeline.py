@@ -1,8 +1,8 @@
 """From a Problem to a Solution."""
 
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -17,12 +17,21 @@ from pdesym.results.solution import Solution
 from pdesym.solver.adaptive import outcomes
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
+from pdesym.solver.plan import Plan
 from pdesym.solver.settings import resolve
 from pdesym.training import distributed
 from pdesym.training.monitor import Monitor, Record, Stopped
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
+
+
+@contextmanager
+def _torch_mode(plan: Plan) -> Iterator[None]:
+    """Modules and hooks may use autograd, and draw random numbers that the seed fixes. The caller's stay as they are."""
+    with torch.inference_mode(not plan.runs_autograd), torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(plan.settings.seed)
+        yield
 
 
 def solve(
@@ -47,7 +56,7 @@ def solve(
         Option(key, value, Position(f"solve({key}=...)")) for key, value in settings.items() if value is not None
     ]
     chosen = resolve(options := [*problem.options, *options, *keywords])
-    monitor = Monitor(chosen.max_time, stop or threading.Event())
+    monitor = Monitor(chosen.max_time, stop or threading.Event(), every=chosen.history_every)
     running = staging.resolve(problem, [*problem.stages, *stages])
     analysis.check(problem)
     stored = stored_split(resume, problem) if resume else None
@@ -56,7 +65,7 @@ def solve(
     with distributed.joined(group):
         context = Context(plan, monitor)
         with Progress(problem, context, choice.name, running, split, resume, listener, checkpoint) as progress:
-            with suppress(Stopped), torch.inference_mode(), threads(1):
+            with suppress(Stopped), _torch_mode(plan), threads(1):
                 for outcome in () if progress.is_done else outcomes(context, choice.load(), progress.earlier):
                     progress.offer(outcome)
             for stage in running:

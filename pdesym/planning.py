@@ -39,7 +39,7 @@ def planned(
 def split_for(
     problem: Problem, settings: Settings, stages: Iterable[Stage], stored: Split | None = None
 ) -> Split | None:
-    """A problem that can be solved whole stays so under a protocol, or a stage that cannot apply to its subdomains."""
+    """A problem that can be solved whole stays so for a protocol, a module, or a stage that needs it whole."""
     if (split := Split(problem, stored.partition) if stored else split_subdomains(problem)) is None:
         return None
     is_needed = bool(stored) or split.transmission.differentiates_a_jump
@@ -51,4 +51,4 @@ def split_for(
                 return None
             message = f"{stage.name} cannot apply as it stands, since a jump on a curve divides the fields"
             stage.refuse(message, "leave out this stage, or smooth the jump with tanh")
-    return split if is_needed or not settings.protocol else None
+    return split if is_needed or not (settings.protocol or "network" in settings.hooks) else None

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 
 from pdesym import analysis
 from pdesym.errors import Diagnostic, PdesymError
 from pdesym.models.base import Model
 from pdesym.models.corrected import Corrected
+from pdesym.models.network import Network
 from pdesym.models.ranges import Partial
 from pdesym.models.subdomains import Subdomains
 from pdesym.problem.record import Problem
@@ -22,6 +24,7 @@ from pdesym.results.summarise import exact_error, summarise
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
 from pdesym.solver.modes import normalised
+from pdesym.solver.norms import Norm
 from pdesym.solver.outcome import Outcome, better
 from pdesym.stages import Stage
 from pdesym.training import distributed
@@ -47,10 +50,13 @@ class Progress:
     checkpoint: Callable[[Solution], None] | None
     best: Outcome | None = None
     _is_in_callback: bool = False
+    _norm: Norm | None = None
 
     def __enter__(self) -> Self:
         context, self._saved = self.context, time.monotonic()
         context.monitor.listener = self._listen
+        if self.problem.exact and (context.settings.history_every or context.plan.is_prescribed):
+            context.monitor.measure = self._true_error
         if self.resume:
             context.monitor.continue_from(self.resume.history, self.resume.summary.seconds)
             self.best = self._stored(self.resume)
@@ -62,7 +68,8 @@ class Progress:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
         if error is None or self.best is None or not self.best.models[0].coverage:
             return False
-        is_bad_input = isinstance(error, PdesymError) and not self.best.references
+        # Until there is an estimate, a failure may be that of the user's own hooks.
+        is_bad_input = (isinstance(error, PdesymError) or self.context.settings.hooks) and not self.best.references
         if isinstance(error, Exception) and not (self._is_in_callback or is_bad_input or distributed.size() > 1):
             note = diagnosis.interrupted(self.problem, error)
             self.best = replace(self.best, advice=(note,), notes=(*self.best.notes, note), is_final=True)
@@ -77,7 +84,9 @@ class Progress:
         """Whether the earlier run will do, unless more steps of its own training are asked for."""
         settings, best = self.context.settings, self.best
         return bool(
-            best and best.estimate <= settings.tol and not (settings.steps and best.stored_kind == "perceptron")
+            best
+            and best.estimate <= settings.tol
+            and not (settings.steps and best.stored_kind in ("perceptron", "module"))
         )
 
     @property
@@ -104,11 +113,19 @@ class Progress:
         error = None if self._is_refuted else exact_error(self.problem, models[0])
         summary = replace(summary, exact_error=error, exact_refuted=self._is_refuted, network=models[0].describe())
         calls, history = tuple(stage.call for stage in self.stages), list(context.monitor.history)
-        return Solution(self.problem, context.settings, calls, summary, models, references, history)
+        return Solution(self.problem, context.settings.recorded(), calls, summary, models, references, history)
 
     @cached_property
     def _is_refuted(self) -> bool:
         return bool(self.problem.exact) and analysis.refute(self.problem).verdict == "refuted"
+
+    def _true_error(self, network: Network) -> Record:
+        """Of a network that spans the whole problem, which a time slab or a fit to an eigenfunction does not."""
+        if self._is_refuted or self.problem.is_eigenproblem or (network.mesh.bounds != self.problem.bounds).any():
+            return {}
+        model = Subdomains(self.split, network) if self.split else network
+        self._norm = self._norm or Norm.over(self.problem, model, np.random.default_rng(0))
+        return {"error": exact_error(self.problem, model, self._norm)}
 
     def _listen(self, record: Record) -> None:
         if self.listener:

@@ -59,7 +59,8 @@ def joined_team(device: str) -> Iterator["ProcessGroup | None"]:
     try:
         if on_cuda:
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-        dist.init_process_group("nccl" if on_cuda else "gloo", timeout=PATIENCE)
+        # With a card, `auto` may still choose the CPU, so each kind of tensor gets its backend.
+        dist.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo", timeout=PATIENCE)
     except (ValueError, RuntimeError) as error:
         fix = "start with torchrun, or unset WORLD_SIZE to solve in one process"
         raise PdesymError(f"WORLD_SIZE is set, but the processes cannot join: {_first_line(error)}; {fix}") from None

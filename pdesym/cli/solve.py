@@ -101,13 +101,17 @@ def _continuing(job: "Job", earlier: "Solution") -> "Job":
     """The job with the earlier run's settings and stages, except where the command or an edited spec gives others."""
     from pdesym.language import parse_source
     from pdesym.problem.record import Option
+    from pdesym.solver.settings import CUSTOM
 
     stored = earlier.problem
     problem = parse_source(replace(job.problem.source, legacy_files=stored.source.legacy_files))
     earlier.require_same(problem)
     edited = {option.name for option in set(problem.options) ^ set(stored.options)}
     edited |= {call.name for call in set(problem.stages) ^ set(stored.stages)}
-    kept = [Option(name, value) for name, value in asdict(earlier.settings).items() if name not in {*edited, "device"}]
+    settings = asdict(earlier.settings)
+    if custom := [name for name, value in settings.items() if value == CUSTOM]:
+        raise PdesymError(f"this run's `{custom[0]}` was given in Python, so continue it there, with solve(resume=...)")
+    kept = [Option(name, v) for name, v in settings.items() if name not in {*edited, "device"} and v is not None]
     stages = [call for call in earlier.stages if call.name not in edited]
     return replace(job, problem=problem, options=[*kept, *job.options], stages=[*stages, *job.stages], earlier=earlier)
 

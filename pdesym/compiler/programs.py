@@ -124,21 +124,33 @@ def _cast(value: Tensor, like: Tensor) -> Tensor:
 
 
 def _gated(gate: Tensor, value: Tensor) -> Tensor:
-    return torch.where(gate, value, value.detach()) if value.requires_grad else value
+    return torch.where(gate, value, value.detach())
 
 
 class _Lookup(torch.autograd.Function):
     """A table's value or derivative, differentiable to any order."""
 
     @staticmethod
-    def forward(ctx: Any, at: Tensor, table: Any, order: int) -> Tensor:
-        ctx.save_for_backward(at)
-        ctx.table, ctx.order = table, order
+    def forward(at: Tensor, table: Any, order: int) -> Tensor:
         return at.new_tensor(table(at.detach().cpu().numpy(), order))
 
     @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        at, ctx.table, ctx.order = inputs
+        ctx.save_for_backward(at)
+        ctx.save_for_forward(at)
+
+    @staticmethod
     def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor, None, None]:
-        return cotangents[0] * _look_up(ctx.saved_tensors[0], ctx.table, ctx.order + 1), None, None
+        return _Lookup.jvp(ctx, *cotangents), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor) -> Tensor:
+        return tangents[0] * _look_up(ctx.saved_tensors[0], ctx.table, ctx.order + 1)
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *arguments: Any) -> tuple[Tensor, int]:
+        return _look_up(*arguments), in_dims[0]
 
 
 _look_up: Callable[[Tensor, Any, int], Tensor] = _Lookup.apply

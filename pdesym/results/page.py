@@ -103,7 +103,8 @@ def _settings(solution: Run) -> Iterator[tuple[str, object]]:
     for call in solution.stages:
         yield f"stage {call.name}", ", ".join(f"{name} = {value}" for name, value in call.arguments) or "on"
     for name, value in asdict(solution.settings).items():
-        yield name, list(value) if isinstance(value, tuple) else value
+        if value is not None:
+            yield name, list(value) if isinstance(value, tuple) else value
 
 
 def _statement(problem: Problem) -> Iterator[Element]:

@@ -4,7 +4,7 @@ import html
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
@@ -14,12 +14,18 @@ from torch import Tensor
 from pdesym.errors import PdesymError
 from pdesym.language import parse_expression, to_latex
 from pdesym.models.base import Model
+from pdesym.models.corrected import Corrected
+from pdesym.models.modules import ModuleNetwork
+from pdesym.models.subdomains import Subdomains
 from pdesym.problem.record import Problem, StageCall
 from pdesym.results.evaluation import Evaluator
 from pdesym.results.overview import overview, overview_text
 from pdesym.results.summary import Summary
 from pdesym.solver.settings import Settings
 from pdesym.training.monitor import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Numbers = ArrayLike | Tensor
 Outside = Literal["refuse", "nan"]
@@ -89,6 +95,28 @@ class Run:
             held = f"modes 0 to {len(self.models) - 1}" if len(self.models) > 1 else "only mode 0"
             raise PdesymError(f"there is no mode {mode}; this run has {held}")
         return self.models[mode]
+
+    def modules(self) -> list[torch.nn.Module]:
+        """For each cell, a copy of the user's module with the trained weights, in float64 on the CPU."""
+        model = self.model()
+        while isinstance(model, Corrected | Subdomains):
+            model = model.predictor if isinstance(model, Corrected) else model.copies
+        if not isinstance(model, ModuleNetwork) or model.named:
+            raise PdesymError("this solution holds no module of your own: pass one to `solve` as `network`")
+        return model.trained()
+
+    def history_frame(self) -> "pd.DataFrame":
+        """A row for each record of the losses, with a column for each line of the spec and each role's weight."""
+        import pandas as pd
+
+        rows = [
+            {name: record[name] for name in ("step", "seconds", "activity", "loss", "error") if name in record}
+            | record.get("lines", {})
+            | {f"{role} weight": weight for role, weight in record.get("weights", {}).items()}
+            for record in self.history
+            if "loss" in record
+        ]
+        return pd.DataFrame(rows)
 
     def require_same(self, problem: Problem) -> None:
         """Refuse to stand for another problem. Only options and stages may differ."""

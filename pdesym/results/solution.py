@@ -28,9 +28,12 @@ class Solution(Run):
         return export.to_xarray(self, grid, mode=mode)
 
 
-def load_run(path: str | Path) -> Solution:
-    """Open a stored run on the CPU, wherever it was solved and wherever it has been moved."""
-    return Solution(**vars(storage.read(Path(path))))
+def load_run(path: str | Path, *, network: object = None) -> Solution:
+    """Open a stored run on the CPU, wherever it was solved and wherever it has been moved.
+
+    A run of your own module stores only its weights, so it needs a `network` of the form that `solve` was given.
+    """
+    return Solution(**vars(storage.read(Path(path), network)))
 
 
 def _with_true_source(problem: Problem) -> Problem:

@@ -12,6 +12,7 @@ from torch import Tensor
 from pdesym.errors import PdesymError
 from pdesym.language import parse_source
 from pdesym.models.base import Model
+from pdesym.models.modules import Design
 from pdesym.problem.record import Source, StageCall
 from pdesym.resources import VERSION
 from pdesym.results import folder
@@ -20,7 +21,7 @@ from pdesym.results.run import Run
 from pdesym.results.summary import Summary
 from pdesym.solver.settings import Settings
 
-_TENSOR = "$tensor"
+_TENSOR, _DESIGN = "$tensor", "$design"
 
 
 def write(solution: Run, path: Path) -> None:
@@ -29,6 +30,8 @@ def write(solution: Run, path: Path) -> None:
     tensors: dict[str, Tensor] = {}
 
     def set_aside(leaf: object) -> Any:
+        if isinstance(leaf, Design):
+            return {_DESIGN: None}
         if not isinstance(leaf, Tensor):
             raise TypeError(f"a model's state cannot hold {type(leaf)}")
         key = str(len(tensors))
@@ -72,15 +75,15 @@ def write_pictures(solution: Run, path: Path) -> list[str]:
     return []
 
 
-def read(path: Path) -> Run:
+def read(path: Path, network: object = None) -> Run:
     index, parts = folder.read(path)
     try:
-        return _decoded(path, migrated_index(index), parts)
+        return _decoded(path, migrated_index(index), parts, network)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise folder.damaged(path, f"{folder.INDEX} has a missing or wrong entry ({error})") from error
 
 
-def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes]) -> Run:
+def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes], network: object) -> Run:
     spec, tensors = index["spec"], safetensors.torch.load(parts["weights.safetensors"])
     files = {name: parts[part] for name, part in spec["files"].items()}
     constants = {name: str(value) for name, value in spec["set"].items()}
@@ -91,6 +94,8 @@ def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes]) -> Run:
             return [restored(item) for item in node]
         if not isinstance(node, dict):
             return node
+        if _DESIGN in node:
+            return Design(network)
         return tensors[node[_TENSOR]] if _TENSOR in node else {key: restored(item) for key, item in node.items()}
 
     def model(state: dict[str, Any]) -> Model:

@@ -17,14 +17,13 @@ from pdesym.solver.outputs import output_values
 from pdesym.symbolic.numeric import evaluate
 
 
-def exact_error(problem: Problem, model: Model) -> float | None:
+def exact_error(problem: Problem, model: Model, l2: Norm | None = None) -> float | None:
     """Over the fields that the spec gives an exact solution for. An eigenfunction is first scaled to match it."""
-    rng = np.random.default_rng(0)
     claimed = {d.name: d.expression for d in problem.exact}
     rows = [number for number, f in enumerate(problem.fields) if f.name in claimed]
     if not rows or model.coverage < 1:
         return None
-    l2 = Norm.over(problem, model, rng)
+    l2 = l2 or Norm.over(problem, model, np.random.default_rng(0))
     constants = {
         u.symbol: claimed.get(u.symbol.name, value) for u, value in zip(problem.unknowns, model.constants.tolist())
     }

@@ -42,7 +42,7 @@ class Context:
         self.threads = torch.get_num_threads()
         self.memory = min(distributed.gather(memory_for(self.settings, device)))
         self.domain = Domain(self.problem, self.rng)
-        self.weighting = (plan.weighting or {"fixed": Weighting, "apinn": Apinn}[self.settings.weighting])()
+        self.weighting = (plan.weighting or (Apinn if self.settings.weighting == "apinn" else Weighting))()
         self.terms = [CompiledTerm(t, self.problem, tuple(self.weighting.watched(self.problem, t))) for t in plan.terms]
         self.terms += [
             CompiledTerm(initial_state(term), self.problem)

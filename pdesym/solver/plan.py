@@ -1,6 +1,6 @@
 """What is to be trained: the terms, the cuts and the weighting. Stages edit the plan before anything is compiled."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ from pdesym.problem.interfaces import interface_terms
 from pdesym.problem.marching import Direction, find_direction
 from pdesym.problem.record import Option, Problem
 from pdesym.problem.terms import Term, data_terms, equation_terms
-from pdesym.solver.settings import Settings
+from pdesym.solver.settings import NAMED_MODULES, Settings
 
 if TYPE_CHECKING:
     from pdesym.training.weightings import Weighting
@@ -53,12 +53,23 @@ class Plan:
     @property
     def keeps_one_network(self) -> bool:
         """Whether the answer is the prescribed network alone. Corrections then serve only to estimate its error."""
-        return self._is_set("steps") or self._is_set("optimiser")
+        return self._is_set("steps") or self._is_set("optimiser") or "network" in self.settings.hooks
 
     @property
     def _perceptron_settings(self) -> list[str]:
-        names = ("hidden", "optimiser", "steps", "points", "protocol")
-        return [name for name in names if self._is_set(name)] or ["hidden"] * bool(self.hidden)
+        settings, names = self.settings, ("hidden", "optimiser", "steps", "points", "protocol", "sampler")
+        given = [name for name in names if self._is_set(name)] + settings.hooks + ["hidden"] * bool(self.hidden)
+        return given + ["network"] * (settings.network in NAMED_MODULES) + ["weighting"] * self.weighs_by_function
+
+    @property
+    def weighs_by_function(self) -> bool:
+        """Such a weighting serves the prescribed training alone, and multiplies a stage's weights."""
+        return self.settings.weighting not in ("fixed", "apinn")
+
+    @property
+    def runs_autograd(self) -> bool:
+        """If not, the solve runs in torch's inference mode, which is quicker."""
+        return bool(self.settings.hooks) or self.settings.network in NAMED_MODULES or self._is_set("sampler")
 
     def _is_set(self, name: str) -> bool:
         return bool(getattr(self.settings, name) != getattr(Settings(), name))
@@ -71,14 +82,38 @@ class Plan:
             message = f"network = chebyshev cannot be used with `{names[0]}`, which is a perceptron's setting"
             fix = f"leave out `{names[0]}`, or set network = mlp"
             raise SpecError(Diagnostic(at.get(names[0], at.get("network", first)), message, fix))
-        counts, has_adam = ("boundary_points", "initial_points", "interface_points"), self.settings.optimiser == "adam"
+        for name, message, fix in self._conflicts():
+            raise SpecError(Diagnostic(at.get(name, first), message, fix))
+        counts, has_adam = ("boundary_points", "initial_points", "interface_points"), "adam" in self.settings.optimisers
         idle = [(name, "it needs optimiser = adam") for name in ("rate", "halve_every") if not has_adam]
         idle += [(name, "it needs a perceptron: set network = mlp") for name in counts if not self.asks_for_perceptrons]
         idle += [("modes", "the spec has no eigenvalue")] * (not self.problem.is_eigenproblem)
-        idle += [("weighting", "a stage sets the weights")] * bool(self.weighting)
+        idle += [("weighting", "a stage sets the weights")] * bool(self.weighting and not self.weighs_by_function)
+        idle += [("resample_every", "it needs a sampler")] * (not self._is_set("sampler"))
+        idle += [("hidden", "your module has its own widths")] * ("network" in self.settings.hooks)
         idle += [("hidden", "the decompose stage sets the widths")] * bool(self.hidden)
         self.notes += [
             Diagnostic(at.get(name, first), f"`{name}` has no effect: {why}", "", "note")
             for name, why in idle
             if self._is_set(name)
         ]
+
+    def _conflicts(self) -> Iterator[tuple[str, str, str]]:
+        """Each setting that cannot be followed, why, and the fix."""
+        settings, count = self.settings, len(self.settings.optimisers)
+        if settings.steps and (len(settings.steps) if isinstance(settings.steps, tuple) else 1) != count:
+            fix = "as in optimiser = [adam, lm] with steps = [1000, 50]"
+            yield "steps", f"`steps` needs one count for each optimiser, and there are {count}", fix
+        if settings.loss and "lm" in settings.optimisers:
+            fix = "set optimiser to adam, lbfgs or one of torch.optim"
+            yield "loss", "Levenberg-Marquardt minimises sums of squares, so it cannot take your own `loss`", fix
+        if settings.scheduler and settings.optimisers[0] in ("lm", "lbfgs"):
+            fix = "set optimiser to adam or one of torch.optim"
+            yield "scheduler", f"a scheduler serves the first optimiser, and {settings.optimisers[0]} has no rate", fix
+        if settings.scheduler and settings.halve_every:
+            yield "scheduler", "`halve_every` and `scheduler` both set the rate", "leave out one of them"
+        if settings.weighting == "causal" and not self.problem.time:
+            yield "weighting", "causal weights need a `time` coordinate", "choose another weighting"
+        if self.hidden and (settings.network in NAMED_MODULES or "network" in settings.hooks):
+            fix = "leave it out of the stage; in Python, `network` takes a list with a module for each subdomain"
+            yield "network", "the decompose stage's `hidden` is for plain perceptrons", fix

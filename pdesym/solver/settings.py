@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from pdesym.errors import Diagnostic, Position, SpecError
@@ -37,6 +37,42 @@ def list_of(rule: Rule, longest: int) -> Rule:
     return f"a list of up to {longest} items, each {rule[0]}", accept
 
 
+def or_python(rule: Rule, what: str) -> Rule:
+    """A module, a class or a function is taken as it is."""
+    return f"{rule[0]}, or in Python {what}", lambda v: v if callable(v) else rule[1](v)
+
+
+def one_or_each(rule: Rule) -> Rule:
+    """One value stays by itself, and several make a tuple."""
+
+    def accept(value: Any) -> Any:
+        items = list_of(rule, 1024)[1](value)
+        return items[0] if items and len(items) == 1 else items or None
+
+    return f"{rule[0]}, or a list of them", accept
+
+
+def _python(what: str) -> Rule:
+    return f"{what}, given in Python", lambda v: v if callable(v) else None
+
+
+def _network(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(value) if value and all(map(callable, value)) else None
+    return value if callable(value) else _NETWORKS[1](value)
+
+
+Hook = Callable[..., Any]
+CUSTOM = "custom"
+"""What a solution's settings hold in place of a Python object."""
+NAMED_MODULES = "fourier", "modified_mlp"
+_NETWORKS = one_of("auto", "chebyshev", "mlp", "sine", "tanh", *NAMED_MODULES)
+_OPTIMISER = or_python(
+    one_of("lm", "adam", "lbfgs"), "a function such as lambda parameters: torch.optim.Adam(parameters)"
+)
+_WEIGHTING = or_python(
+    one_of("fixed", "apinn", "ntk", "gradient_norm", "causal"), "a function of the terms and the step"
+)
 SWITCH: Rule = "true or false", lambda v: v if isinstance(v, bool) else None
 WIDTHS = list_of(whole(1, 4096), 32)
 _DEVICE: Rule = "auto, cpu, cuda or cuda:N", lambda v: v if re.fullmatch(r"auto|cpu|cuda(:\d{1,2})?", str(v)) else None
@@ -62,11 +98,16 @@ class Settings:
     memory: float = _setting(0.0, number(0, 1e4))
     checkpoint_every: float = _setting(10.0, number(0, 1e8))
     method: str = _setting("auto", one_of("auto", "collocation"))
-    network: str = _setting("auto", one_of("auto", "chebyshev", "mlp", "sine", "tanh"))
+    network: str | Hook | tuple[Hook, ...] = _setting("auto", (f"{_NETWORKS[0]}, or in Python a module", _network))
     hidden: tuple[int, ...] = _setting((), WIDTHS)
-    optimiser: str = _setting("lm", one_of("lm", "adam", "lbfgs"))
-    weighting: str = _setting("fixed", one_of("fixed", "apinn"))
-    steps: int = _setting(0, whole(0, 10**9))
+    optimiser: str | Hook | tuple[str | Hook, ...] = _setting("lm", one_or_each(_OPTIMISER))
+    scheduler: str | Hook | None = _setting(None, _python("a function of the optimiser that makes a scheduler"))
+    weighting: str | Hook = _setting("fixed", _WEIGHTING)
+    loss: str | Hook | None = _setting(None, _python("a function of the terms"))
+    sampler: str | Hook = _setting("fixed", or_python(one_of("fixed", "residual"), "a function that gives points"))
+    resample_every: int = _setting(0, whole(0, 10**9))
+    history_every: int = _setting(0, whole(0, 10**9))
+    steps: int | tuple[int, ...] = _setting(0, one_or_each(whole(0, 10**9)))
     rate: float = _setting(1e-3, number(1e-12, 10))
     halve_every: int = _setting(0, whole(0, 10**9))
     points: int = _setting(0, whole(0, 10**9))
@@ -74,6 +115,19 @@ class Settings:
     initial_points: int = _setting(0, whole(0, 10**9))
     interface_points: int = _setting(0, whole(0, 10**9))
     protocol: bool = _setting(False, SWITCH)
+
+    @property
+    def optimisers(self) -> tuple[str | Hook, ...]:
+        return self.optimiser if isinstance(self.optimiser, tuple) else (self.optimiser,)
+
+    @property
+    def hooks(self) -> list[str]:
+        """The settings that hold a Python object."""
+        return [name for name, v in vars(self).items() if any(map(callable, v if isinstance(v, tuple) else [v]))]
+
+    def recorded(self) -> "Settings":
+        custom: dict[str, Any] = dict.fromkeys(self.hooks, CUSTOM)
+        return replace(self, **custom)
 
 
 RULES: dict[str, Rule] = {setting.name: setting.metadata["rule"] for setting in fields(Settings)}
@@ -99,5 +153,6 @@ def known(kind: str, name: str, names: Collection[str], position: Position) -> s
 def accepted(name: str, value: Value, rule: Rule, position: Position) -> Any:
     result = rule[1](value)
     if result is None:
-        raise SpecError(Diagnostic(position, f"{name} cannot be {value!r}", f"it must be {rule[0]}"))
+        shown = repr(value) if len(repr(value)) < 200 and "\n" not in repr(value) else f"this {type(value).__name__}"
+        raise SpecError(Diagnostic(position, f"{name} cannot be {shown}", f"it must be {rule[0]}"))
     return result

@@ -62,7 +62,9 @@ class DomainGradients(Weighting):
         return [sp.Add(*sums)]
 
     def weights(self, state: State, step: int) -> Tensor:
-        layout = self._layout = self._layout if step and self._layout else _lay_out(state)
+        if not self._layout or self._layout.objective is not state.objective:
+            self._layout = _lay_out(state)
+        layout = self._layout
         slopes = torch.cat([state.theta[:0], *(state.evaluations[number].values[-1] for number in layout.batches)])
         products = state.objective.total(layout.averages @ slopes) * (layout.members @ state.losses)
         return torch.addmv(layout.others, layout.members.T, layout.formula(products))

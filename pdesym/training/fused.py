@@ -93,13 +93,13 @@ class FusedObjective(Objective):
                 passes[number][key] = values[derivatives, points], tape
         return passes
 
-    def vjp(self, state: State, cotangents: Sequence[Tensor]) -> Tensor:
+    def pulled(self, state: State, cotangents: Sequence[Tensor]) -> Tensor:
         if self.recomputes:
-            return super().vjp(state, cotangents)
+            return super().pulled(state, cotangents)
         gradient, locations = torch.zeros_like(state.theta), dict[Key, Tensor]()
         blocks, (block_gradient, unknowns) = self.network.split(state.theta)[0], self.network.split(gradient)
         for batch, evaluation, cotangent in zip(self.batches, state.evaluations, cotangents):
-            batch.vjp(evaluation, cotangent * batch.weight, locations.__setitem__, unknowns)
+            batch.vjp(evaluation, cotangent, locations.__setitem__, unknowns)
         for fused in self._fused_batches:
             gathered = gradient.new_zeros(fused.shape)
             for key, (number, derivatives, points) in fused.members.items():

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pdesym.models.network import Network
 from pdesym.training import distributed
 
 Record = dict[str, Any]
@@ -30,6 +31,10 @@ class Monitor:
     """By the runs that this one continues."""
     limit: Limit | None = None
     """What has cut the solve short."""
+    every: int = 0
+    """Steps between two records of the losses. At 0 each optimiser has its own."""
+    measure: Callable[[Network], Record] | None = None
+    """Adds to each such record."""
 
     def continue_from(self, history: list[Record], spent: float) -> None:
         self.history, self.spent, self.steps = list(history), spent, history[-1]["step"] if history else 0

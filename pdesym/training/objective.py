@@ -9,7 +9,7 @@ import sympy as sp
 import torch
 from torch import Tensor
 
-from pdesym.arrays import Array
+from pdesym.arrays import Array, Ints
 from pdesym.compiler.binding import Evaluation, location_points
 from pdesym.compiler.kernels import Kernel
 from pdesym.errors import Diagnostic, SpecError
@@ -58,6 +58,10 @@ class State:
         """Each term's sum of squares."""
         return self.objective.per_term([torch.dot(r.view(-1), r.view(-1)) for r in self.residuals])
 
+    def raw(self, number: int) -> Tensor:
+        """A batch's residuals as they are written, as [row, point]."""
+        return torch.stack(self.evaluations[number].values[: len(self.residuals[number])])
+
 
 class Objective:
     """`sizes` are the fields' usual sizes, by which each row is scaled to read as a relative error.
@@ -80,7 +84,10 @@ class Objective:
         )
         self.row_count = sum(len(rows.cell) * len(t.term.residuals) for t, rows in zip(terms, samples))
         self.recomputes = self._must_recompute()
+        self.samples = list(samples)
         self.batches: list[Batch] = []
+        self.origins: list[Ints] = []
+        """For each batch, the numbers of its points among its term's samples."""
         self._dealt = 0
         self._medians: dict[tuple[int, int], Tensor] = {}
         for number, (compiled, rows) in enumerate(zip(terms, samples)):
@@ -111,6 +118,7 @@ class Objective:
             keys = np.column_stack([0 * rows.weight, *(v for s, v in rows.inputs.items() if s in free)])
             rows = rows.take(np.unique(keys, axis=0, return_index=True)[1])
             rows = CollocationPoints(rows.inputs, np.full(len(rows.cell), 1 / len(rows.cell)), rows.cell)
+            self.samples[number] = rows
         others = [
             self.network.mesh.locate(x)
             for location, x in enumerate(location_points(kernel, rows.inputs))
@@ -127,6 +135,7 @@ class Objective:
                 chosen = rows.take(table.ravel())
                 chosen = CollocationPoints(chosen.inputs, chosen.weight * real.ravel(), chosen.cell, rows.share)
                 self.batches.append(Batch(number, kernel, chosen, len(table), self.network, previous, self.recomputes))
+                self.origins.append(table.ravel())
 
     def _weigh(self, sizes: Array | None) -> State:
         start = self.evaluate(self.network.theta)
@@ -185,8 +194,20 @@ class Objective:
         passes = self.batches[number].passes(self.network.split(state.theta)[0])
         return passes, self.batches[number].evaluate(passes, self.network.constants_at(state.theta))
 
+    def rescaled(self, state: State, scales: Sequence[Tensor]) -> State:
+        """Give each batch these factors [row, point] on its residuals from now on. This is the state with them."""
+        residuals = list(state.residuals)
+        for number, (batch, scale) in enumerate(zip(self.batches, scales)):
+            if scale is not batch.weight:
+                batch.weight, residuals[number] = scale, batch.weighted(state.raw(number) * scale)
+        return State(self, state.theta, residuals, state.evaluations, state.passes)
+
     def vjp(self, state: State, cotangents: Sequence[Tensor]) -> Tensor:
         """The gradient of sum(cotangents * residuals), without forming the Jacobian."""
+        return self.pulled(state, [batch.weighted(c) * batch.weight for batch, c in zip(self.batches, cotangents)])
+
+    def pulled(self, state: State, cotangents: Sequence[Tensor]) -> Tensor:
+        """The same for the raw residuals."""
         gradient = torch.zeros_like(state.theta)
         blocks, (block_gradient, unknowns) = self.network.split(state.theta)[0], self.network.split(gradient)
         for number, (batch, cotangent) in enumerate(zip(self.batches, cotangents)):
@@ -195,8 +216,11 @@ class Objective:
             def sink(key: Key, derivatives: Tensor, batch: Batch = batch, passes: Passes = passes) -> None:
                 batch.tabulate(key).vjp(blocks, passes[key][1], derivatives, block_gradient)
 
-            batch.vjp(evaluation, batch.weighted(cotangent) * batch.weight, sink, unknowns)
+            batch.vjp(evaluation, cotangent, sink, unknowns)
         return self.total(gradient)
+
+    def loss(self, state: State, weights: Tensor) -> Tensor:
+        return weights @ state.losses
 
     def gradient(self, state: State, weights: Tensor) -> Tensor:
         """The gradient of the loss, with each term multiplied by its weight."""

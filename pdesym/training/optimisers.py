@@ -157,11 +157,11 @@ class Lbfgs:
         direction = direction * scale
         for (s, y, curvature), alpha in zip(self.pairs, reversed(alphas)):
             direction = direction.add(s, alpha=alpha - float(y @ direction) / curvature)
-        loss, slope = float(weights @ state.losses), float(gradient @ direction)
+        loss, slope = float(state.objective.loss(state, weights)), float(gradient @ direction)
         for halvings in range(25):
             length = math.ldexp(1, -halvings)
             trial = state.objective.evaluate(state.theta + length * direction)
-            if float(weights @ trial.losses) < loss + 1e-4 * length * slope:
+            if float(state.objective.loss(trial, weights)) < loss + 1e-4 * length * slope:
                 return trial, "moving"
         stuck = not self.pairs
         self.pairs.clear()

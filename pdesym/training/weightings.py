@@ -6,6 +6,7 @@ import sympy as sp
 import torch
 from torch import Tensor
 
+from pdesym.errors import PdesymError
 from pdesym.problem.record import Problem
 from pdesym.problem.terms import Term
 from pdesym.training.objective import State
@@ -21,6 +22,17 @@ class Weighting:
     def weights(self, state: State, step: int) -> Tensor:
         """One weight for each of the objective's terms."""
         return state.theta.new_ones(len(state.objective.terms))
+
+    def weighed(self, state: State, step: int) -> tuple[Tensor, dict[int, Tensor]]:
+        """The terms' weights, and by batch those of any points that have their own."""
+        weights, count = self.weights(state, step), len(state.objective.terms)
+        if getattr(weights, "shape", None) != (count,):
+            found = f"the shape {list(weights.shape)}" if isinstance(weights, Tensor) else f"a {type(weights).__name__}"
+            raise PdesymError(
+                f"{type(self).__name__}.weights gives {found}; it must give a tensor [{count}], with one weight for "
+                "each term. For weights by point, pass a function as `weighting`"
+            )
+        return weights, {}
 
 
 def role_matrix(state: State, groups: list[tuple[str, ...]]) -> Tensor:

@@ -12,11 +12,12 @@ import numpy as np
 from pdesym.arrays import Array
 from pdesym.errors import Diagnostic, PdesymError, Position
 from pdesym.methods.collocation.comparison import SINGULAR
+from pdesym.methods.collocation.first_network import usual_widths
 from pdesym.methods.collocation.steady import Steady
-from pdesym.methods.collocation.training import prescribed, training, usual_widths, validated
+from pdesym.methods.collocation.training import prescribed, training, validated
 from pdesym.models.base import Model
-from pdesym.models.network import Scales
-from pdesym.models.perceptron import Perceptron
+from pdesym.models.network import Network, Scales
+from pdesym.models.perceptron import Architecture, Perceptron
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
 from pdesym.solver.method import Comparison, Goal
@@ -26,7 +27,7 @@ from pdesym.solver.outcome import Outcome
 
 @dataclass(frozen=True)
 class Trained:
-    network: Perceptron
+    network: Network
     sizes: Array
     residual: float
     worst_equation: Position
@@ -36,7 +37,7 @@ class Trained:
 @dataclass(frozen=True)
 class Perceptrons:
     context: Context
-    start: Perceptron | None
+    start: Network | None
     hidden: tuple[int, ...]
     """The widths of the next correction."""
 
@@ -44,13 +45,16 @@ class Perceptrons:
     def of(cls, context: Context, earlier: tuple[Model, ...]) -> Self:
         if context.problem.is_eigenproblem:
             raise PdesymError("eigenvalue problems take the default network only: leave out the network's options")
-        return cls(context, next((m for m in earlier if isinstance(m, Perceptron)), None), usual_widths(context))
+        return cls(
+            context,
+            next((m for m in earlier if isinstance(m, Network) and not m.is_linear), None),
+            usual_widths(context),
+        )
 
     def solve(self, most_work: float) -> Generator[Outcome, None, Trained | None]:
         context, settings, network = self.context, self.context.settings, self.start
         if network is None or self.context.plan.keeps_one_network:
             for trained in prescribed(context, self.start):
-                assert isinstance(trained, Perceptron)
                 yield Outcome((network := trained,))
         assert network
         if settings.protocol:
@@ -62,8 +66,8 @@ class Perceptrons:
     def enriched(self, fit: Trained) -> Trained:
         context, network = self.context, fit.network
         context.monitor.activity = "correcting"
-        gain = min(1.5 * network.architecture.gain, 4.0)
-        shape = replace(network.architecture, hidden=(self.hidden,) * len(network.mesh), gain=gain)
+        shape = network.architecture if isinstance(network, Perceptron) else Architecture("sine", ())
+        shape = replace(shape, hidden=(self.hidden,) * len(network.mesh), gain=min(1.5 * shape.gain, 4.0))
         scales = Scales(0 * fit.sizes, fit.sizes * min(1.0, fit.residual), network.scales.unknown)
         blank = Perceptron.random(network.mesh, scales, shape, network.constants, context.rng, network)
         corrected, errors = deque(training(context, blank, "lm", 0, fit.sizes, fit.residual / 30), 1)[0]

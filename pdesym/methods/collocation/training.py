@@ -1,88 +1,218 @@
-"""The training of a perceptron: its points, its optimiser, and when to stop."""
+"""The training that a user prescribes: its points, its optimisers, and when to stop."""
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
+import torch
 
 from pdesym.arrays import Array
 from pdesym.errors import PdesymError, Position
-from pdesym.methods.collocation.least_squares import LeastSquares, squares_by_line
+from pdesym.methods.collocation.first_network import architectures, of_modules, perceptron
+from pdesym.methods.collocation.least_squares import LeastSquares, Samples, squares_by_line
 from pdesym.methods.collocation.start import first_mesh
 from pdesym.models.base import Model
 from pdesym.models.mesh import BoxMesh
-from pdesym.models.network import Network, Scales
-from pdesym.models.perceptron import Architecture, Perceptron
+from pdesym.models.modules import ModuleNetwork
+from pdesym.models.network import Network
+from pdesym.models.perceptron import Perceptron
 from pdesym.problem.record import Place
 from pdesym.problem.terms import Term
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
+from pdesym.solver.settings import NAMED_MODULES, Hook, Settings
+from pdesym.training import distributed
+from pdesym.training.balancing import NAMED, ByFunction, Weigh
+from pdesym.training.external import TorchOptimiser
 from pdesym.training.fused import FusedObjective
 from pdesym.training.graphs import ReplayedAdam, can_replay
 from pdesym.training.inference import standard_errors
 from pdesym.training.loop import iterate, train
 from pdesym.training.objective import CompiledTerm, Objective
 from pdesym.training.optimisers import Adam, Lbfgs, LevenbergMarquardt, Optimiser
+from pdesym.training.resampling import ByResidual, Sampler, resampled
 from pdesym.training.sampling import CollocationPoints, Scatter
+from pdesym.training.terms import CustomObjective
 from pdesym.training.weightings import Weighting
 
 STEPS = {"lm": 150, "lbfgs": 5_000, "adam": 20_000}
 LOOK_EVERY = {"lm": 1, "lbfgs": 20, "adam": 100}
+RESAMPLE_EVERY = {"lm": 10, "lbfgs": 500, "adam": 1000}
 RACE_STEPS = 12
 LARGEST_DENSE = 6000
 """Past this many parameters Levenberg-Marquardt gets fewer points than parameters, and takes the dual form."""
 
 
+N = TypeVar("N", bound=Network)
+
+
+@dataclass(frozen=True)
+class Phase:
+    optimiser: str | Hook
+    steps: int
+    stops_early: bool = False
+    """Whether it ends at the goal, or when progress is slow."""
+
+    @property
+    def kind(self) -> str:
+        """The optimiser whose defaults serve."""
+        return self.optimiser if isinstance(self.optimiser, str) else "adam"
+
+
 def prescribed(context: Context, start: Model | None) -> Iterator[Network]:
     """The network now and then, as it is trained in the way that the user asks. The last is the result."""
-    network = start if isinstance(start, Perceptron) else _first_network(context)
-    for network, _ in training(context, network, context.settings.optimiser, context.settings.steps):
-        yield network
-
-
-def usual_widths(context: Context) -> tuple[int, ...]:
-    return (20, 20) if len(context.problem.symbols) < 3 and len(context.problem.fields) < 3 else (28, 28)
-
-
-def _first_network(context: Context) -> Perceptron:
-    """Where the activation is left open, each gets a few steps and the lower validation residual wins."""
-    settings, problem, mesh = context.settings, context.problem, first_mesh(context)
-    hidden = (settings.hidden or usual_widths(context),) * len(mesh)
-    if context.plan.hidden:
-        hidden = tuple(
-            context.plan.hidden[cell]
-            for cell in BoxMesh.grid(problem.bounds, context.plan.subdomains).locate(mesh.boxes.mean(1))
-        )
-    fields, like = len(problem.fields), context.guesses
-    if settings.protocol:
-        scales = Scales(np.zeros(fields), np.ones(fields), np.ones(len(like)))
-        like = like.float() if settings.optimiser == "adam" else like
+    settings, plan = context.settings, context.plan
+    if settings.loss and distributed.size() > 1:
+        raise PdesymError("your own `loss` needs all the points in one process: leave out `group`")
+    is_module = "network" in settings.hooks or settings.network in NAMED_MODULES
+    if isinstance(start, ModuleNetwork) and (is_module or settings.network == "auto"):
+        network: Network = start
+    elif is_module:
+        network = _first_modules(context)
     else:
-        scales = context.scales
-    everywhere = [a for a, x in enumerate(problem.symbols) if all(x in f.periodic for f in problem.fields)]
-    periodic = tuple(everywhere) if len(mesh) == 1 and not settings.protocol else ()
-    racing = settings.optimiser == "lm" and not (settings.steps or settings.protocol)
-    activations = [settings.network] if settings.network in ("sine", "tanh") else ["tanh", "sine"][: 1 + racing]
-    shapes = [Architecture(a, hidden, 1.0, periodic, not settings.protocol) for a in activations]
-    require_room(
-        context, sum(shapes[0].parameters(cell, len(problem.symbols), fields) for cell in range(len(mesh))), len(mesh)
-    )
-    networks = [Perceptron.random(mesh, scales, shape, like, context.rng) for shape in shapes]
-    if problem.guesses and context.takes_a_guess:
-        networks = [fitted_to_guess(context, network) for network in networks]
-    if context.plan.warm_start and len(set(map(len, hidden))) == 1:
-        context.monitor.activity = "starting on the whole domain"
-        narrow = replace(shapes[0], hidden=(tuple(map(min, zip(*hidden))),))
-        whole = Perceptron.random(BoxMesh.of(problem.bounds[None]), scales, narrow, like, context.rng)
-        steps = max(1, (settings.steps or STEPS[settings.optimiser]) // 10)
-        networks = [networks[0].holding(trained(context, whole, settings.optimiser, steps))]
+        network = start if isinstance(start, Perceptron) else _first_perceptron(context)
+    context.monitor.activity = "training"
+    weighting, sampler = context.weighting, ByResidual() if settings.sampler == "residual" else settings.sampler
+    if plan.weighs_by_function:
+        weighting = ByFunction(_weighing(settings.weighting), weighting)
+    yield from _training(context, network, _phases(context), weighting, sampler if callable(sampler) else None)
+
+
+def _weighing(setting: str | Hook) -> Weigh:
+    return NAMED[setting]() if isinstance(setting, str) else setting() if isinstance(setting, type) else setting
+
+
+def _phases(context: Context) -> list[Phase]:
+    """Left to itself, an optimiser that another follows gets a tenth of its usual steps."""
+    settings, phases = context.settings, []
+    counts = settings.steps if isinstance(settings.steps, tuple) else [settings.steps] * len(settings.optimisers)
+    for number, (optimiser, steps) in enumerate(zip(settings.optimisers, counts), 1):
+        usual = STEPS[Phase(optimiser, 0).kind] // (1 if number == len(counts) else 10)
+        # No correction follows a network that is kept alone.
+        usual *= 5 if optimiser == "lm" and context.plan.keeps_one_network else 1
+        phases.append(Phase(optimiser, steps or usual, not steps))
+    return phases
+
+
+def _first_perceptron(context: Context) -> Perceptron:
+    """Where the activation is left open, each gets a few steps and the lower validation residual wins."""
+    problem, mesh = context.problem, first_mesh(context)
+    shapes = architectures(context, mesh)
+    counts = [shapes[0].parameters(cell, len(problem.symbols), len(problem.fields)) for cell in range(len(mesh))]
+    require_room(context, sum(counts), len(mesh))
+    networks = [fitted_to_guess(context, perceptron(context, mesh, shape)) for shape in shapes]
+    if context.plan.warm_start and len(set(map(len, shapes[0].hidden))) == 1:
+        narrow = replace(shapes[0], hidden=(tuple(map(min, zip(*shapes[0].hidden))),))
+        whole = _warmed(context, perceptron(context, BoxMesh.of(problem.bounds[None]), narrow))
+        networks = [networks[0].starting_from(whole)]
     if len(networks) > 1:
         context.monitor.activity = "choosing a network"
-        networks = [trained(context, network, "lm", RACE_STEPS) for network in networks]
-        networks.sort(key=lambda network: validated(context, network, scales.size)[0])
-    context.monitor.activity = "training"
+        networks = [_trained(context, network, Phase("lm", RACE_STEPS)) for network in networks]
+        networks.sort(key=lambda network: validated(context, network, network.scales.size)[0])
     return networks[0]
+
+
+def _first_modules(context: Context) -> ModuleNetwork:
+    network = of_modules(context, first_mesh(context))
+    require_room(context, len(network.theta), len(network.mesh))
+    if not context.plan.warm_start or isinstance(context.settings.network, tuple):
+        return fitted_to_guess(context, network)
+    (blocks, unknowns), alike = network.split(network.theta), network.modules[network.owners[0]]
+    whole = replace(network, mesh=BoxMesh.of(network.mesh.bounds[None]), owners=network.owners[:1])
+    whole = _warmed(context, whole.at(torch.cat([blocks[0], unknowns])))
+    block, unknowns = whole.split(whole.theta.to(blocks))
+    theta = torch.cat([block.expand_as(blocks).flatten(), unknowns])
+    return replace(network, theta=theta, modules=(alike,) * len(network.modules))
+
+
+def _warmed(context: Context, whole: N) -> N:
+    context.monitor.activity, first = "starting on the whole domain", _phases(context)[0]
+    return _trained(context, whole, Phase(first.optimiser, max(1, first.steps // 10)))
+
+
+def _trained(context: Context, network: N, phase: Phase) -> N:
+    return deque(_training(context, network, [phase], context.weighting, None), 1)[0]
+
+
+def _training(
+    context: Context, network: N, phases: list[Phase], weighting: Weighting, sampler: Sampler | None
+) -> Iterator[N]:
+    """The phases share their points, and one count of steps."""
+    settings, monitor, began = context.settings, context.monitor, context.monitor.steps
+    counts = point_counts(context, len(network.theta), len(network.mesh), _heaviest(settings))
+    scatter = Scatter(counts, context.rng, "random" if settings.protocol else "even")
+    samples = LeastSquares(context).sample(network.mesh, scatter)
+    for phase in phases:
+        optimiser, end = _optimiser(context, network, phase, phase is phases[0]), monitor.steps + phase.steps
+        period = (settings.resample_every or RESAMPLE_EVERY[phase.kind]) if sampler else phase.steps
+        losses, is_done = list[float](), False
+        while monitor.steps < end and not is_done:
+            step, steps = monitor.steps - began, min(period, end - monitor.steps)
+            if sampler:
+                samples = [
+                    resampled(sampler, step, *pair, network, context.rng) for pair in zip(context.terms, samples)
+                ]
+            objective = _objective(context, network, samples, phase)
+            replays = isinstance(network, Perceptron) and not (settings.hooks or context.plan.weighs_by_function)
+            stepper = optimiser
+            if isinstance(optimiser, Adam) and replays and can_replay(objective):
+                stepper = ReplayedAdam(optimiser)
+            elif isinstance(optimiser, Lbfgs):
+                stepper = Lbfgs()  # Its pairs are differences of one loss's gradients.
+            is_searching = isinstance(optimiser, TorchOptimiser) and any(optimiser.searches)
+            every = 1 if is_searching else LOOK_EVERY[phase.kind]
+            with threads(context.threads):
+                for state, status, loss in iterate(objective, stepper, weighting, monitor, steps, every, step):
+                    if loss != loss:
+                        raise PdesymError(
+                            "training diverged: lower the rate, and see that no weight is negative or NaN"
+                        )
+                    yield network.at(state.theta.to(torch.float64, copy=True))
+                    losses.append(loss)
+                    is_done = phase.stops_early and _is_done(context, phase, losses)
+                    if is_done := is_done or (status != "moving" and not sampler):
+                        break
+            network = network.at(state.theta.clone())
+
+
+def _is_done(context: Context, phase: Phase, losses: list[float]) -> bool:
+    """A network that corrections will follow is left sooner."""
+    window, fall = (30, 0.9) if context.plan.keeps_one_network else (10, 0.6)
+    is_slow = phase.optimiser == "lm" and len(losses) > window + 10 and losses[-1] > fall * losses[-1 - window]
+    return is_slow or losses[-1] < (0.1 * context.settings.tol) ** 2
+
+
+def _sizes(context: Context, network: Network) -> Array:
+    return network.scales.size if context.settings.protocol else context.scales.size
+
+
+def _objective(context: Context, network: Network, samples: Samples, phase: Phase) -> Objective:
+    loss = context.settings.loss
+    kind = Objective if phase.optimiser == "lm" else CustomObjective if loss else FusedObjective
+    objective = LeastSquares(context).objective(network, samples, sizes=_sizes(context, network), kind=kind)
+    if isinstance(objective, CustomObjective) and callable(loss):
+        objective.function = loss
+    objective.require_finite(objective.start)
+    return objective
+
+
+def _optimiser(context: Context, network: Network, phase: Phase, is_first: bool) -> Optimiser:
+    settings = context.settings
+    schedule = settings.scheduler if is_first and callable(settings.scheduler) else None
+    if callable(phase.optimiser) or schedule:
+        make = phase.optimiser if callable(phase.optimiser) else partial(torch.optim.Adam, lr=settings.rate)
+        return TorchOptimiser(network, make, schedule)
+    if phase.optimiser == "lm":
+        unit = float(np.max(network.scales.size / _sizes(context, network)))
+        return LevenbergMarquardt(context.monitor.tick, 1e-2 * unit**2, least=1e-16 * unit**2)
+    return Adam(settings.rate, settings.halve_every) if phase.optimiser == "adam" else Lbfgs()
+
+
+def _heaviest(settings: Settings) -> str:
+    return "lm" if "lm" in settings.optimisers else "adam"
 
 
 def point_counts(context: Context, parameters: int, cells: int, optimiser: str) -> dict[str, int]:
@@ -101,21 +231,18 @@ def point_counts(context: Context, parameters: int, cells: int, optimiser: str) 
 
 
 def require_room(context: Context, parameters: int, cells: int) -> None:
-    counts = point_counts(context, parameters, cells, context.settings.optimiser)
+    counts = point_counts(context, parameters, cells, _heaviest(context.settings))
     points = cells * counts["interior"] + counts["boundary"] + counts["initial"] + cells * counts["interface"]
     rows = points * len(context.problem.fields)
     needed = 100.0 * points * (len(context.problem.symbols) + 4) + 1000.0 * parameters
-    if context.settings.optimiser == "lm":
+    needed += 24.0 * rows * parameters * (context.settings.weighting == "ntk")
+    if "lm" in context.settings.optimisers:
         needed += 16.0 * rows * (parameters + rows) if rows < 0.8 * parameters else 24.0 * parameters**2 / cells**0.5
     if needed > context.memory:
         size = f"{parameters:,} parameters at {points:,} points need about {needed / 1e9:.3g} GB"
         raise PdesymError(
             f"{size}, and {context.memory / 1e9:.3g} GB may be used: lower `hidden` or `points`, or raise `memory`"
         )
-
-
-def trained(context: Context, network: Perceptron, name: str, steps: int) -> Perceptron:
-    return deque(training(context, network, name, steps), 1)[0][0]
 
 
 def training(
@@ -161,14 +288,16 @@ def training(
     yield network.at(state.theta.double()), errors
 
 
-def fitted_to_guess(context: Context, network: Perceptron) -> Perceptron:
+def fitted_to_guess(context: Context, network: N) -> N:
+    if not (context.problem.guesses and context.takes_a_guess):
+        return network
     fields = {f.name: f for f in context.problem.fields}
     terms = [
         Term((fields[g.name].function - g.expression,), (g.position,), "interior", Place(inside=fields[g.name].region))
         for g in context.problem.guesses
     ]
     samples = context.domain.sample(terms, network.mesh, Scatter({"interior": 500}, context.rng))
-    objective = Objective([CompiledTerm(t, context.problem) for t in terms], samples, network, network.scales.size)
+    objective = Objective([CompiledTerm(t, context.problem) for t in terms], samples, network, _sizes(context, network))
     state, _ = train(objective, LevenbergMarquardt(context.monitor.tick, 1e-2), Weighting(), context.monitor, 15)
     return network.at(state.theta)
 
@@ -191,7 +320,7 @@ def _by_residual(
     return samples
 
 
-def validated(context: Context, network: Perceptron, sizes: Array) -> tuple[float, Position]:
+def validated(context: Context, network: Network, sizes: Array) -> tuple[float, Position]:
     """The root mean square on fresh points, and the line that holds most of it."""
     counts = {"interior": 2000, "boundary": 1000, "initial": 500, "interface": 200}
     samples = LeastSquares(context).validation(network, Scatter(counts, context.rng))
