@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def _torch_mode(plan: Plan) -> Iterator[None]:
-    """Modules and hooks may use autograd, and draw random numbers that the seed fixes. The caller's stay as they are."""
+    """Modules and hooks may use autograd, and draw random numbers that the seed fixes. The caller's are left alone."""
     with torch.inference_mode(not plan.runs_autograd), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(plan.settings.seed)
         yield

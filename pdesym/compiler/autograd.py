@@ -38,10 +38,10 @@ def _autograd_vjp(function: Callable[[Tensor], tuple[Tensor, Any]], x: Tensor) -
 @torch.enable_grad()
 def differentiate(module: Module, derivatives: Sequence[Derivative], x: Tensor) -> Tensor:
     """[derivative, point]. It can be backpropagated through, and transformed by `torch.func`."""
-    vjp: Callable[..., Any]
+    vjp: Any = _autograd_vjp
     try:
         # Plain autograd has a third of the overhead, and takes any `autograd.Function`. A transform refuses it here.
-        x, vjp = x + torch.zeros_like(x).requires_grad_(), _autograd_vjp
+        x = x + torch.zeros_like(x).requires_grad_()
     except RuntimeError:
         vjp = partial(torch.func.vjp, has_aux=True)
     wanted = {(d.field, index[:k]) for d in derivatives for index, _ in d.parts for k in range(len(index) + 1)}

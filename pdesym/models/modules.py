@@ -34,13 +34,17 @@ def copy_of(module: nn.Module) -> nn.Module:
     return copy.cpu().double()
 
 
+@torch.inference_mode(False)
 def modules_from(source: Any, count: int) -> list[nn.Module]:
     """A copy for each subdomain: of one module, of each in a list, or of what a function makes at each call."""
     sources = list(source) if isinstance(source, list | tuple) else [source] * count
     if len(sources) != count:
         raise PdesymError(f"`network` lists {len(sources)} modules, and there are {count} subdomains")
-    with torch.inference_mode(False):
+    try:
         made = [one() if callable(one) and not isinstance(one, nn.Module) else one for one in sources]
+    except TypeError as error:
+        wanted = "a torch.nn.Module, or a function of no arguments that makes one"
+        raise PdesymError(f"`network` must be {wanted}: {error}") from error
     for other in (one for one in made if not isinstance(one, nn.Module)):
         raise PdesymError(f"`network` must be a torch.nn.Module or make one, and it gives a {type(other).__name__}")
     return [copy_of(module) for module in made]

@@ -29,7 +29,7 @@ class ByFunction(Weighting):
             self._layouts = Layout.all_of(state.objective)
         terms = [LossTerm(state, layout) for layout in self._layouts]
         given = self.function(terms, step)
-        count = len(given) if isinstance(given, Sequence) or getattr(given, "ndim", 0) else None
+        count = len(given) if isinstance(given, Sequence) or len(getattr(given, "shape", ())) > 0 else None
         if count != len(terms):
             found = f"a {type(given).__name__}" if count is None else f"{count} weights"
             roles = ", ".join(term.role for term in terms)

@@ -7,6 +7,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
+from pdesym.errors import PdesymError
 from pdesym.training.monitor import Monitor
 from pdesym.training.objective import Objective, State
 from pdesym.training.optimisers import Optimiser, Status
@@ -62,6 +63,8 @@ def _record(monitor: Monitor, state: State, weights: Tensor) -> None:
     rows = [(t.term.role, at.line, w) for t, w in zip(objective.terms, weights.tolist()) for at in t.term.positions]
     losses, lines, used = defaultdict[str, float](float), defaultdict[str, float](float), {}
     for (role, line, weight), loss in zip(rows, objective.total(squares).tolist()):
+        if weight < 0:
+            raise PdesymError(f"the {role} term on line {line} has the negative weight {weight:.3g}")
         if loss:
             losses[role] += loss
             lines[f"line {line}" + " interface" * (role in ("interface", "initial_state"))] += loss

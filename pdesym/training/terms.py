@@ -132,7 +132,7 @@ class LossTerm:
         blocks = network.split(self._leaves.theta if self._leaves else self._state.theta)[0]
         rows = {cell: np.flatnonzero(cells == cell) for cell in np.unique(cells).tolist()}
         found = torch.cat([network.outputs(blocks[cell], cell, self.x[mine]) for cell, mine in rows.items()])
-        return found[np.argsort(np.concatenate(list(rows.values())))]
+        return found[torch.as_tensor(np.argsort(np.concatenate(list(rows.values()))))]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import pdesym
 from pdesym.models.basis import basis_up_to
 from pdesym.models.chebyshev import Chebyshev
 from pdesym.models.mesh import BoxMesh
+from pdesym.models.modules import ModuleNetwork, modules_from
 from pdesym.models.network import Scales
 from pdesym.models.perceptron import Architecture, Perceptron
 from pdesym.problem.interfaces import interface_terms
@@ -40,6 +41,9 @@ def objective_of():
         )
         if network == "chebyshev":
             model = Chebyshev.flat(mesh, scales, basis_up_to((3, 2)), k)
+        elif network == "module":
+            module = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.SiLU(), torch.nn.Linear(3, 2))
+            model = ModuleNetwork.of(mesh, scales, k, modules_from(module, 1), [0] * 4)
         else:
             model = Perceptron.random(mesh, scales, Architecture("tanh", (network,) * 4), k, rng)
         model = model.at(torch.tensor(rng.normal(0, 0.4, len(model.theta)), device=device))

@@ -18,6 +18,8 @@ gauge = "space x in [0, 1]; field u; u'' = sin(u) + cos(9*x); u'(0) = 0; integra
 small = {"protocol": True, "hidden": (6, 6), "points": 1500, "steps": 6}
 runs = [(front, {"tol": 1e-3}), (string, {}), (gauge, {}), (front, small)]
 runs += [(front, small | {"optimiser": name, "stages": ["ddr"]}) for name in ("adam", "lbfgs")]
+runs += [(front, small | {"weighting": w, "sampler": "residual", "resample_every": 3}) for w in ("causal", "ntk")]
+runs += [(front, small | {"network": "modified_mlp"})]
 found = []
 for text, settings in runs:
     solution = pdesym.solve(pdesym.parse(text.replace(";", "\\n")), device="cpu", group=dist.group.WORLD, **settings)

@@ -24,7 +24,7 @@ def by_differences(system):
 
 @pytest.mark.parametrize(
     ("network", "integral", "recomputes"),
-    [("chebyshev", "", False), ("chebyshev", "+ integral(u*v)", True), ((3,), "", False)],
+    [("chebyshev", "", False), ("chebyshev", "+ integral(u*v)", True), ((3,), "", False), ("module", "", False)],
 )
 def test_products_and_solves_match_a_dense_jacobian(objective_of, monkeypatch, network, integral, recomputes):
     if recomputes:

@@ -1,8 +1,10 @@
 """Whether a user's module can stand as a solution: a smooth function of each point by itself."""
 
+from itertools import cycle
+
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from pdesym.arrays import Array
 from pdesym.compiler.autograd import checked, differentiate
@@ -10,21 +12,21 @@ from pdesym.compiler.kernels import Derivative
 from pdesym.errors import PdesymError
 from pdesym.models.modules import copy_of
 from pdesym.problem import places
-from pdesym.problem.record import Place
+from pdesym.problem.record import Place, Problem
 from pdesym.solver.context import Context
 
-NODES = 2049
+NODES = 257
 """On each line along which jumps are looked for."""
-LINES = 6
-"""The most axes and fields that get such a line."""
+TRIALS = 8
+ZOOMS = 2
 
 
 @torch.inference_mode(False)
 def require_admissible(context: Context, module: nn.Module, box: Array) -> None:
-    """The trials are on a copy with disturbed weights, since a layer that starts at zero would hide the others."""
-    module, problem = copy_of(module).requires_grad_(False), context.problem
-    for parameter in module.parameters():
-        parameter += 0.1 * torch.randn_like(parameter) * (parameter == 0)
+    """The trials are on a copy in which no layer is zero, since that would hide the others."""
+    module, problem = copy_of(module), context.problem
+    for weights in (p.detach() for p in module.parameters() if p.requires_grad and not p.any()):
+        weights.normal_(0, weights.numel() ** -0.5)
     x = torch.as_tensor(places.sample(problem, Place(), 7, np.random.default_rng(0), box).x)
     try:
         output = module(x.clone())
@@ -39,13 +41,19 @@ def require_admissible(context: Context, module: nn.Module, box: Array) -> None:
         raise PdesymError(f"the network gives other values at each call, as Dropout does: {fix}")
     if not torch.allclose(module(x[:3].clone()), values[:3], equal_nan=True):
         raise PdesymError(f"the network's value at one point depends on the others, as with BatchNorm: {fix}")
-    for number, ((field, axis), order) in enumerate(list(_orders(context).items())[:LINES]):
-        line = x[number % len(x)].repeat(NODES, 1)
-        line[:, axis] = torch.as_tensor(np.interp(np.linspace(0.01, 0.99, NODES), [0, 1], box[:, axis]))
-        derivatives = [Derivative(field, (((axis,) * k, 1.0),)) for k in range(order + 1)]
-        found = differentiate(module, derivatives, line).detach()
-        found[:, ~places.covers(problem, Place(inside=problem.fields[field].region), line.numpy())] = torch.nan
-        for k in (k for k in range(order) if _jumps(line[:, axis], found[k], found[k + 1])):
+    # A kink may lie outside the domain at first, so the weights are disturbed.
+    for trial in (copy_of(module) for _ in range(TRIALS)):
+        for weights in (p.detach() for p in trial.parameters() if p.requires_grad):
+            weights.add_(torch.randn_like(weights) * weights.square().mean().sqrt())
+        require_smooth(context, trial, box, 2)
+
+
+def require_smooth(context: Context, module: nn.Module, box: Array, lines: int = 16) -> None:
+    """A residual at points cannot see a kink, so a network with one could be wrong and yet seem converged."""
+    problem, orders = context.problem, _orders(context)
+    points = places.sample(problem, Place(), lines, context.rng, box).x
+    for point, ((field, axis), order) in zip(points, cycle(orders.items())):
+        for k in (k for k in range(order) if _jumps(problem, module, field, axis, k, point, box)):
             name, along = problem.fields[field].name, problem.symbols[axis]
             what = f"its derivative of order {k} jumps, as with ReLU" if k else "it jumps, or is cut off from autograd"
             raise PdesymError(
@@ -64,11 +72,16 @@ def _orders(context: Context) -> dict[tuple[int, int], int]:
     return dict(sorted(orders.items(), key=lambda item: -item[1]))
 
 
-def _jumps(x: Tensor, values: Tensor, slopes: Tensor) -> bool:
-    """The trapezoidal rule on the slopes misses a jump however short its steps are. Other errors fall with them."""
-
-    def missed(stride: int) -> float:
-        s = slopes[::stride]
-        return float((values[::stride].diff() - x[::stride].diff() * (s[1:] + s[:-1]) / 2).abs().nansum())
-
-    return missed(1) > max(0.7 * missed(2), 1e-7 * float(values.nan_to_num(0, 0, 0).abs().max()))
+@torch.inference_mode(False)
+def _jumps(problem: Problem, module: nn.Module, field: int, axis: int, order: int, point: Array, box: Array) -> bool:
+    """Zoom in where a derivative strays most from the integral of the next. Only a jump stays much of its variation."""
+    derivatives = [Derivative(field, (((axis,) * k, 1.0),)) for k in (order, order + 1)]
+    line, ends, size = np.tile(point, (NODES, 1)), np.interp([0.001, 0.999], [0, 1], box[:, axis]), 0.0
+    for _ in range(1 + ZOOMS):
+        line[:, axis] = np.linspace(ends[0], ends[1], NODES)
+        found = differentiate(module, derivatives, torch.tensor(line)).detach().numpy()
+        inside = places.covers(problem, Place(inside=problem.fields[field].region), line)
+        values, slopes = np.where(inside & np.isfinite(found), found, np.nan)
+        missed = np.nan_to_num(np.abs(np.diff(values) - np.diff(line[:, axis]) * (slopes[1:] + slopes[:-1]) / 2))
+        ends, size = line[missed.argmax() :, axis][:2].copy(), max(size, np.abs(np.nan_to_num(values)).max())
+    return bool(missed.sum() > max(0.05 * np.nansum(np.abs(np.diff(values))), 1e-9 * size))

@@ -53,7 +53,7 @@ def perceptron(context: Context, mesh: BoxMesh, shape: Architecture) -> Perceptr
 
 
 def of_modules(context: Context, mesh: BoxMesh) -> ModuleNetwork:
-    """The user's modules take the coordinates and give the fields as they are. Our own are scaled as a perceptron is."""
+    """The user's modules take the coordinates and give the fields as they are. Ours are scaled like perceptrons."""
     settings, problem, (scales, like) = context.settings, context.problem, _start(context)
     count, owners = _subdomains(context, mesh)
     if isinstance(settings.network, str):

@@ -11,6 +11,7 @@ import torch
 
 from pdesym.arrays import Array
 from pdesym.errors import PdesymError, Position
+from pdesym.methods.collocation.admission import require_smooth
 from pdesym.methods.collocation.first_network import architectures, of_modules, perceptron
 from pdesym.methods.collocation.least_squares import LeastSquares, Samples, squares_by_line
 from pdesym.methods.collocation.start import first_mesh
@@ -78,7 +79,11 @@ def prescribed(context: Context, start: Model | None) -> Iterator[Network]:
     weighting, sampler = context.weighting, ByResidual() if settings.sampler == "residual" else settings.sampler
     if plan.weighs_by_function:
         weighting = ByFunction(_weighing(settings.weighting), weighting)
-    yield from _training(context, network, _phases(context), weighting, sampler if callable(sampler) else None)
+    for trained in _training(context, network, _phases(context), weighting, sampler if callable(sampler) else None):
+        yield trained
+    if isinstance(trained, ModuleNetwork) and not (trained.named or settings.protocol):
+        for module, box in zip(trained.trained(), trained.mesh.boxes):
+            require_smooth(context, module, box)
 
 
 def _weighing(setting: str | Hook) -> Weigh:
@@ -166,7 +171,7 @@ def _training(
             every = 1 if is_searching else LOOK_EVERY[phase.kind]
             with threads(context.threads):
                 for state, status, loss in iterate(objective, stepper, weighting, monitor, steps, every, step):
-                    if loss != loss:
+                    if loss != loss or (status == "failed" and isinstance(weighting, ByFunction)):
                         raise PdesymError(
                             "training diverged: lower the rate, and see that no weight is negative or NaN"
                         )
