@@ -119,7 +119,7 @@ class LossTerm:
             dense = spread(
                 batch.jacobian(blocks, passes, evaluation, torch.ones_like(batch.weight)), network.block, len(theta)
             )
-            return dense.unflatten(1, (len(batch.weight), -1)).transpose(0, 1).flatten(1, 2)
+            return dense.reshape(batch.groups, len(batch.weight), -1, len(theta)).transpose(0, 1).flatten(1, 2)
 
         return self._layout.gathered(of) if self._layout.batches else self.scales[..., None].expand(-1, -1, len(theta))
 

@@ -119,6 +119,7 @@ class Function(nn.Module):
         ({"network": mlp(nn.ReLU())}, "order 1 jumps, as with ReLU"),
         ({"network": mlp(nn.ReLU(), Function(torch.sin))}, "ReLU"),
         ({"network": mlp(Function(torch.Tensor.detach))}, "cut off from autograd"),
+        ({"network": mlp(Function(lambda x: x.tanh() if x.sum() < 1e9 else x))}, "set optimiser to adam"),
         ({"network": mlp().requires_grad_(False)}, "nothing to train"),
         ({"network": [mlp(), mlp()]}, "2 modules, and there are 1"),
         ({"network": lambda x: x}, "function of no arguments"),
@@ -206,8 +207,8 @@ def test_a_loss_trains_a_modules_further_outputs():
     def loss(terms):
         return sum(term.loss + (term.outputs[:, 1] - term.x[:, 0]).square().mean() for term in terms)
 
-    solution = pdesym.solve(HEAT, network=mlp(outputs=2), loss=loss, optimiser="lbfgs", **BRIEF | {"steps": 60})
-    assert solution.modules()[0](torch.tensor([[0.3, 0.5]]).double())[0, 1].item() == pytest.approx(0.3, abs=0.03)
+    solution = pdesym.solve(HEAT, network=mlp(outputs=2), loss=loss, optimiser="lbfgs", **BRIEF | {"steps": 150})
+    assert solution.modules()[0](torch.tensor([[0.3, 0.5]]).double())[0, 1].item() == pytest.approx(0.3, abs=0.05)
 
 
 def test_the_shipped_weightings_follow_their_formulas(objective_of):

@@ -41,6 +41,12 @@ def require_admissible(context: Context, module: nn.Module, box: Array) -> None:
         raise PdesymError(f"the network gives other values at each call, as Dropout does: {fix}")
     if not torch.allclose(module(x[:3].clone()), values[:3], equal_nan=True):
         raise PdesymError(f"the network's value at one point depends on the others, as with BatchNorm: {fix}")
+    if "lm" in context.settings.optimisers:
+        try:
+            torch.func.vmap(torch.func.jacrev(module))(x[:, None])
+        except RuntimeError as error:
+            cause = "Levenberg-Marquardt needs torch.func.vmap, which cannot transform this network"
+            raise PdesymError(f"{cause}; set optimiser to adam or lbfgs. Torch says: {error}") from error
     # A kink may lie outside the domain at first, so the weights are disturbed.
     for trial in (copy_of(module) for _ in range(TRIALS)):
         for weights in (p.detach() for p in trial.parameters() if p.requires_grad):

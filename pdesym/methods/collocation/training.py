@@ -1,7 +1,7 @@
 """The training that a user prescribes: its points, its optimisers, and when to stop."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -26,7 +26,7 @@ from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
 from pdesym.solver.settings import NAMED_MODULES, Hook, Settings
 from pdesym.training import distributed
-from pdesym.training.balancing import NAMED, ByFunction, Weigh
+from pdesym.training.balancing import NAMED, ByFunction
 from pdesym.training.external import TorchOptimiser
 from pdesym.training.fused import FusedObjective
 from pdesym.training.graphs import ReplayedAdam, can_replay
@@ -76,18 +76,21 @@ def prescribed(context: Context, start: Model | None) -> Iterator[Network]:
     else:
         network = start if isinstance(start, Perceptron) else _first_perceptron(context)
     context.monitor.activity = "training"
-    weighting, sampler = context.weighting, ByResidual() if settings.sampler == "residual" else settings.sampler
+    weighting, sampler = context.weighting, None
     if plan.weighs_by_function:
-        weighting = ByFunction(_weighing(settings.weighting), weighting)
-    for trained in _training(context, network, _phases(context), weighting, sampler if callable(sampler) else None):
+        weighting = ByFunction(_hook(settings.weighting, NAMED), weighting)
+    if settings.sampler != "fixed":
+        sampler = _hook(settings.sampler, {"residual": ByResidual})
+    for trained in _training(context, network, _phases(context), weighting, sampler):
         yield trained
     if isinstance(trained, ModuleNetwork) and not (trained.named or settings.protocol):
         for module, box in zip(trained.trained(), trained.mesh.boxes):
             require_smooth(context, module, box)
 
 
-def _weighing(setting: str | Hook) -> Weigh:
-    return NAMED[setting]() if isinstance(setting, str) else setting() if isinstance(setting, type) else setting
+def _hook(setting: str | Hook, named: Mapping[str, Hook]) -> Hook:
+    """A name or a class stands for a new instance."""
+    return named[setting]() if isinstance(setting, str) else setting() if isinstance(setting, type) else setting
 
 
 def _phases(context: Context) -> list[Phase]:
