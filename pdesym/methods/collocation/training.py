@@ -115,7 +115,7 @@ def _first_perceptron(context: Context) -> Perceptron:
     if context.plan.warm_start and len(set(map(len, shapes[0].hidden))) == 1:
         narrow = replace(shapes[0], hidden=(tuple(map(min, zip(*shapes[0].hidden))),))
         whole = _warmed(context, perceptron(context, BoxMesh.of(problem.bounds[None]), narrow))
-        networks = [networks[0].starting_from(whole)]
+        networks = [networks[0].holding(whole)]
     if len(networks) > 1:
         context.monitor.activity = "choosing a network"
         networks = [_trained(context, network, Phase("lm", RACE_STEPS)) for network in networks]
