@@ -66,7 +66,7 @@ def solve(
         context = Context(plan, monitor)
         with Progress(problem, context, choice.name, running, split, resume, listener, checkpoint) as progress:
             with suppress(Stopped), _torch_mode(plan), threads(1):
-                for outcome in () if progress.is_done else outcomes(context, choice.load(), progress.earlier):
+                for outcome in () if progress.is_done else outcomes(context, choice.load(), *progress.earlier):
                     progress.offer(outcome)
             for stage in running:
                 progress.best = stage.finish(progress.outcome, context)

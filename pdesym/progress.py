@@ -90,8 +90,9 @@ class Progress:
         )
 
     @property
-    def earlier(self) -> tuple[Model, ...]:
-        return tuple(map(_trained, self.best.models)) if self.best else ()
+    def earlier(self) -> tuple[tuple[Model, ...], bool]:
+        """The models to continue, and whether they were assessed."""
+        return (tuple(map(_trained, self.best.models)), bool(self.best.references)) if self.best else ((), False)
 
     @property
     def outcome(self) -> Outcome:

@@ -88,10 +88,11 @@ class Perceptron(Network):
                 inputs, outputs = theirs.weight.shape
                 mine.weight[:, :outputs] = 0
                 mine.weight[:inputs, :outputs], mine.bias[:outputs] = theirs.weight, theirs.bias
-            if self.architecture.normalised and not self.architecture.periodic:
+            if self.architecture.normalised:
+                first = layers[0].weight[: self.mesh.boxes.shape[2]]
                 shift = 2 * (self.mesh.boxes[cell] - other.mesh.boxes[source]).mean(0) / other.mesh.widths[source]
-                layers[0].bias.add_(block.new_tensor(shift) @ layers[0].weight)
-                layers[0].weight.mul_(block.new_tensor(self.mesh.widths[cell] / other.mesh.widths[source])[:, None])
+                layers[0].bias.add_(block.new_tensor(shift) @ first)
+                first.mul_(block.new_tensor(self.mesh.widths[cell] / other.mesh.widths[source])[:, None])
         started.split(started.theta)[1].copy_(other.split(other.theta)[1])
         return started
 
@@ -199,7 +200,9 @@ class PerceptronTabulation(Tabulation):
             rows = slice(None) if mine.all() else torch.as_tensor(np.flatnonzero(mine), device=like.device)
             if len(shape.hidden[cell]) == 1 and not shape.periodic:
                 z, stretch = map(like.new_tensor, network.inputs(x[mine], cell))
-                self.passes.append((cell, rows, Ridges(self.derivatives, jets.ACTIVATIONS[shape.activation], z, stretch)))
+                self.passes.append(
+                    (cell, rows, Ridges(self.derivatives, jets.ACTIVATIONS[shape.activation], z, stretch))
+                )
             else:
                 self.passes.append((cell, rows, _Jets(network, self.derivatives, x[mine], cell)))
 

@@ -16,6 +16,19 @@ from pdesym.models.base import Model, StateDict
 from pdesym.problem.record import Problem
 
 
+def joined(parts: Sequence[Model], bounds: Array, axis: int) -> Model:
+    """From models of consecutive ranges in ascending order, which may stop short of the bounds."""
+    model = TimeSlabs(axis, tuple(parts)) if len(parts) > 1 else parts[0]
+    reach = float(parts[0].quadrature.boxes[..., axis].min()), float(parts[-1].quadrature.boxes[..., axis].max())
+    return model if reach == tuple(bounds[:, axis]) else Partial(model, bounds, axis, reach)
+
+
+def parts_of(model: Model) -> tuple[Model, ...]:
+    if isinstance(model, Partial):
+        return parts_of(model.solved) if model.reach else ()
+    return model.parts if isinstance(model, TimeSlabs) else (model,)
+
+
 @dataclass(frozen=True, eq=False)
 class Partial(Model):
     """A solve that did not get to the end: NaN outside a range along one axis, or everywhere if there is none."""

@@ -26,8 +26,10 @@ CHEAP = 1.5e8
 """Multiplications, a fraction of a second's, that any pass may spend on telling a small output from zero."""
 
 
-def outcomes(context: Context, method: Method, earlier: tuple[Model, ...]) -> Iterator[Outcome]:
-    """Until one meets the tolerance, or passes stop helping."""
+def outcomes(context: Context, method: Method, earlier: tuple[Model, ...], is_assessed: bool) -> Iterator[Outcome]:
+    """Until one meets the tolerance, or passes stop helping. An earlier solution that was assessed keeps its branch."""
+    if earlier and context.takes_a_guess and is_assessed:
+        context = context.starting_from(earlier[0])
     kind = Branches if context.may_be_nonunique else Minima if context.problem.data else None
     review = kind(context, method) if kind else None
     discretisations = method.discretisations(context, earlier)
@@ -64,7 +66,10 @@ def _passes(
         context.monitor.record(estimate=estimate if estimate < math.inf else None)
         if estimate <= tol or outcome.is_final:
             break
-        failures += not (estimate < PROGRESS * least or (comparison.can_tighten and estimate == math.inf))
+        failures += not (
+            estimate < PROGRESS * least
+            or (comparison.is_promising and (comparison.keeps_finer or estimate == math.inf))
+        )
         least = min(least, estimate)
         # An output that is zero or diverges would ask for every digit at once.
         is_capped = only_outputs_miss and estimate > min(NO_DIGIT, 10 * tol)

@@ -27,8 +27,10 @@ class Comparison:
     """An error that their distance cannot show. Infinite if there is no bound on it."""
     is_final: bool = False
     """Whether no refinement can give a bound."""
-    can_tighten: bool = False
-    """Whether the solution met its target, so that a lower one may give a bound where there is none yet."""
+    is_promising: bool = False
+    """Whether another pass is worth making, whatever the estimate."""
+    keeps_finer: bool = False
+    """Whether the references are the answer. The ratio must then be below a half."""
     uncertainties: Array | None = None
     """For each unknown, a size below which it cannot be told from zero: with data, its standard error."""
     work: float = math.inf

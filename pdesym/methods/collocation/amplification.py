@@ -54,7 +54,7 @@ def amplification(context: Context, network: Chebyshev, axis: int, sign: int) ->
     resolved = relation.greatest(longest, shortest).clip(0)[copies.ravel()]
     if not relation.across:
         return Amplification(float(resolved.mean()))
-    # A faint wave is lost well before the limit of resolution, and what outgrows the longest waves outgrows the solution.
+    # A faint wave is lost well before the limit of resolution, and the solution grows like the longest.
     beyond = relation.greatest(shortest / 2, BAND * shortest)[copies.ravel()]
     usual = relation.greatest(longest, np.maximum(longest, shortest / 4)).clip(0)[copies.ravel()]
     return Amplification(float(np.median(resolved)), float((beyond - usual).clip(0).max()))

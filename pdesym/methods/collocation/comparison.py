@@ -45,7 +45,7 @@ def compared(
     bound, advice = float(np.nan_to_num(max(hidden), nan=math.inf, posinf=math.inf)), largest_residual(coarse)
     comparison = Comparison(models, references, ratio, advice, bound, work=sum(work_of(f.network) for f in coarse))
     can_tighten = ROUNDING < max(fit.residual for fit in coarse) <= target
-    return replace(comparison, can_tighten=can_tighten, uncertainties=fine[0].minimum.uncertainties)
+    return replace(comparison, is_promising=can_tighten, uncertainties=fine[0].minimum.uncertainties)
 
 
 def if_well_posed(comparison: Comparison, coarse: Sequence[Fit], fine: Sequence[Fit]) -> Comparison:

@@ -54,7 +54,7 @@ def _candidates(weights: Array, count: int, rng: np.random.Generator) -> Array:
 
 
 def _columns(objective: Objective, pool: Layer, fields: int) -> Tensor:
-    """[row, neuron * field, and then the residual]: how the residuals move with each output weight. Not by integrals."""
+    """[row, neuron * field, then residual]: how the residuals move with each output weight, integrals aside."""
     state, blocks = objective.start, []
     for number, (batch, residuals) in enumerate(zip(objective.batches, state.residuals)):
         kernel, block = batch.bound.kernel, residuals.new_zeros(*residuals.shape, len(pool.bias) * fields)

@@ -1,7 +1,6 @@
 """A perceptron that starts small, and gains neurons and points whenever its training stalls."""
 
 import math
-import os
 from collections import deque
 from dataclasses import dataclass, field, replace
 
@@ -14,23 +13,26 @@ from pdesym.methods.collocation.least_squares import Pooled, squares_by_line
 from pdesym.models.base import Model
 from pdesym.models.network import Network
 from pdesym.models.perceptron import Perceptron
+from pdesym.problem.record import Place
+from pdesym.problem.terms import OBSERVED, Term
 from pdesym.solver.devices import threads
 from pdesym.training.inference import standard_errors
-from pdesym.training.loop import iterate
-from pdesym.training.objective import BalancedObjective
+from pdesym.training.loop import iterate, train
+from pdesym.training.objective import CompiledTerm, Objective
 from pdesym.training.optimisers import LevenbergMarquardt
 from pdesym.training.sampling import CollocationPoints, Scatter
+from pdesym.training.weightings import Weighting
 
-E = lambda k, v: float(os.environ.get(k, v))
-STEPS = int(E("STEPS", 15))
+STEPS = 15
 """Between two draws of points."""
-STALL = E("STALL", 0.75)
-"""Training has stalled if `WINDOW` steps leave more than this part of the residual."""
-WINDOW = int(E("WINDOW", 4))
-OVERFIT = E("OVERFIT", 2)
+WINDOW, STALL, SHALLOW_STALL = 4, 0.9, 0.75
+"""Training has stalled if so many steps leave this part of the residual. One layer gains more from new neurons."""
+OVERFIT = 2
 """A residual this many times larger at other points asks for more points, not more neurons."""
-WIDER = E("WIDER", 1.6)
+WIDER = 1.6
 """The factor on the parameters or the points at each growth."""
+PEAK, PEAK_WEIGHT, PEAK_ROUNDS = 5, 2, 3
+"""A validation point joins the training points by a chance of its excess residual over this, for some rounds."""
 FEWEST_POINTS, MOST_POINTS = 200, 6000
 THREADED = 1e8
 """Multiplications in a step from which several threads pay."""
@@ -62,6 +64,20 @@ class Slab:
         sides = min(points, 2 * side * len(self.system.context.problem.space))
         return {"interior": points, "boundary": sides, "initial": min(points // 2, 2 * side), "interface": side}
 
+    def fitted_to_guess(self, network: Perceptron) -> Perceptron:
+        context = self.system.context
+        terms = [
+            Term((f.function - OBSERVED,), (f.position,), "interior", Place(inside=f.region))
+            for f in context.problem.fields
+        ]
+        samples = context.domain.sample(terms, network.mesh, Scatter(self.counts(2 * FEWEST_POINTS), context.rng))
+        for field_number, points in enumerate(samples):
+            x = np.column_stack([points.inputs[symbol] for symbol in context.problem.symbols])
+            points.inputs[OBSERVED] = context.guessed(x)[field_number].nan_to_num(0, 0, 0).cpu().numpy()
+        objective = Objective([CompiledTerm(term, context.problem) for term in terms], samples, network, self.sizes)
+        optimiser = LevenbergMarquardt(context.monitor.tick, 1e-2)
+        return network.at(train(objective, optimiser, Weighting(), context.monitor, STEPS)[0].theta)
+
     def validated(self, network: Network, points: int) -> Validation:
         rng = self.system.context.rng
         pool = self.system.validation(network, Scatter(self.counts(3 * points), rng), self.start)
@@ -71,8 +87,8 @@ class Slab:
         for batch, r in zip(state.objective.batches if not state.objective.shared else (), state.residuals):
             sizes = r.nan_to_num(0, 0, 0).norm(dim=0).cpu().numpy()
             excess = (sizes / (sizes.mean() or 1) - 2).clip(0)
-            chosen = batch.rows.take(np.flatnonzero(rng.random(len(sizes)) < excess / E("PEAK", 6))).unmarked()
-            peaks[batch.term] += replace(chosen, weight=E("PW", 2) * chosen.weight)
+            chosen = batch.rows.take(np.flatnonzero(rng.random(len(sizes)) < excess / PEAK)).unmarked()
+            peaks[batch.term] += replace(chosen, weight=PEAK_WEIGHT * chosen.weight)
         residual = float(np.sqrt(squares.sum() / len(network.mesh)))
         return Validation(max(residual, 1e-16), lines[int(squares.sum(1).argmax())], peaks)
 
@@ -82,12 +98,12 @@ class Growth:
     slab: Slab
     network: Perceptron
     points: int = FEWEST_POINTS
-    damping: float = E("DAMP", 1e-3)
+    damping: float = 1e-3
     work: float = 0
     """Multiplications so far, roughly."""
     history: list[tuple[float, float]] = field(default_factory=list)
     """The work and the validation residual after each round."""
-    recent: deque[Validation] = field(default_factory=lambda: deque(maxlen=int(E("KEEP", 3))))
+    recent: deque[Validation] = field(default_factory=lambda: deque(maxlen=PEAK_ROUNDS))
     is_stalled: bool = True
     uncertainties: Array | None = None
 
@@ -102,38 +118,39 @@ class Growth:
             self._widen()
         network = self.network
         rows = len(context.problem.fields) * len(network.mesh)
-        self.points = min(max(self.points, int(E("PP", 1.5) * len(network.theta)) // rows), MOST_POINTS)
+        self.points = min(max(self.points, 3 * len(network.theta) // (2 * rows)), MOST_POINTS)
         samples = system.pooled(system.sample(network.mesh, Scatter(slab.counts(self.points), context.rng), slab.start))
         for validation in self.recent:
             samples = [points + peaks for points, peaks in zip(samples, validation.peaks)]
-        objective = system.objective(network, samples, slab.previous, slab.data_weight, slab.sizes, *[BalancedObjective] * int(E('BAL', 0)))
+        objective = system.objective(network, samples, slab.previous, slab.data_weight, slab.sizes)
         objective.require_finite(objective.start)
         cost = objective.row_count * network.block * (network.block + 150) / 2
         unit = float(np.max(network.scales.size / slab.sizes)) ** 2
         optimiser = LevenbergMarquardt(context.monitor.tick, self.damping * unit, least=1e-20 * unit)
-        residuals = [math.sqrt(float(objective.start.losses.sum()) / len(network.mesh))]
+        is_equation = network.theta.new_tensor([not t.term.observations for t in system.terms])
+        stall = SHALLOW_STALL if len(network.architecture.hidden[0]) == 1 else STALL
+        losses = [float(objective.start.losses.sum())]
         with threads(context.threads if cost > THREADED else 1):
             for state, status, loss in iterate(objective, optimiser, context.weighting, context.monitor, STEPS):
-                residuals.append(math.sqrt(loss / len(network.mesh)))
-                self.is_stalled = status != "moving" or (len(residuals) > WINDOW + 1 and residuals[-1] > STALL * residuals[-1 - WINDOW])
-                if self.is_stalled or residuals[-1] < target / OVERFIT:
+                losses.append(loss)
+                residual = math.sqrt(float(is_equation @ state.losses) / len(network.mesh))
+                is_slow = len(losses) > WINDOW + 1 and loss > stall**2 * losses[-1 - WINDOW]
+                self.is_stalled = status != "moving" or is_slow
+                if self.is_stalled or (OVERFIT * residual < target and not context.problem.data):
                     break
             self.network, self.damping = network.at(state.theta), min(optimiser.damping / unit, 1.0)
             if context.problem.data and optimiser.linearisation:
                 self.uncertainties = standard_errors(optimiser.linearisation, state)
             self.recent.append(slab.validated(self.network, self.points))
-        self.work += (cost + OVERHEAD) * (len(residuals) + 1)
+        self.work += (cost + OVERHEAD) * (len(losses) + 1)
         self.history.append((self.work, self.residual))
         context.monitor.record(residual=self.residual, parameters=len(network.theta))
-        if os.environ.get("DBG"): print(f"{context.monitor.seconds():6.2f} {network.architecture.activation} {network.architecture.hidden[0]} P={len(network.theta)} rows={objective.row_count} steps={len(residuals)-1} {residuals[0]:.1e}->{residuals[-1]:.1e} val {self.residual:.1e} damp {self.damping:.0e}", network.mesh.bounds[:, -1])
-        if self.residual > OVERFIT * residuals[-1] and self.points < MOST_POINTS:
+        if self.residual > OVERFIT * residual and self.points < MOST_POINTS:
             self.points, self.is_stalled = int(WIDER * self.points), False
 
     def _widen(self) -> None:
         network, context = self.network, self.slab.system.context
         shape, is_shallow = network.architecture, len(network.architecture.hidden[0]) == 1
-        if not self.history and not is_shallow:
-            return
         factor = WIDER if is_shallow else math.sqrt(WIDER)
         hidden = tuple(tuple(max(8, math.ceil(factor * width)) for width in widths) for widths in shape.hidden)
         wider = replace(shape, hidden=hidden)

@@ -90,7 +90,7 @@ class Pooled(LeastSquares):
         return list(groups.values())
 
     @cached_property
-    def terms(self) -> list[CompiledTerm]:  # type: ignore[override]
+    def terms(self) -> list[CompiledTerm]:
         return [self.context.terms[group[0]] for group in self._groups]
 
     def pooled(self, samples: Samples) -> list[CollocationPoints]:

@@ -20,7 +20,7 @@ from pdesym.methods.collocation.step_size import StepSizes
 from pdesym.models.base import Model
 from pdesym.models.chebyshev import Chebyshev
 from pdesym.models.mesh import edges_between
-from pdesym.models.ranges import Partial, TimeSlabs
+from pdesym.models.ranges import Partial, joined, parts_of
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
 from pdesym.solver.method import Comparison, Goal
@@ -43,8 +43,7 @@ class Marching:
     @classmethod
     def of(cls, context: Context, earlier: tuple[Model, ...]) -> Self:
         stored = earlier[0] if earlier and earlier[0].coverage else None
-        solved = stored.solved if isinstance(stored, Partial) else stored
-        parts = solved.parts if isinstance(solved, TimeSlabs) else (solved,)
+        parts = parts_of(stored) if stored else ()
         guesses: list[Chebyshev | Fit] = [part for part in parts if isinstance(part, Chebyshev)]
         target = min(ROUGH, max(ROUNDING, first_target(context) / (4 if context.is_linear else 10)))
         relative = np.zeros(len(context.problem.fields), bool)
@@ -134,11 +133,7 @@ class Marching:
     def _joined(self, parts: list[Chebyshev]) -> Model:
         """From slabs in ascending order."""
         bounds = self.context.problem.bounds
-        if not parts:
-            return Partial(self.context.flat, bounds, self.axis)
-        model = TimeSlabs(self.axis, tuple(parts)) if len(parts) > 1 else parts[0]
-        reach = float(parts[0].mesh.bounds[0, self.axis]), float(parts[-1].mesh.bounds[1, self.axis])
-        return model if reach == tuple(bounds[:, self.axis]) else Partial(model, bounds, self.axis, reach)
+        return joined(parts, bounds, self.axis) if parts else Partial(self.context.flat, bounds, self.axis)
 
     def _broken(self, solved: list[Chebyshev], fit: Fit, start: float) -> Outcome:
         cell, is_final = int(fit.residuals.argmax()), not self.context.monitor.limit

@@ -1,7 +1,6 @@
-"""Several kinds of perceptron on one problem, of which the one that makes most of its work gets the most."""
+"""Several kinds of perceptron on one problem. The one that makes most of its work gets the most."""
 
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -13,17 +12,17 @@ from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Scales
 from pdesym.models.perceptron import Architecture, Perceptron
 
-E = lambda k, v: float(os.environ.get(k, v))
-SHARE = E("SHARE", 0.3)
-"""Of the leader's work, what each of the others gets."""
+DEEP, GAIN = (10, 10, 10), 2
+SHARE = 0.3
+"""Of the leader's work, what a close rival gets."""
 FAST = 1
 """A residual that falls faster than this power of the work needs no rival."""
-LARGEST = 2500
+LARGEST = 2000
 """Parameters in a cell past which a network is frozen, and a new one corrects it."""
-PATIENCE = 8
-"""The factor by which the work may grow while the residual does not halve."""
-LEAST_WORK = 2e10
-"""Nor is a network given up before about a second."""
+PATIENCE, LEAST_WORK = 10, 2e10
+"""A race has stalled if the residual does not halve while the work grows by this factor, and past a few seconds'."""
+DATA_WEIGHT = 1e-2
+"""The least. The data's pull on the residuals goes with its square."""
 
 
 @dataclass
@@ -31,42 +30,61 @@ class Race:
     runners: list[Growth]
 
     @classmethod
-    def of(cls, slab: Slab, mesh: BoxMesh, base: Model | None = None, residual: float = 1) -> "Race":
-        """One hidden layer of sines suits smooth solutions, and several of tanh suit fronts. They add to the `base`."""
+    def of(
+        cls, slab: Slab, mesh: BoxMesh, base: Model | None = None, residual: float = 1, like: Model | None = None
+    ) -> "Race":
+        """One hidden layer of sines suits smooth solutions, and several of tanh suit fronts.
+
+        They add to a `base` with this residual. Or else one alone takes up the neurons of a network `like` it.
+        """
         context = slab.system.context
-        problem, kind = context.problem, context.settings.network
-        offset = context.scales.offset * (base is None)
-        scales = Scales(offset, slab.sizes * min(1, residual), context.scales.unknown)
+        problem, kind, constants = context.problem, context.settings.network, (base or like or context.flat).constants
+        if isinstance(like, Perceptron) and (not like.base or np.array_equal(like.mesh.boxes, mesh.boxes)):
+            blank = Perceptron.random(mesh, like.scales, like.architecture, constants, context.rng, like.base)
+            return cls([Growth(slab, blank.holding(like), is_stalled=False)])
+        scales = Scales(context.scales.offset * (base is None), slab.sizes * min(1, residual), context.scales.unknown)
         periodic = [axis for axis, x in enumerate(problem.symbols) if all(x in f.periodic for f in problem.fields)]
         shallow = Architecture("tanh" if kind == "tanh" else "sine", ((2,),) * len(mesh))
-        deep = Architecture("sine" if kind == "sine" else "tanh", ((int(E("W", 10)),) * int(E("D", 3)),) * len(mesh), E("GAIN", 2))
+        deep = Architecture("sine" if kind == "sine" else "tanh", (DEEP,) * len(mesh), GAIN)
         shapes = [shallow, replace(deep, periodic=tuple(periodic) if len(mesh) == 1 else ())]
-        if os.environ.get("ONLY"): shapes = [shapes[int(E("ONLY", 0))]]
-        constants = base.constants if base else context.guesses
-        return cls([Growth(slab, Perceptron.random(mesh, scales, s, constants, context.rng, base)) for s in shapes])
+        networks = [Perceptron.random(mesh, scales, shape, constants, context.rng, base) for shape in shapes]
+        if context.has_a_guess and not base:
+            return cls([Growth(slab, slab.fitted_to_guess(networks[1]), is_stalled=False)])
+        return cls([Growth(slab, network, is_stalled=network is networks[0]) for network in networks])
 
     @property
     def leader(self) -> Growth:
         return min(self.runners, key=lambda runner: runner.residual)
 
+    @property
+    def slab(self) -> Slab:
+        return self.runners[0].slab
+
+    def move_to(self, slab: Slab, target: float) -> None:
+        """Noisy data count for less as the target falls, until the equations are a constraint."""
+        for runner in self.runners:
+            runner.slab = replace(slab, data_weight=float(np.clip(3 * math.sqrt(target), DATA_WEIGHT, 1)))
+
     def rounds(self, target: float) -> Iterator[Growth]:
-        """The leader after each round, until it meets the target or the race has stalled."""
-        while self.leader.residual > target and not self._is_stalled:
-            leader = self.leader
+        """The leader after each round, of which there is at least one, until it meets the target or stalls."""
+        runner = self.leader
+        while True:
+            runner.round(target)
+            yield (leader := self.leader)
+            if leader.residual <= target or self.is_stalled:
+                return
             if leader.network.block > LARGEST and leader.is_stalled:
                 self.runners = Race.of(leader.slab, leader.network.mesh, leader.network, leader.residual).runners
                 self.runners[0].history, self.runners[0].work = leader.history, leader.work
-            self._next().round(target)
-            yield self.leader
+            runner = self._next()
 
     def _next(self) -> Growth:
         leader, behind = self.leader, min(self.runners, key=lambda runner: runner.work)
-        if _order(leader.history) > FAST or behind.work > SHARE * leader.work:
-            return leader
-        return behind
+        share = SHARE * (math.sqrt(leader.residual / behind.residual) if behind.recent else 1)
+        return leader if _order(leader.history) > FAST or behind.work > share * leader.work else behind
 
     @property
-    def _is_stalled(self) -> bool:
+    def is_stalled(self) -> bool:
         leader = self.leader
         earlier = [residual for work, residual in leader.history if work < leader.work / PATIENCE]
         return leader.work > LEAST_WORK and 2 * leader.residual > min(earlier, default=math.inf)
@@ -76,5 +94,5 @@ def _order(history: list[tuple[float, float]]) -> float:
     """The power of the work by which the residual has fallen over the last two rounds."""
     if len(history) < 3:
         return math.inf
-    (work, residual) = np.log(np.divide(history[-1], history[-3]))
+    work, residual = np.log(np.divide(history[-1], history[-3]))
     return float(-residual / work)
