@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -92,7 +93,7 @@ class Causal:
     That is the sum of the interior's mean losses in the earlier ones of `slices` equal ranges of time.
     """
 
-    strength: float = 100.0
+    strength: float = 1.0
     slices: int = 32
 
     def __call__(self, terms: Sequence[LossTerm], step: int) -> list[Tensor | float]:
@@ -108,3 +109,5 @@ class Causal:
 
 
 NAMED: dict[str, Callable[[], Weigh]] = {"ntk": Ntk, "gradient_norm": GradientNorm, "causal": Causal}
+NAMED_FOR_SCALED = NAMED | {"causal": partial(Causal, 100.0)}
+"""Scaled residuals read as relative errors. With this strength, 2% in each earlier slice leaves a weight near 1/e."""

@@ -26,7 +26,7 @@ from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
 from pdesym.solver.settings import NAMED_MODULES, Hook, Settings
 from pdesym.training import distributed
-from pdesym.training.balancing import NAMED, ByFunction
+from pdesym.training.balancing import NAMED, NAMED_FOR_SCALED, ByFunction
 from pdesym.training.external import TorchOptimiser
 from pdesym.training.fused import FusedObjective
 from pdesym.training.graphs import ReplayedAdam, can_replay
@@ -78,7 +78,7 @@ def prescribed(context: Context, start: Model | None) -> Iterator[Network]:
     context.monitor.activity = "training"
     weighting, sampler = context.weighting, None
     if plan.weighs_by_function:
-        weighting = ByFunction(_hook(settings.weighting, NAMED), weighting)
+        weighting = ByFunction(_hook(settings.weighting, NAMED if settings.protocol else NAMED_FOR_SCALED), weighting)
     if settings.sampler != "fixed":
         sampler = _hook(settings.sampler, {"residual": ByResidual})
     for trained in _training(context, network, _phases(context), weighting, sampler):
