@@ -84,21 +84,33 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class Inputs:
+    """The first layer's jet. A feature depends on one coordinate, so few entries but the values are nonzero."""
+
+    values: Tensor
+    """[point, feature]"""
+    channels: Tensor
+    features: Tensor
+    entries: Tensor
+    """[entry, point or 1, 1]"""
+
+
+@dataclass(frozen=True)
 class Tape:
     """What the backward sweep needs: each layer's input, and each activation's argument, derivatives and sums."""
 
+    first: Inputs
     inputs: list[Tensor]
     activations: list[tuple[Tensor, list[Tensor], list[Tensor]]]
 
 
-def forward(layers: Sequence[Layer], activation: Activation, channels: Channels, jet: Tensor) -> tuple[Tensor, Tape]:
-    tape = Tape([], [])
-    for layer in layers:
-        tape.inputs.append(jet)
-        z = times(jet, layer.weight)
-        z[0].add_(layer.bias)
-        if layer is layers[-1]:
-            break
+def forward(layers: Sequence[Layer], activation: Activation, channels: Channels, first: Inputs) -> tuple[Tensor, Tape]:
+    tape, count = Tape(first, [], []), len(channels.parts)
+    z = first.values.new_empty(count, len(first.values), len(layers[0].bias))
+    torch.addmm(layers[0].bias, first.values, layers[0].weight, out=z[0])
+    entries = first.entries * layers[0].weight[first.features, None]
+    z[1:] = entries.new_zeros(count, *entries.shape[1:]).index_add_(0, first.channels, entries)[1:]
+    for layer in layers[1:]:
         rows = z.unbind(0)
         slopes = activation(rows[0], channels.order + 1)
         jet = torch.empty_like(z)
@@ -108,6 +120,9 @@ def forward(layers: Sequence[Layer], activation: Activation, channels: Channels,
         for (channel, k, _), total in zip(channels.rules, sums):
             jet[channel].addcmul_(slopes[k], total)
         tape.activations.append((z, slopes, sums))
+        tape.inputs.append(jet)
+        z = times(jet, layer.weight)
+        z[0].add_(layer.bias)
     return z, tape
 
 
@@ -138,18 +153,24 @@ def backward(layers: Sequence[Layer], channels: Channels, tape: Tape, cotangent:
 
 def gradient(tape: Tape, adjoints: list[Tensor]) -> Tensor:
     """The flat gradient, summed over the points: each layer's weight, then its bias."""
-    pieces = []
-    for jet, adjoint in zip(tape.inputs, adjoints):
+    first, adjoint = tape.first, adjoints[0]
+    weights = (first.values.T @ adjoint[0]).index_add_(
+        0, first.features, (first.entries * adjoint[first.channels]).sum(1)
+    )
+    pieces = [weights.flatten(), adjoint[0].sum(0)]
+    for jet, adjoint in zip(tape.inputs, adjoints[1:]):
         pieces += [summed_outer(jet, adjoint).flatten(), adjoint[0].sum(0)]
     return torch.cat(pieces)
 
 
 def write_jacobian(tape: Tape, adjoints: list[Tensor], out: Tensor) -> None:
     """The same gradient for each point by itself, into the leading columns of `out` [point, parameter]."""
-    start = 0
-    for jet, adjoint in zip(tape.inputs, adjoints):
-        weights = torch.bmm(jet.permute(1, 2, 0), adjoint.permute(1, 0, 2)).flatten(1)
-        for piece in (weights, adjoint[0]):
+    first, start = tape.first, 0
+    inner = first.values.T[:, :, None] * adjoints[0][0]
+    weights = [inner.index_add_(0, first.features, first.entries * adjoints[0][first.channels]).transpose(0, 1)]
+    weights += [torch.bmm(jet.permute(1, 2, 0), a.permute(1, 0, 2)) for jet, a in zip(tape.inputs, adjoints[1:])]
+    for weight, adjoint in zip(weights, adjoints):
+        for piece in (weight.flatten(1), adjoint[0]):
             out[:, start : start + piece.shape[1]] = piece
             start += piece.shape[1]
 

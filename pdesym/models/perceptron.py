@@ -134,26 +134,27 @@ class Perceptron(Network):
         low, width = self.mesh.boxes[cell, 0], self.mesh.widths[cell]
         return (2 * (x - low) / width - 1, 2 / width) if self.architecture.normalised else (x, np.ones_like(width))
 
-    def input_jet(self, x: Array, cell: int, channels: Sequence[jets.Parts]) -> Array:
-        """The first layer's input and its derivatives, as [channel, point, feature]."""
-        z, stretch = self.inputs(x, cell)
-        periodic = self.architecture.periodic
+    def input_jet(self, x: Array, cell: int, channels: Sequence[jets.Parts]) -> jets.Inputs:
+        (z, stretch), periodic = self.inputs(x, cell), self.architecture.periodic
         features = [(axis, 0.0 if axis in periodic else None) for axis in range(x.shape[1])]
         features += [(axis, -np.pi / 2) for axis in periodic]
-        jet = np.zeros((len(channels), len(x), len(features)))
-        for channel, parts in enumerate(channels):
-            for index, factor in parts:
-                for column, (axis, subdomain) in enumerate(features):
-                    if set(index) - {axis}:
-                        continue
-                    k = len(index)
-                    if subdomain is not None:
-                        jet[channel, :, column] += (
-                            factor * (np.pi * stretch[axis]) ** k * np.cos(np.pi * (z[:, axis] + k / 2) + subdomain)
-                        )
-                    elif k < 2:
-                        jet[channel, :, column] += factor * (stretch[axis] if k else z[:, axis])
-        return jet
+
+        def derivative(axis: int, phase: float | None, k: int) -> Array:
+            if phase is None:
+                return stretch[axis, None] if k else z[:, axis]
+            return np.asarray((np.pi * stretch[axis]) ** k * np.cos(np.pi * (z[:, axis] + k / 2) + phase))
+
+        entries = [
+            (channel, column, factor * derivative(axis, phase, len(index)))
+            for channel, parts in enumerate(channels)
+            for index, factor in parts
+            for column, (axis, phase) in enumerate(features if len(set(index)) == 1 else ())
+            if index[0] == axis and (len(index) == 1 or phase is not None)
+        ]
+        where = torch.tensor([entry[:2] for entry in entries], dtype=torch.int64, device=self.theta.device).view(-1, 2)
+        table = np.array(np.broadcast_arrays(np.zeros(1), *(entry[2] for entry in entries)))[1:, :, None]
+        values = np.column_stack([derivative(axis, phase, 0) for axis, phase in features])
+        return jets.Inputs(self.theta.new_tensor(values), where[:, 0], where[:, 1], self.theta.new_tensor(table))
 
 
 class _Jets:
@@ -164,7 +165,7 @@ class _Jets:
         self.channels = jets.channels_for(frozenset(d.parts for d in derivatives))
         self.channel = torch.tensor([self.channels.parts.index(d.parts) for d in derivatives], device=device)
         self.field = torch.tensor([d.field for d in derivatives], device=device)
-        self.jet = network.theta.new_tensor(network.input_jet(x, cell, self.channels.parts))
+        self.jet = network.input_jet(x, cell, self.channels.parts)
 
     def forward(self, layers: Sequence[jets.Layer]) -> tuple[Tensor, jets.Tape]:
         output, tape = jets.forward(layers, self.activation, self.channels, self.jet)

@@ -44,7 +44,7 @@ def assess(context: Context, comparison: Comparison) -> Assessment:
     gap = max(distance(context, *pair, comparison.uncertainties) for pair in zip(models, references))
     factor = 1 / (1 - min(comparison.ratio, SLOWEST))
     if comparison.keeps_finer:
-        # What is left is q d / (1 - q). The ratio of the residuals tells q only roughly, so it is taken as a half.
+        # What is left is q d / (1 - q). The residuals tell q only roughly, so it is taken as a half.
         models, references, factor = references, models, 1
     estimate = max(factor * gap + comparison.hidden, float(np.finfo(float).eps))
     errors = {}

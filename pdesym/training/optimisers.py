@@ -95,14 +95,17 @@ class LevenbergMarquardt:
             solve, times = system.damped(self.damping)
             v, h = -solve(r), 0.1
             curvature = (2 / h) * ((system.flat(objective.evaluate(state.theta + h * v)) - r) / h - times(v))
-            trial = objective.evaluate(state.theta + v - solve(curvature) / 2)
-            found = system.flat(trial)
-            if system.dot(found, found) < loss:
-                self.damping = max(self.damping / (30 if linear else 5), self.least)
-                if linear and self.damping < 1e-11:
-                    self.damping = 0.0
-                return trial, "moving"
-            self.damping *= 10 if linear else 3
+            acceleration = -solve(curvature)
+            # A shorter step along the same curve needs no new factorisation.
+            for length in (1,) if linear else (1, 1 / 2, 1 / 4):
+                trial = objective.evaluate(state.theta + length * v + length**2 * acceleration / 2)
+                found = system.flat(trial)
+                if system.dot(found, found) < loss:
+                    self.damping = max(self.damping / (30 if linear else 4 * length**3), self.least)
+                    if linear and self.damping < 1e-11:
+                        self.damping = 0.0
+                    return trial, "moving"
+            self.damping *= 10
         return state, "minimum" if math.isfinite(loss) else "failed"
 
 

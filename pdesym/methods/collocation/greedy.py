@@ -42,7 +42,9 @@ def with_best_neurons(wide: Perceptron, objective: Objective, rng: np.random.Gen
 def _candidates(weights: Array, count: int, rng: np.random.Generator) -> Array:
     """Directions at all scales; and reflections, sums and differences of those that are there."""
     dimension, third = weights.shape[1], count // 3
-    largest = max(REACH, 2 * np.linalg.norm(weights, axis=1).max()) if dimension <= 3 else REACH / 2
+    # In many dimensions a short wave is never hit upon, and only fits the points by chance.
+    largest = REACH ** min(1, 3 / dimension)
+    largest = max(largest, 2 * np.linalg.norm(weights, axis=1).max() * (dimension <= 3))
     directions = rng.normal(size=(count, dimension))
     directions[::3] *= rng.random((len(directions[::3]), dimension)) < 1 / 2
     directions /= np.linalg.norm(directions, axis=1, keepdims=True).clip(1e-9)
@@ -78,7 +80,7 @@ def _forward_selection(gram: Array, given: int, count: int, fields: int) -> list
     left, along, least = gram.diagonal().copy(), gram[-1].copy(), INDEPENDENT * gram.diagonal()
     factor, chosen = np.zeros((0, len(gram))), dict[int, None]()
     for step in range(given + count * fields):
-        scores = np.where(left > least, along**2 / left.clip(1e-300), 0)[:-1]
+        scores = (along**2 / np.where(left > least, left, np.inf))[:-1]
         pivot = step if step < given else int(scores.argmax())
         if left[pivot] > least[pivot]:
             row = (gram[pivot] - factor[:, pivot] @ factor) / np.sqrt(left[pivot])

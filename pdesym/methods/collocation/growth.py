@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from torch import Tensor
 
 from pdesym.arrays import Array
 from pdesym.errors import Position
@@ -13,20 +14,20 @@ from pdesym.methods.collocation.least_squares import Pooled, squares_by_line
 from pdesym.models.base import Model
 from pdesym.models.network import Network
 from pdesym.models.perceptron import Perceptron
-from pdesym.problem.record import Place
-from pdesym.problem.terms import OBSERVED, Term
 from pdesym.solver.devices import threads
+from pdesym.training.batches import Batch
 from pdesym.training.inference import standard_errors
-from pdesym.training.loop import iterate, train
-from pdesym.training.objective import CompiledTerm, Objective
+from pdesym.training.loop import iterate
+from pdesym.training.objective import Objective
 from pdesym.training.optimisers import LevenbergMarquardt
 from pdesym.training.sampling import CollocationPoints, Scatter
-from pdesym.training.weightings import Weighting
 
 STEPS = 15
 """Between two draws of points."""
-WINDOW, STALL, SHALLOW_STALL = 4, 0.9, 0.75
-"""Training has stalled if so many steps leave this part of the residual. One layer gains more from new neurons."""
+WINDOW, STALL = 4, 0.75
+"""One hidden layer gains more from new neurons once so many steps leave this part of the residual."""
+SPAN, SLOW = 1.5, 0.8
+"""Several gain more from many cheap steps, until this factor on the work leaves this part."""
 OVERFIT = 2
 """A residual this many times larger at other points asks for more points, not more neurons."""
 WIDER = 1.6
@@ -36,8 +37,17 @@ PEAK, PEAK_WEIGHT, PEAK_ROUNDS = 5, 2, 3
 FEWEST_POINTS, MOST_POINTS = 200, 6000
 THREADED = 1e8
 """Multiplications in a step from which several threads pay."""
+PASSES = 150
+"""What a step's passes through a network cost for each parameter and channel, beside one entry of its Gram matrix."""
 OVERHEAD = 5e7
 """What a step costs beside its Gram matrix, in multiplications."""
+
+
+class LevelObjective(Objective):
+    """A row's own scale is large inside a front, which would leave the front's position hardly held."""
+
+    def _levelled(self, batch: Batch, scale: Tensor) -> Tensor:
+        return super()._levelled(batch, scale.fmin(2 * scale.nanmedian(2, keepdim=True).values))
 
 
 @dataclass(frozen=True)
@@ -64,24 +74,10 @@ class Slab:
         sides = min(points, 2 * side * len(self.system.context.problem.space))
         return {"interior": points, "boundary": sides, "initial": min(points // 2, 2 * side), "interface": side}
 
-    def fitted_to_guess(self, network: Perceptron) -> Perceptron:
-        context = self.system.context
-        terms = [
-            Term((f.function - OBSERVED,), (f.position,), "interior", Place(inside=f.region))
-            for f in context.problem.fields
-        ]
-        samples = context.domain.sample(terms, network.mesh, Scatter(self.counts(2 * FEWEST_POINTS), context.rng))
-        for field_number, points in enumerate(samples):
-            x = np.column_stack([points.inputs[symbol] for symbol in context.problem.symbols])
-            points.inputs[OBSERVED] = context.guessed(x)[field_number].nan_to_num(0, 0, 0).cpu().numpy()
-        objective = Objective([CompiledTerm(term, context.problem) for term in terms], samples, network, self.sizes)
-        optimiser = LevenbergMarquardt(context.monitor.tick, 1e-2)
-        return network.at(train(objective, optimiser, Weighting(), context.monitor, STEPS)[0].theta)
-
     def validated(self, network: Network, points: int) -> Validation:
         rng = self.system.context.rng
         pool = self.system.validation(network, Scatter(self.counts(3 * points), rng), self.start)
-        state = self.system.objective(network, pool, self.previous, sizes=self.sizes).start
+        state = self.system.objective(network, pool, self.previous, 1, self.sizes, LevelObjective).start
         lines, squares = squares_by_line(state)
         peaks = [p.take(p.cell[:0]).unmarked() for p in self.system.pooled(pool)]
         for batch, r in zip(state.objective.batches if not state.objective.shared else (), state.residuals):
@@ -105,11 +101,27 @@ class Growth:
     """The work and the validation residual after each round."""
     recent: deque[Validation] = field(default_factory=lambda: deque(maxlen=PEAK_ROUNDS))
     is_stalled: bool = True
+    widened_at: float = 0
     uncertainties: Array | None = None
 
     @property
     def residual(self) -> float:
         return self.recent[-1].residual if self.recent else math.inf
+
+    @property
+    def is_shallow(self) -> bool:
+        return len(self.network.architecture.hidden[0]) == 1
+
+    @property
+    def next_work(self) -> float:
+        """The work after another round, roughly."""
+        last = self.work - (self.history[-2][0] if len(self.history) > 1 else 0)
+        return self.work + last * (WIDER**3 if self.is_stalled else 1)
+
+    def has_slowed(self, span: float, share: float) -> bool:
+        """Whether more than this share of the least residual is left since the work was `span` times less."""
+        earlier = min((residual for work, residual in self.history if work < self.work / span), default=math.inf)
+        return min((residual for _, residual in self.history), default=0) > share * earlier
 
     def round(self, target: float) -> None:
         """Grow if need be, and train on fresh points until the residual meets the target or stalls."""
@@ -122,19 +134,19 @@ class Growth:
         samples = system.pooled(system.sample(network.mesh, Scatter(slab.counts(self.points), context.rng), slab.start))
         for validation in self.recent:
             samples = [points + peaks for points, peaks in zip(samples, validation.peaks)]
-        objective = system.objective(network, samples, slab.previous, slab.data_weight, slab.sizes)
+        objective = system.objective(network, samples, slab.previous, slab.data_weight, slab.sizes, LevelObjective)
         objective.require_finite(objective.start)
-        cost = objective.row_count * network.block * (network.block + 150) / 2
+        passes = PASSES * (1 if self.is_shallow else len(context.problem.symbols))
+        cost = objective.row_count * network.block * (network.block + passes) / 2
         unit = float(np.max(network.scales.size / slab.sizes)) ** 2
         optimiser = LevenbergMarquardt(context.monitor.tick, self.damping * unit, least=1e-20 * unit)
         is_equation = network.theta.new_tensor([not t.term.observations for t in system.terms])
-        stall = SHALLOW_STALL if len(network.architecture.hidden[0]) == 1 else STALL
         losses = [float(objective.start.losses.sum())]
         with threads(context.threads if cost > THREADED else 1):
             for state, status, loss in iterate(objective, optimiser, context.weighting, context.monitor, STEPS):
                 losses.append(loss)
                 residual = math.sqrt(float(is_equation @ state.losses) / len(network.mesh))
-                is_slow = len(losses) > WINDOW + 1 and loss > stall**2 * losses[-1 - WINDOW]
+                is_slow = self.is_shallow and len(losses) > WINDOW + 1 and loss > STALL**2 * losses[-1 - WINDOW]
                 self.is_stalled = status != "moving" or is_slow
                 if self.is_stalled or (OVERFIT * residual < target and not context.problem.data):
                     break
@@ -144,13 +156,14 @@ class Growth:
             self.recent.append(slab.validated(self.network, self.points))
         self.work += (cost + OVERHEAD) * (len(losses) + 1)
         self.history.append((self.work, self.residual))
+        self.is_stalled |= self.has_slowed(SPAN, SLOW) and self.work > SPAN * self.widened_at
         context.monitor.record(residual=self.residual, parameters=len(network.theta))
         if self.residual > OVERFIT * residual and self.points < MOST_POINTS:
             self.points, self.is_stalled = int(WIDER * self.points), False
 
     def _widen(self) -> None:
         network, context = self.network, self.slab.system.context
-        shape, is_shallow = network.architecture, len(network.architecture.hidden[0]) == 1
+        shape, is_shallow, self.widened_at = network.architecture, self.is_shallow, self.work
         factor = WIDER if is_shallow else math.sqrt(WIDER)
         hidden = tuple(tuple(max(8, math.ceil(factor * width)) for width in widths) for widths in shape.hidden)
         wider = replace(shape, hidden=hidden)

@@ -132,7 +132,7 @@ class Perceptrons:
         while start < end:
             kept = next(stored, None)
             mesh = kept.mesh if kept else first_mesh(context) if axis is None else self._slab(slab, start, length)
-            race = Race.of(slab, mesh, like=kept or slab.previous)
+            race = Race.of(slab, mesh, like=[kept] if kept else self.races[-1].contenders if self.races else ())
             for leader in race.rounds(ROUGH):
                 if axis is None or leader.residual < 10 * ROUGH or kept:
                     yield Outcome((self._joined([*(r.leader.network for r in self.races), leader.network]),))

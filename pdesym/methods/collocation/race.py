@@ -1,20 +1,21 @@
 """Several kinds of perceptron on one problem. The one that makes most of its work gets the most."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pdesym.methods.collocation.growth import Growth, Slab
+from pdesym.methods.collocation.start import fitted_to_guess
 from pdesym.models.base import Model
 from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Scales
 from pdesym.models.perceptron import Architecture, Perceptron
 
-DEEP, GAIN = (10, 10, 10), 2
+DEEP, GAIN = (13, 13, 13), 2
 SHARE = 0.3
-"""Of the leader's work, what a close rival gets."""
+"""Of the leader's work, what a close rival gets, unless the leader is slow too."""
 FAST = 1
 """A residual that falls faster than this power of the work needs no rival."""
 LARGEST = 2000
@@ -31,17 +32,24 @@ class Race:
 
     @classmethod
     def of(
-        cls, slab: Slab, mesh: BoxMesh, base: Model | None = None, residual: float = 1, like: Model | None = None
+        cls, slab: Slab, mesh: BoxMesh, base: Model | None = None, residual: float = 1, like: Sequence[Model] = ()
     ) -> "Race":
         """One hidden layer of sines suits smooth solutions, and several of tanh suit fronts.
 
-        They add to a `base` with this residual. Or else one alone takes up the neurons of a network `like` it.
+        They add to a `base` with this residual. Or else they take up the neurons of some networks `like` them.
         """
         context = slab.system.context
-        problem, kind, constants = context.problem, context.settings.network, (base or like or context.flat).constants
-        if isinstance(like, Perceptron) and (not like.base or np.array_equal(like.mesh.boxes, mesh.boxes)):
-            blank = Perceptron.random(mesh, like.scales, like.architecture, constants, context.rng, like.base)
-            return cls([Growth(slab, blank.holding(like), is_stalled=False)])
+        problem, kind, constants = (
+            context.problem,
+            context.settings.network,
+            (base or next(iter(like), context.flat)).constants,
+        )
+        kept = [
+            n for n in like if isinstance(n, Perceptron) and (not n.base or np.array_equal(n.mesh.boxes, mesh.boxes))
+        ]
+        blanks = [Perceptron.random(mesh, n.scales, n.architecture, constants, context.rng, n.base) for n in kept]
+        if kept:
+            return cls([Growth(slab, blank.holding(network), is_stalled=False) for blank, network in zip(blanks, kept)])
         scales = Scales(context.scales.offset * (base is None), slab.sizes * min(1, residual), context.scales.unknown)
         periodic = [axis for axis, x in enumerate(problem.symbols) if all(x in f.periodic for f in problem.fields)]
         shallow = Architecture("tanh" if kind == "tanh" else "sine", ((2,),) * len(mesh))
@@ -49,12 +57,18 @@ class Race:
         shapes = [shallow, replace(deep, periodic=tuple(periodic) if len(mesh) == 1 else ())]
         networks = [Perceptron.random(mesh, scales, shape, constants, context.rng, base) for shape in shapes]
         if context.has_a_guess and not base:
-            return cls([Growth(slab, slab.fitted_to_guess(networks[1]), is_stalled=False)])
+            return cls([Growth(slab, fitted_to_guess(context, networks[1], slab.sizes), is_stalled=False)])
         return cls([Growth(slab, network, is_stalled=network is networks[0]) for network in networks])
 
     @property
     def leader(self) -> Growth:
         return min(self.runners, key=lambda runner: runner.residual)
+
+    @property
+    def contenders(self) -> list[Perceptron]:
+        """The leader first, and those that are not far behind."""
+        ranked = sorted(self.runners, key=lambda runner: runner.residual)
+        return [runner.network for runner in ranked if not runner.recent or runner.residual < 3 * ranked[0].residual]
 
     @property
     def slab(self) -> Slab:
@@ -80,14 +94,15 @@ class Race:
 
     def _next(self) -> Growth:
         leader, behind = self.leader, min(self.runners, key=lambda runner: runner.work)
-        share = SHARE * (math.sqrt(leader.residual / behind.residual) if behind.recent else 1)
-        return leader if _order(leader.history) > FAST or behind.work > share * leader.work else behind
+        order = _order(leader.history)
+        share = (math.sqrt(leader.residual / behind.residual) if behind.recent else 1) * (
+            SHARE if 2 * order > FAST else 1
+        )
+        return leader if order > FAST or behind.next_work > share * leader.next_work else behind
 
     @property
     def is_stalled(self) -> bool:
-        leader = self.leader
-        earlier = [residual for work, residual in leader.history if work < leader.work / PATIENCE]
-        return leader.work > LEAST_WORK and 2 * leader.residual > min(earlier, default=math.inf)
+        return self.leader.work > LEAST_WORK and self.leader.has_slowed(PATIENCE, 1 / 2)
 
 
 def _order(history: list[tuple[float, float]]) -> float:

@@ -5,6 +5,7 @@ A solution is stable if no eigenvalue of that evolution, linearised about it, ha
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from pdesym.arrays import TINY, Array
 from pdesym.compiler.kernels import Kernel
 from pdesym.methods.collocation.amplification import BAND
 from pdesym.methods.collocation.fitting import threads_for
-from pdesym.methods.collocation.least_squares import LeastSquares, Samples, sampler_for
+from pdesym.methods.collocation.least_squares import GRID_DIMENSIONS, LeastSquares, Samples, sampler_for
 from pdesym.methods.collocation.mass import MassMatrix
 from pdesym.methods.collocation.sparse import refiner_for
 from pdesym.methods.collocation.start import first_guess, first_mesh
@@ -96,9 +97,10 @@ class PseudoTime:
 
     @classmethod
     def of(cls, context: Context, solution: Model) -> "PseudoTime | None":
-        if isinstance(solution, Constant) and not context.plan.asks_for_perceptrons:
+        if isinstance(solution, Constant):
             solution = _flat(context)
-        found = cls(context, solution) if isinstance(solution, Chebyshev) else None
+        is_affordable = isinstance(solution, Chebyshev) or len(context.problem.symbols) <= GRID_DIMENSIONS
+        found = cls(context, solution) if is_affordable else None
         return found if found and found.euler.masses else None
 
     def _add(self, compiled: CompiledTerm, inertias: list[Inertia | None]) -> None:
@@ -131,7 +133,10 @@ class PseudoTime:
 
     def _sides(self, solution: Model, mode: Mode) -> list[tuple[Chebyshev, float]]:
         """First the side that faces flat fields, or else that on which the fields rise. An oscillation has no sides."""
-        assert isinstance(solution, Chebyshev) and isinstance(mode.shape, Chebyshev)
+        assert isinstance(mode.shape, Chebyshev)
+        if not isinstance(solution, Chebyshev):
+            values_at = partial(solution.values, len(self.problem.fields))
+            solution = mode.shape.interpolating(lambda x: values_at(x.reshape(-1, x.shape[2])), mode.shape.mesh)
         if abs(mode.rate.imag) > abs(mode.rate.real):
             return []
         values, state = map(MassMatrix(self.context, solution).values, (mode.shape.theta, solution.theta))
@@ -169,12 +174,20 @@ class PseudoTime:
 
     def growing_mode(self, solution: Model) -> Mode | None:
         """The fastest one that is found near zero, or else near the greatest local rate."""
-        assert isinstance(solution, Chebyshev)
+        solution = self._in_cells(solution)
         with threads(threads_for(self.context, solution)):
             mode, nearest = self._arnoldi(solution, 0.0)
             if (shift := self.local_rate(solution)) > 10 * nearest:
                 mode = self._arnoldi(solution, 1.1 * shift)[0] or mode
         return mode
+
+    def _in_cells(self, solution: Model) -> Chebyshev:
+        """A perceptron's stability is that of the polynomial solution next to it."""
+        return (
+            solution
+            if isinstance(solution, Chebyshev)
+            else Steady.of(self.context.starting_from(solution), ()).fit().network
+        )
 
     def _arnoldi(self, solution: Chebyshev, shift: float) -> tuple[Mode | None, float]:
         """Shifted and inverted, on J v + rate M v = 0. Also gives the distance from the shift to the nearest rate."""

@@ -1,14 +1,24 @@
 """The first cells, and the first guess on them."""
 
+from typing import TypeVar
+
 import numpy as np
 
+from pdesym.arrays import Array
 from pdesym.models.base import Model
 from pdesym.models.basis import Basis
 from pdesym.models.chebyshev import Chebyshev
 from pdesym.models.mesh import BoxMesh
+from pdesym.models.network import Network
+from pdesym.problem.record import Place
+from pdesym.problem.terms import OBSERVED, Term
 from pdesym.solver.context import Context
 from pdesym.solver.linearised import coefficients
-from pdesym.training.objective import CompiledTerm
+from pdesym.training.loop import train
+from pdesym.training.objective import CompiledTerm, Objective
+from pdesym.training.optimisers import LevenbergMarquardt
+from pdesym.training.sampling import Scatter
+from pdesym.training.weightings import Weighting
 
 THIN = 1 / 200
 """Relative to the range: a thinner boundary layer leaves no trace in a fit, and gets its own cells."""
@@ -16,6 +26,7 @@ DEPTHS = 6, 30
 """Where the cuts go, in thicknesses from the wall."""
 RIPPLE = 1e-3
 """Relative to the fields' sizes. Flat fields may be a degenerate point of a nonlinear problem."""
+N = TypeVar("N", bound=Network)
 
 
 def first_mesh(context: Context, whole_axis: int | None = None) -> BoxMesh:
@@ -37,6 +48,20 @@ def first_guess(context: Context, mesh: BoxMesh, basis: Basis) -> Chebyshev:
         ripple = context.rng.normal(size=guess.coefficients.shape[1:]) * RIPPLE * basis.smooth
         guess.coefficients.add_(context.like.new_tensor(ripple))
     return guess
+
+
+def fitted_to_guess(context: Context, network: N, sizes: Array) -> N:
+    problem = context.problem
+    if not context.has_a_guess:
+        return network
+    terms = [Term((f.function - OBSERVED,), (f.position,), "interior", Place(inside=f.region)) for f in problem.fields]
+    samples = context.domain.sample(terms, network.mesh, Scatter({"interior": 500}, context.rng))
+    for field, points in enumerate(samples):
+        x = np.column_stack([points.inputs[symbol] for symbol in problem.symbols])
+        points.inputs[OBSERVED] = context.guessed(x)[field].nan_to_num(0, 0, 0).cpu().numpy()
+    objective = Objective([CompiledTerm(term, problem) for term in terms], samples, network, sizes)
+    state, _ = train(objective, LevenbergMarquardt(context.monitor.tick, 1e-2), Weighting(), context.monitor, 15)
+    return network.at(state.theta)
 
 
 def _layer_cuts(compiled: CompiledTerm, flat: Model) -> list[tuple[int, float]]:

@@ -14,14 +14,12 @@ from pdesym.errors import PdesymError, Position
 from pdesym.methods.collocation.admission import require_smooth
 from pdesym.methods.collocation.first_network import architectures, of_modules, perceptron
 from pdesym.methods.collocation.least_squares import LeastSquares, Samples, squares_by_line
-from pdesym.methods.collocation.start import first_mesh
+from pdesym.methods.collocation.start import first_mesh, fitted_to_guess
 from pdesym.models.base import Model
 from pdesym.models.mesh import BoxMesh
 from pdesym.models.modules import ModuleNetwork
 from pdesym.models.network import Network
 from pdesym.models.perceptron import Perceptron
-from pdesym.problem.record import Place
-from pdesym.problem.terms import Term
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
 from pdesym.solver.settings import NAMED_MODULES, Hook, Settings
@@ -30,12 +28,11 @@ from pdesym.training.balancing import NAMED, NAMED_FOR_SCALED, ByFunction
 from pdesym.training.external import TorchOptimiser
 from pdesym.training.fused import FusedObjective
 from pdesym.training.graphs import ReplayedAdam, can_replay
-from pdesym.training.inference import standard_errors
-from pdesym.training.loop import iterate, train
-from pdesym.training.objective import CompiledTerm, Objective
+from pdesym.training.loop import iterate
+from pdesym.training.objective import Objective
 from pdesym.training.optimisers import Adam, Lbfgs, LevenbergMarquardt, Optimiser
 from pdesym.training.resampling import ByResidual, Sampler, resampled
-from pdesym.training.sampling import CollocationPoints, Scatter
+from pdesym.training.sampling import Scatter
 from pdesym.training.terms import CustomObjective
 from pdesym.training.weightings import Weighting
 
@@ -111,7 +108,7 @@ def _first_perceptron(context: Context) -> Perceptron:
     shapes = architectures(context, mesh)
     counts = [shapes[0].parameters(cell, len(problem.symbols), len(problem.fields)) for cell in range(len(mesh))]
     require_room(context, sum(counts), len(mesh))
-    networks = [fitted_to_guess(context, perceptron(context, mesh, shape)) for shape in shapes]
+    networks = [fitted_to_guess(context, perceptron(context, mesh, s), context.scales.size) for s in shapes]
     if context.plan.warm_start and len(set(map(len, shapes[0].hidden))) == 1:
         narrow = replace(shapes[0], hidden=(tuple(map(min, zip(*shapes[0].hidden))),))
         whole = _warmed(context, perceptron(context, BoxMesh.of(problem.bounds[None]), narrow))
@@ -127,7 +124,7 @@ def _first_modules(context: Context) -> ModuleNetwork:
     network = of_modules(context, first_mesh(context))
     require_room(context, len(network.theta), len(network.mesh))
     if not context.plan.warm_start or isinstance(context.settings.network, tuple):
-        return fitted_to_guess(context, network)
+        return fitted_to_guess(context, network, _sizes(context, network))
     (blocks, unknowns), alike = network.split(network.theta), network.modules[network.owners[0]]
     whole = replace(network, mesh=BoxMesh.of(network.mesh.bounds[None]), owners=network.owners[:1])
     whole = _warmed(context, whole.at(torch.cat([blocks[0], unknowns])))
@@ -251,81 +248,6 @@ def require_room(context: Context, parameters: int, cells: int) -> None:
         raise PdesymError(
             f"{size}, and {context.memory / 1e9:.3g} GB may be used: lower `hidden` or `points`, or raise `memory`"
         )
-
-
-def training(
-    context: Context, network: Perceptron, name: str, steps: int, sizes: Array | None = None, goal: float = 0.0
-) -> Iterator[tuple[Perceptron, Array | None]]:
-    """The network as it is trained, at the end with the unknowns' standard errors.
-
-    Without `steps`, training ends at the goal, or when progress is slow.
-    """
-    settings, sizes = context.settings, network.scales.size if sizes is None else sizes
-    counts = point_counts(context, len(network.theta), len(network.mesh), name)
-    if network.base and (settings.points or settings.boundary_points):
-        counts = {family: min(count, 20_000) for family, count in counts.items()}
-    samples = LeastSquares(context).sample(
-        network.mesh, Scatter(counts, context.rng, "random" if settings.protocol else "even")
-    )
-    if network.base:
-        samples = _by_residual(context, network, samples, counts, sizes)
-    kind = Objective if name == "lm" else FusedObjective
-    objective = LeastSquares(context).objective(network, samples, None, 0.03 if network.base else 1.0, sizes, kind)
-    objective.require_finite(objective.start)
-    unit = float(np.max(network.scales.size / sizes))
-    adam = Adam(settings.rate, settings.halve_every)
-    optimisers: dict[str, Optimiser] = {
-        "lm": LevenbergMarquardt(context.monitor.tick, 1e-2 * unit**2, least=1e-16 * unit**2),
-        "adam": ReplayedAdam(adam) if can_replay(objective) else adam,
-        "lbfgs": Lbfgs(),
-    }
-    losses: list[float] = []
-    goal, optimiser, errors = goal or 0.1 * settings.tol, optimisers[name], None
-    with threads(context.threads):
-        for state, _, loss in iterate(
-            objective, optimiser, context.weighting, context.monitor, steps or STEPS[name], LOOK_EVERY[name]
-        ):
-            if loss != loss:
-                raise PdesymError("training diverged: lower `rate`")
-            yield network.at(state.theta.double()), None
-            losses.append(loss)
-            if not steps and (loss < goal**2 or (name == "lm" and len(losses) > 20 and loss > 0.6 * losses[-11])):
-                break
-    if isinstance(optimiser, LevenbergMarquardt) and optimiser.linearisation and network.base:
-        errors = standard_errors(optimiser.linearisation, state)
-    yield network.at(state.theta.double()), errors
-
-
-def fitted_to_guess(context: Context, network: N) -> N:
-    if not (context.problem.guesses and context.takes_a_guess):
-        return network
-    fields = {f.name: f for f in context.problem.fields}
-    terms = [
-        Term((fields[g.name].function - g.expression,), (g.position,), "interior", Place(inside=fields[g.name].region))
-        for g in context.problem.guesses
-    ]
-    samples = context.domain.sample(terms, network.mesh, Scatter({"interior": 500}, context.rng))
-    objective = Objective([CompiledTerm(t, context.problem) for t in terms], samples, network, _sizes(context, network))
-    state, _ = train(objective, LevenbergMarquardt(context.monitor.tick, 1e-2), Weighting(), context.monitor, 15)
-    return network.at(state.theta)
-
-
-def _by_residual(
-    context: Context, network: Perceptron, samples: list[CollocationPoints], counts: dict[str, int], sizes: Array
-) -> list[CollocationPoints]:
-    """Add interior points, half as many again, drawn with a chance that follows the residual."""
-    pool = LeastSquares(context).validation(
-        network, Scatter(counts | {"interior": 4 * counts["interior"]}, context.rng)
-    )
-    pool = [rows if t.term.role == "interior" else rows.take(rows.cell[:0]) for t, rows in zip(context.terms, pool)]
-    objective = Objective(context.terms, pool, network, sizes, shared=False)
-    chances = [r.nan_to_num(0, 0, 0).norm(dim=0).cpu().numpy() for r in objective.start.residuals]
-    total = sum(chance.sum() for chance in chances)
-    for batch, chance in zip(objective.batches, chances):
-        wanted = chance * counts["interior"] * len(network.mesh) / 2
-        chosen = batch.rows.take(np.flatnonzero(context.rng.random(len(chance)) * total < wanted))
-        samples[batch.term] += replace(chosen, weight=4 * chosen.weight)
-    return samples
 
 
 def validated(context: Context, network: Network, sizes: Array) -> tuple[float, Position]:
