@@ -36,7 +36,7 @@ def within(problem: Problem, place: Place, points: Array) -> Flags:
 
 def holds(problem: Problem, place: Place, side: Side) -> Flags:
     """At which points of a side a place lies along it, and does not just meet it in an edge."""
-    fixed = {c.symbol: place.fixed[c.symbol] for c in problem.spacetime if c.symbol in place.fixed}
+    fixed = {x: v for x, v in place.fixed_coordinates if problem.coordinates[problem.symbols.index(x)].role != "param"}
     nowhere = np.zeros(len(side.points), dtype=bool)
     if side.coordinate is not None:
         if fixed and fixed != {side.coordinate.symbol: side.value}:

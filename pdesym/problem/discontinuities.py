@@ -1,5 +1,6 @@
 """Where a problem is not smooth: its jumps, kinks and point loads."""
 
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -20,11 +21,14 @@ MOST_BREAKS = 2000
 """Of a table. Refinement finds any others."""
 
 
-def discontinuities(expression: sp.Basic) -> set[sp.Expr]:
+@lru_cache(maxsize=1024)
+def discontinuities(expression: sp.Basic) -> frozenset[sp.Expr]:
     """The functions whose zeros are where the expression changes its formula."""
     found = {relation.lhs - relation.rhs for relation in expression.atoms(sp.Rel)}
     found |= {node.args[0] for node in expression.atoms(sp.Heaviside, sp.sign, sp.Abs, sp.DiracDelta)}
-    return found | {a - b for node in expression.atoms(sp.Min, sp.Max) for a, b in combinations(node.args, 2)}
+    return frozenset(
+        found | {a - b for node in expression.atoms(sp.Min, sp.Max) for a, b in combinations(node.args, 2)}
+    )
 
 
 def is_along(level: sp.Expr, symbol: sp.Symbol) -> bool:
@@ -81,7 +85,7 @@ def natural_cuts(problem: Problem) -> dict[int, tuple[float, ...]]:
     return dict(enumerate(map(tuple, along)))
 
 
-def _edges(problem: Problem, place: Place) -> set[sp.Expr]:
+def _edges(problem: Problem, place: Place) -> frozenset[sp.Expr]:
     found = discontinuities(place.predicate).union(*(_edges(problem, other) for other in place.without))
     if isinstance(place.inside, Box):
         found |= {x - end for x, ends in zip(problem.symbols, place.inside.bounds) for end in ends}

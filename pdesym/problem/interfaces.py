@@ -88,6 +88,8 @@ def _is_discontinuous_along(expression: sp.Expr, x: sp.Symbol) -> bool:
 
 
 def is_rough(residual: sp.Expr, x: sp.Symbol) -> bool:
+    if not discontinuities(residual):
+        return False
     derivatives = [node for node in residual.atoms(sp.Derivative) if x in node.variables]
     return any(_is_discontinuous_along(node, x) for node in (*residual.atoms(sp.DiracDelta), *derivatives))
 

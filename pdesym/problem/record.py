@@ -190,7 +190,7 @@ class Problem:
     """Warnings and remarks from parsing: an unused name, a field made periodic."""
     source: Source = field(default=Source(), compare=False, repr=False)
 
-    @property
+    @cached_property
     def symbols(self) -> tuple[sp.Symbol, ...]:
         return tuple(c.symbol for c in self.coordinates)
 

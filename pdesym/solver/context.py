@@ -43,7 +43,8 @@ class Context:
         self.memory = min(distributed.gather(memory_for(self.settings, device)))
         self.domain = Domain(self.problem, self.rng)
         self.weighting = (plan.weighting or (Apinn if self.settings.weighting == "apinn" else Weighting))()
-        self.terms = [CompiledTerm(t, self.problem, tuple(self.weighting.watched(self.problem, t))) for t in plan.terms]
+        kernels, watched = dict[object, Kernel](), self.weighting.watched
+        self.terms = [CompiledTerm(t, self.problem, tuple(watched(self.problem, t)), kernels) for t in plan.terms]
         self.terms += [
             CompiledTerm(initial_state(term), self.problem)
             for term in plan.terms

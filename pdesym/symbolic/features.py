@@ -1,6 +1,7 @@
 """Narrow features in a formula, found by bisecting boxes until interval bounds show that it varies little in each."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import sympy as sp
@@ -30,14 +31,15 @@ def is_step(node: sp.Basic) -> bool:
     return isinstance(node, _STEPS)
 
 
-def steep_parts(expression: sp.Basic) -> list[sp.Basic]:
+@lru_cache(maxsize=256)
+def steep_parts(expression: sp.Basic) -> tuple[sp.Basic, ...]:
     """The subexpressions that can turn a smooth argument into a spike or a step. A sine or a low power cannot."""
 
     def is_steep(node: sp.Basic) -> bool:
         is_power = node.is_Pow and not (node.exp.is_number and 0 < node.exp <= 8)
         return bool(node.free_symbols) and (is_power or is_step(node) or isinstance(node, _STEEP))
 
-    return list(sp.ordered(node for node in expression.atoms(sp.Basic) if is_steep(node)))
+    return tuple(sp.ordered(node for node in expression.atoms(sp.Basic) if is_steep(node)))
 
 
 def coordinate_ranges(symbols: Sequence[sp.Symbol]) -> Ranges:

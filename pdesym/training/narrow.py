@@ -41,13 +41,13 @@ def _moving_features(kernel: Kernel, place: Place, model: Model) -> Array:
     axes = np.flatnonzero((cells[:, 1] > cells[:, 0]).any(0)).tolist()
     if not parts or place.surface or not 0 < len(axes) <= 3:
         return cells[:0]
-    fields, multi_indices = Fields(model.differentiate, model.constants, 1e-3), np.eye(cells.shape[2])[axes]
+    fields, axis_vectors = Fields(model.differentiate, model.constants, 1e-3), np.eye(cells.shape[2])[axes]
 
     def ranges(boxes: Array) -> tuple[dict[sp.Symbol, Array], dict[sp.Symbol, Interval]]:
         """A field is nearly linear in a box, so the centre and the faces give its range."""
         centres, bounds = coordinate_ranges(problem.symbols)(boxes)
         steps = (
-            np.vstack([0 * multi_indices[:1], multi_indices, -multi_indices])[:, None]
+            np.vstack([0 * axis_vectors[:1], axis_vectors, -axis_vectors])[:, None]
             * (boxes[:, 1] - boxes[:, 0])
             * (0.5 - 1e-9)
         )

@@ -1,7 +1,7 @@
 """The least-squares problem: every term's residuals at its points, as a function of one network's parameters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -36,10 +36,14 @@ class CompiledTerm:
     term: Term
     problem: Problem
     watched: tuple[sp.Expr, ...] = ()
+    shared: dict[object, Kernel] = field(default_factory=dict)
+    """The kernels of some terms, so that faces with the same condition lower it once."""
 
     @cached_property
     def kernel(self) -> Kernel:
-        return Kernel(self.problem, self.term.residuals, self.watched)
+        if (key := (self.term.residuals, self.watched)) not in self.shared:
+            self.shared[key] = Kernel(self.problem, *key)
+        return self.shared[key]
 
 
 @dataclass(frozen=True)

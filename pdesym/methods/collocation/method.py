@@ -14,7 +14,9 @@ from pdesym.solver.context import Context
 from pdesym.solver.method import Discretisation, Relaxation
 
 MOST_DIMENSIONS = 6
-"""Past this many coordinates even a sparse set of polynomials is large, so perceptrons go first."""
+"""Past this many coordinates a sparse basis is large, so perceptrons go first, unless a small one will do."""
+TRIAL = 2e7
+"""The multiplications in a fit at which that trial ends."""
 
 
 class Collocation:
@@ -25,14 +27,27 @@ class Collocation:
         elif problem.is_eigenproblem:
             yield Eigen.of(context, earlier)
         else:
-            if is_open and len(problem.symbols) > MOST_DIMENSIONS:
+            driver = Marching if context.plan.direction else Steady
+            is_wide = is_open and len(problem.symbols) > MOST_DIMENSIONS and not _is_easy(driver.of(context, earlier))
+            if is_wide:
                 yield Perceptrons.of(context, earlier)
-            yield (Marching if context.plan.direction else Steady).of(context, earlier)
-            if is_open and MOST_DIMENSIONS >= len(problem.symbols) > GRID_DIMENSIONS:
+            yield driver.of(context, earlier)
+            if is_open and not is_wide and len(problem.symbols) > GRID_DIMENSIONS:
                 yield Perceptrons.of(context, ())
 
     def relaxation(self, context: Context, solution: Model) -> Relaxation | None:
         return PseudoTime.of(context, solution)
+
+
+def _is_easy(polynomials: Steady | Marching) -> bool:
+    """Whether a few cheap fits meet their target."""
+    trial = polynomials.solve(TRIAL)
+    try:
+        while True:
+            next(trial)
+    except StopIteration as end:
+        fits = end.value if isinstance(end.value, list) else [end.value]
+        return all(fit and fit.residual <= polynomials.target for fit in fits)
 
 
 METHOD = Collocation()
