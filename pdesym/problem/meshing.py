@@ -1,0 +1,147 @@
+"""A problem's first mesh, and which of a mesh's cells and facets lie in a place."""
+
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
+
+from pdesym.arrays import Array, Flags
+from pdesym.errors import Diagnostic, PdesymError, SpecError, UnsupportedError
+from pdesym.geometry.cad import triangulate
+from pdesym.geometry.isolation import isolated
+from pdesym.geometry.level_sets import LevelSet
+from pdesym.geometry.mesh import Facets, Mesh, lagrange
+from pdesym.geometry.shapes import Box, Shape
+from pdesym.geometry.solid import Primitive
+from pdesym.problem.drawing import drawing_of
+from pdesym.problem.places import covers
+from pdesym.problem.record import Place, Problem
+
+SECONDS = 300
+"""The mesher makes a million cells in less, so it has hung."""
+_GENERIC = np.sqrt([5, 6, 7, 8])
+"""Weights of the corners for a point near the middle, which no symmetry puts on another surface."""
+_NEAR = 0.05
+"""An inner facet on a surface is nearer to it than this part of its own size."""
+
+
+def why_not_meshed(problem: Problem) -> Diagnostic | None:
+    try:
+        drawing_of(problem)
+    except UnsupportedError as error:
+        return error.diagnostics[0]
+    return None
+
+
+def mesh_of(problem: Problem, size: float, degree: int, curvature: float = 1) -> Mesh:
+    """A coarse mesh that follows every region, place and jump, with maps of this degree if anything is curved.
+
+    `size` is that of the largest cell, and `curvature` the number of cells to a radius of curvature.
+    """
+    drawing = drawing_of(problem)
+    import_module("netgen.occ")  # Once here, and not in every child.
+    lagrange(len(problem.space), degree)
+    try:
+        return isolated(lambda: triangulate(drawing, size, degree, curvature), SECONDS)
+    except PdesymError as error:
+        fix = "look for parts that only touch, or are very thin; or use: option method = collocation"
+        raise SpecError(Diagnostic(problem.space[0].position, f"this domain will not mesh: {error}", fix)) from None
+
+
+def cells_in(problem: Problem, region: Place, mesh: Mesh) -> Flags:
+    weights = _GENERIC[: mesh.dimension + 1] / _GENERIC[: mesh.dimension + 1].sum()
+    x = mesh.mapped(np.arange(len(mesh)), np.tile(weights[1:], (len(mesh), 1)))
+    return covers(replace(problem, shape=None), region, _completed(problem, region, x))
+
+
+def facets_in(problem: Problem, place: Place, mesh: Mesh, facets: Facets) -> Flags:
+    """Each facet is judged by one point, which is first moved onto the true surface that the facet stands for."""
+    if not len(facets):
+        return np.zeros(0, bool)
+    box, space = _box(problem), problem.symbols[: mesh.dimension]
+    planes = [LevelSet(x - at, space, box.ranges) for x, at in place.fixed_coordinates if x in space]
+    inner = planes or _leaves(place.surface if place.surface != problem.shape else None)
+    x, surfaces = _samples(mesh, facets), [*_outer_surfaces(problem), *inner]
+    gaps = _gaps(surfaces, x, mesh, facets, len(surfaces) - len(inner))
+    nearest, is_on, moved = gaps.argmin(0), np.isfinite(gaps.min(0)), x[:, 0].copy()
+    for number in np.unique(nearest[is_on]):
+        rows, surface = is_on & (nearest == number), surfaces[number]
+        for _ in range(4):  # Newton's method, as a level's distance is right to first order only.
+            own = moved[rows, : surface.dimension]
+            moved[rows, : surface.dimension] -= surface.distance(own)[:, None] * surface.gradient(own)
+    is_on[is_on] = covers(problem, place, _completed(problem, place, moved[is_on]))
+    return np.asarray(is_on)
+
+
+def geometry_error(problem: Problem, mesh: Mesh) -> float:
+    """The largest distance of a facet from the surface that it stands for, over that surface's radius of curvature."""
+    inner = _leaves(*(cut.shape for cut in drawing_of(problem).cuts if not cut.is_imprint))
+    surfaces, worst = [*_outer_surfaces(problem), *inner], 0.0
+    for facets in mesh.facets[: 2 if inner and len(mesh.facets[1]) else 1]:
+        x = _samples(mesh, facets)
+        gaps = _gaps(surfaces, x, mesh, facets, len(surfaces) - len(inner))
+        nearest, gap = gaps.argmin(0), gaps.min(0)
+        for number in np.unique(nearest[np.isfinite(gap)]):
+            rows, surface = np.isfinite(gap) & (nearest == number), surfaces[number]
+            own = x[rows, :, : surface.dimension]
+            normals = surface.gradient(own.reshape(-1, surface.dimension)).reshape(own.shape)
+            bend = _spread(normals) / _spread(x[rows])
+            worst = max(worst, (gap[rows] * np.maximum(bend, 1 / np.ptp(mesh.vertices, axis=0).max())).max())
+    return float(worst)
+
+
+def _box(problem: Problem) -> Box:
+    return Box(tuple((c.low, c.high) for c in problem.space))
+
+
+def _leaves(*shapes: Shape | None) -> list[Primitive]:
+    return list(dict.fromkeys(leaf for shape in shapes if shape for leaf, _ in shape.leaves))
+
+
+def _outer_surfaces(problem: Problem) -> list[Primitive]:
+    is_whole = problem.shape and problem.shape.dimension == len(problem.space)
+    return _leaves(problem.shape, None if is_whole else _box(problem))
+
+
+def _completed(problem: Problem, place: Place, x: Array) -> Array:
+    """With columns for time and params."""
+    others = [float(place.fixed.get(c.symbol, (c.low + c.high) / 2)) for c in problem.coordinates[x.shape[1] :]]
+    return np.column_stack([x, np.tile(others, (len(x), 1))])
+
+
+def _spread(x: Array) -> Array:
+    return np.asarray(np.linalg.norm(np.ptp(x, axis=1), axis=1))
+
+
+def _samples(mesh: Mesh, facets: Facets) -> Array:
+    """[facet, point, axis]: a point near the middle, then others between the nodes of the map."""
+    count = mesh.dimension
+    lattice = np.array([w for w in np.ndindex((6,) * count) if sum(w) == 5]) + 0.3
+    weights = np.vstack([_GENERIC[:count], lattice])
+    weights /= weights.sum(1, keepdims=True)
+    x = np.empty((len(facets), len(weights), count))
+    for side in range(count + 1):
+        table = lagrange(count, mesh.degree).tabulate(0, np.insert(weights, side, 0, axis=1)[:, 1:].copy())[0, :, :, 0]
+        x[facets.sides == side] = table @ mesh.nodes[facets.cells[facets.sides == side]]
+    return x
+
+
+def _gaps(surfaces: list[Primitive], x: Array, mesh: Mesh, facets: Facets, outer: int) -> Array:
+    """[surface, facet]: how far apart they are, or infinity if the facet is an inner one that is not on the surface.
+
+    The first `outer` surfaces bound the domain. An inner facet on another is near it, and parts two cells across it.
+    """
+    _, one, other = mesh.facets
+    beyond = np.full((len(mesh), mesh.dimension + 1), -1)
+    beyond[one.cells, one.sides], beyond[other.cells, other.sides] = other.cells, one.cells
+    across = beyond[facets.cells, facets.sides]
+    gaps = np.full((len(surfaces), len(facets)), np.inf)
+    for number, surface in enumerate(surfaces):
+        rows = across < 0
+        if number >= outer:
+            is_inside = surface.distance(mesh.centres[:, : surface.dimension]) < 0
+            rows = ~rows & (is_inside[facets.cells] != is_inside[across])
+        own = x[rows, :, : surface.dimension]
+        gap = np.abs(surface.distance(own.reshape(-1, surface.dimension))).reshape(own.shape[:2]).max(1)
+        gaps[number, rows] = gap if number < outer else np.where(gap < _NEAR * _spread(x[rows]), gap, np.inf)
+    return gaps
