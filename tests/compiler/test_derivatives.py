@@ -35,7 +35,8 @@ def network_of(kind, rng):
     if kind == "chebyshev":
         network = Chebyshev.flat(BoxMesh.of(BOX[None]), SCALES, basis_up_to((4, 5, 4)), NONE)
     else:
-        shape = Architecture(kind, ((5, 4),), periodic=(1,) if kind == "sine" else ())
+        widths = (6,) if kind.startswith("shallow") else (5, 4)
+        shape = Architecture(kind.split()[-1], (widths,), periodic=(1,) if kind == "sine" else ())
         network = Perceptron.random(BoxMesh.of(BOX[None]), SCALES, shape, NONE, rng)
     return network.at(torch.tensor(rng.normal(0, 0.6, len(network.theta))))
 
@@ -67,7 +68,7 @@ def plainly(network, theta):
     return module
 
 
-@pytest.mark.parametrize("kind", ["tanh", "sine", "chebyshev"])
+@pytest.mark.parametrize("kind", ["tanh", "sine", "shallow tanh", "shallow sine", "chebyshev"])
 @settings(max_examples=15, derandomize=True, deadline=None)
 @given(derivatives=derivatives, seed=st.integers(0, 1000))
 def test_derivatives_and_jacobians_agree_with_autograd(kind, derivatives, seed):

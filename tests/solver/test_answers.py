@@ -123,12 +123,17 @@ def test_the_lowest_eigenvalues(text, expected):
     assert summary.eigenvalues == pytest.approx(expected, rel=3e-6, abs=1e-9 * np.abs(expected).max())
 
 
-@pytest.mark.parametrize("options", [{"network": "mlp"}, {"optimiser": "lbfgs", "steps": 150, "points": 100}], ids=str)
-def test_perceptrons_estimate_their_error_too(options):
+@pytest.mark.parametrize(
+    ("options", "least", "most"),
+    [({"network": "mlp"}, 1, 100), ({"optimiser": "lbfgs", "steps": 150, "points": 100}, 1 / 3, 3)],
+    ids=["mlp", "lbfgs"],
+)
+def test_perceptrons_estimate_their_error_too(options, least, most):
+    """Where the correction joins the answer, the estimate is a cautious bound."""
     problem = parse("space x in [0, 2*pi]; field u; periodic x; u - u'' = 2*sin(x) + 1; exact u = 1 + sin(x)")
     summary = pdesym.solve(problem, tol=1e-2, hidden=(8,), **options).summary
     assert summary.status == "converged"
-    assert 1 / 3 < summary.estimated_error / summary.exact_error < 3
+    assert least < summary.estimated_error / summary.exact_error < most
 
 
 def test_resuming_can_ask_for_more_modes():

@@ -1,11 +1,14 @@
 """Perceptrons that choose their own size, points and time slabs."""
 
+import threading
+
 import numpy as np
 import pytest
 
 CASES = {
     "short waves": (
-        "space x, y in [0, 1]; field u; manufacture f; -lap(u) = f; u = exact(u) on boundary; exact u = sin(19*x)*exp(y)",
+        "space x, y in [0, 1]; field u; manufacture f; -lap(u) = f; u = exact(u) on boundary;"
+        "exact u = sin(19*x)*exp(y)",
         1e-5,
     ),
     "a system": (
@@ -31,6 +34,25 @@ def test_the_tolerance_is_met_and_the_estimate_holds(solve, kind):
     summary = solve(text, network="mlp", tol=tol).summary
     assert summary.status == "converged"
     assert summary.exact_error < 2 * summary.estimated_error
+
+
+def test_the_estimate_covers_a_faint_short_wave_that_grows(solve):
+    """No pass holds the wave, so the passes agree. Two of them show that."""
+    text = (
+        "space x in [0, pi]; time t in [0, 1]; field u; let g = 19.14; let a = 1.529e-9;"
+        "u_t = -g*(u_xxxx/8^4 + 2*u_xx/8^2) - g/10*u; u = 0 on boundary; u_xx = 0 on boundary;"
+        "u(x, 0) = sin(x) + a*sin(8*x); exact u = exp(g*(2/8^2 - 1/8^4 - 0.1)*t)*sin(x) + a*exp(0.9*g*t)*sin(8*x)"
+    )
+    stop, passes = threading.Event(), []
+
+    def listener(record):
+        passes.append("estimate" in record)
+        if sum(passes) == 2:
+            stop.set()
+
+    summary = solve(text, network="mlp", tol=1e-3, stop=stop, listener=listener).summary
+    assert summary.exact_error < summary.estimated_error
+    assert "waves shorter" in summary.notes[0]
 
 
 def test_many_coordinates_go_to_a_perceptron_unless_polynomials_will_do(solve):

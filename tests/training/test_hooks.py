@@ -152,7 +152,7 @@ def test_a_kink_that_appears_in_training_is_refused():
     class Tent(nn.Module):
         def __init__(self):
             super().__init__()
-            self.apex = nn.Parameter(torch.tensor(0.01))
+            self.apex = nn.Parameter(torch.tensor(0.3))
 
         def forward(self, x):
             return (x - self.apex).abs()

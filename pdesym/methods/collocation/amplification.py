@@ -4,10 +4,13 @@ Two solutions that both miss a growing mode agree. A slab that is too long damps
 coarse do not hold it.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from pdesym.arrays import TINY
 from pdesym.geometry.rules import lattice, off_centre
 from pdesym.models.chebyshev import Chebyshev
 from pdesym.problem import places
@@ -58,3 +61,9 @@ def amplification(context: Context, network: Chebyshev, axis: int, sign: int) ->
     beyond = relation.greatest(shortest / 2, BAND * shortest)[copies.ravel()]
     usual = relation.greatest(longest, np.maximum(longest, shortest / 4)).clip(0)[copies.ravel()]
     return Amplification(float(np.median(resolved)), float((beyond - usual).clip(0).max()))
+
+
+def unseen(residuals: Sequence[float], growths: Sequence[Amplification]) -> float:
+    """What is not resolved in one slab may grow in all that follow, and no two solves would differ by it."""
+    excess = np.cumsum([growth.excess for growth in growths][::-1])[::-1].clip(max=-math.log(TINY))
+    return float(max(residual * math.exp(later) * (later > 1) for residual, later in zip(residuals, excess)))

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from pdesym.arrays import TINY, Flags
-from pdesym.methods.collocation.amplification import Amplification, amplification
+from pdesym.arrays import Flags
+from pdesym.methods.collocation.amplification import Amplification, amplification, unseen
 from pdesym.methods.collocation.comparison import compared, if_well_posed, largest_residual, perturbed
 from pdesym.methods.collocation.fitting import Fit
 from pdesym.methods.collocation.least_squares import LeastSquares
@@ -104,9 +104,7 @@ class Marching:
         ascending = (sorted(fits, key=lambda f: f.network.mesh.bounds[0, self.axis]) for fits in (fit, reference))
         model, finer = (self._joined([f.network for f in fits]) for fits in ascending)
         comparison = compared(fit, reference, (model,), (finer,), self.target)
-        # What the cells do not resolve in one slab may grow in all that follow, unseen by either solve.
-        excess = np.cumsum([growth.excess for growth in self._growths(reference)][::-1])[::-1].clip(max=-math.log(TINY))
-        hidden = max(f.residual * math.exp(later) * (later > 1) for f, later in zip(reference, excess))
+        hidden = unseen([f.residual for f in reference], [*self._growths(reference)])
         if hidden > max(comparison.hidden, self.target):
             comparison = replace(comparison, advice=diagnosis.growing_waves(self.context.problem))
         return if_well_posed(replace(comparison, hidden=comparison.hidden + hidden), fit, reference)

@@ -11,12 +11,12 @@ import numpy as np
 
 from pdesym.arrays import Array
 from pdesym.errors import Diagnostic, PdesymError
-from pdesym.methods.collocation.amplification import amplification
+from pdesym.methods.collocation.amplification import Amplification, amplification, unseen
 from pdesym.methods.collocation.comparison import SINGULAR
 from pdesym.methods.collocation.fitting import FAINT, LEVEL
 from pdesym.methods.collocation.growth import FEWEST_POINTS, Slab, Validation
 from pdesym.methods.collocation.least_squares import GRID_DIMENSIONS, Pooled
-from pdesym.methods.collocation.race import Race
+from pdesym.methods.collocation.race import ALIKE, Race
 from pdesym.methods.collocation.refinement import ROUGH, ROUNDING
 from pdesym.methods.collocation.sparse import refiner_for
 from pdesym.methods.collocation.start import first_guess, first_mesh
@@ -25,6 +25,7 @@ from pdesym.methods.collocation.training import prescribed
 from pdesym.models.base import Model
 from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Network
+from pdesym.models.perceptron import Perceptron
 from pdesym.models.ranges import joined, parts_of
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
@@ -106,13 +107,15 @@ class Perceptrons:
             self._not_unique if reference.residual < ROUGH or reference.residual < self.context.settings.tol else None
         )
         is_bounded = (ratio < SATURATION or is_exact) and not doubt
+        hidden = unseen([validation.residual for validation in reference.validations], self._growths)
+        waves = diagnosis.growing_waves(self.context.problem) if hidden > self.context.settings.tol else None
         return Comparison(
             (self._joined(fit.networks),),
             (self._joined(reference.networks),),
             min(ratio, SATURATION),
-            doubt or diagnosis.stalled(worst.worst_equation, worst.residual),
+            doubt or waves or diagnosis.stalled(worst.worst_equation, worst.residual),
             # Where training crawls along a valley, it moves little and leaves an error of about its residual.
-            reference.residual / 4 if is_bounded else math.inf,
+            reference.residual / 4 + hidden if is_bounded else math.inf,
             is_final=bool(doubt),
             is_promising=ratio < SATURATION,
             keeps_finer=not self.context.plan.keeps_one_network,
@@ -128,11 +131,11 @@ class Perceptrons:
         context, axis = self.context, self._axis
         slab, stored = Slab(Pooled(context), context.scales.size), iter(self.stored)
         start, end = context.problem.bounds[:, axis or 0].tolist()
-        length, halvings = end - start, 0
+        length, halvings, like, before = end - start, 0, list[Perceptron](), slab.sizes
         while start < end:
             kept = next(stored, None)
             mesh = kept.mesh if kept else first_mesh(context) if axis is None else self._slab(slab, start, length)
-            race = Race.of(slab, mesh, like=[kept] if kept else self.races[-1].contenders if self.races else ())
+            race = Race.of(slab, mesh, like=[kept] if kept else like)
             for leader in race.rounds(ROUGH):
                 if axis is None or leader.residual < 10 * ROUGH or kept:
                     yield Outcome((self._joined([*(r.leader.network for r in self.races), leader.network]),))
@@ -141,8 +144,12 @@ class Perceptrons:
                 length, halvings, stored = length / 2, halvings + 1, iter(())
                 continue
             self.races.append(race)
-            start = float(mesh.bounds[1, axis or 0])
-            slab = Slab(slab.system, self._sizes(race.leader.network), race.leader.network, start)
+            start, sizes = float(mesh.bounds[1, axis or 0]), self._sizes(race.leader.network)
+            race.measure_by(sizes)
+            # A solution that is growing gets new networks, of the size that it is heading for.
+            gain, before = np.where(sizes > ALIKE * before, (sizes / before).clip(max=math.exp(GROWTH)), 1), sizes
+            like = race.contenders if gain.max() == 1 else []
+            slab = Slab(slab.system, gain * sizes, race.leader.network, start)
 
     @property
     def _axis(self) -> int | None:
@@ -158,7 +165,8 @@ class Perceptrons:
         mesh = first_mesh(context).spanning(axis, (start, end))
         if len(context.problem.symbols) <= GRID_DIMENSIONS and (not slab.previous or len(self.races) < 2**HALVINGS):
             flat = first_guess(context, mesh, refiner_for(context).first_basis())
-            length = min(length, (end - start) * GROWTH / max(amplification(context, flat, axis, 1).resolved, GROWTH))
+            growth = amplification(context, flat, axis, 1)
+            length = min(length, (end - start) * GROWTH / max(growth.resolved, growth.excess, GROWTH))
         count = math.ceil((end - start) / length - 1e-9)
         return mesh if count == 1 else mesh.spanning(axis, (start, start + (end - start) / count))
 
@@ -175,6 +183,21 @@ class Perceptrons:
         mean = (norm.weights * values).sum(1)
         deviation = norm.norms(values - mean[:, None])
         return np.asarray(np.max([deviation, LEVEL * np.abs(mean), FAINT * self.context.scales.size], 0))
+
+    @cached_property
+    def _growths(self) -> list[Amplification]:
+        """In each slab. A network holds no short wave that it has not been made to, just as a low degree holds none."""
+        context, direction, fields = self.context, self.context.plan.direction, len(self.context.problem.fields)
+        if not direction or len(context.problem.symbols) > GRID_DIMENSIONS:
+            return [Amplification()]
+
+        def growth(network: Network) -> Amplification:
+            end = network.mesh.bounds[1, direction.axis]
+            flat = first_guess(context, network.mesh, refiner_for(context).first_basis())
+            near = flat.interpolating(lambda x: network.values(fields, x.reshape(-1, x.shape[2])), network.mesh)
+            return amplification(context, near, direction.axis, 1 if direction.start < end else -1)
+
+        return [growth(race.leader.network) for race in self.races]
 
     @cached_property
     def _not_unique(self) -> Diagnostic | None:

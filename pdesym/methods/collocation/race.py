@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pdesym.arrays import Array
 from pdesym.methods.collocation.growth import Growth, Slab
 from pdesym.methods.collocation.start import fitted_to_guess
 from pdesym.models.base import Model
@@ -24,6 +25,8 @@ PATIENCE, LEAST_WORK = 10, 2e10
 """A race has stalled if the residual does not halve while the work grows by this factor, and past a few seconds'."""
 DATA_WEIGHT = 1e-2
 """The least. The data's pull on the residuals goes with its square."""
+ALIKE = 1.5
+"""A field's sizes count as the same within this factor, which is too small to pass for a halving of the residual."""
 
 
 @dataclass
@@ -78,6 +81,14 @@ class Race:
         """Noisy data count for less as the target falls, until the equations are a constraint."""
         for runner in self.runners:
             runner.slab = replace(slab, data_weight=float(np.clip(3 * math.sqrt(target), DATA_WEIGHT, 1)))
+
+    def measure_by(self, sizes: Array) -> None:
+        """The fields' true sizes replace the expected ones. A later pass would mistake that change for progress."""
+        for runner in (r for r in self.runners if np.abs(np.log(sizes / r.slab.sizes)).max() > math.log(ALIKE)):
+            runner.slab = replace(runner.slab, sizes=sizes)
+            if runner.recent:
+                runner.recent.append(runner.slab.validated(runner.network, runner.points))
+                runner.history = [(runner.work, runner.residual)]
 
     def rounds(self, target: float) -> Iterator[Growth]:
         """The leader after each round, of which there is at least one, until it meets the target or stalls."""
