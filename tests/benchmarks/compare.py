@@ -13,9 +13,11 @@ from pathlib import Path
 
 from launching import hardware, launch
 from problems import PROBLEMS
-from tables import SOLVERS, Results
+from tables import OURS, SOLVERS, Results
 
 NAMES = [*SOLVERS, *PROBLEMS]
+ON_EVERY_PROBLEM = (*OURS, "jinns")
+"""The other solvers are set up for the shipped specs only."""
 
 
 def parse_arguments():
@@ -36,7 +38,7 @@ def logged(log, seconds):
 
 
 def measure(args, seed, problem, solver):
-    python = sys.executable if solver == "pdesym" else args.peers
+    python = sys.executable if solver in OURS else args.peers
     options = problem, "--seed", seed, "--seconds", args.seconds
     result = launch(python, f"run_{solver}.py", *options, timeout=300 + 10 * args.seconds)
     startup = result.pop("started") - result.pop("launched")
@@ -50,7 +52,7 @@ def main():
     done = {} if args.again else logged(args.log, args.seconds)
     chosen = ([name for name in names if name in args.only] or names for names in (PROBLEMS, SOLVERS))
     for seed, problem, solver in product(range(args.seeds), *chosen):
-        if (seed, problem, solver) in done:
+        if (seed, problem, solver) in done or (PROBLEMS[problem].spec and solver not in ON_EVERY_PROBLEM):
             continue
         name = f"{solver} on {problem}, seed {seed}"
         try:

@@ -1,7 +1,7 @@
 """The benchmark problems and their true solutions.
 
 Coordinates are ordered space first, time last. Dirichlet data are zero. `source` and `initial` take an array module
-(numpy, torch or jax.numpy). For pdesym, each problem is the shipped spec of its name.
+(numpy, torch or jax.numpy). For pdesym, a problem with no `spec` is the shipped spec of its name.
 """
 
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from math import pi, sqrt
 import numpy as np
 
 NU = 0.01 / pi
+DIFFUSIVITY = 0.005
 DDR_NETWORK = (30, 30, 30)
 DDR_POINTS = {"interior": 2000, "boundary": 400, "initial": 200}
 """The DDR-PINN paper's network and points for wave2d."""
@@ -27,6 +28,7 @@ class Problem:
     exact: Callable
     source: Callable | None = None
     initial: Callable | None = None
+    spec: str | None = None
 
     @property
     def bounds(self):
@@ -71,6 +73,28 @@ def wave_exact(x, y, t):
     return 2 / (3 * pi**2) * np.sin(pi * x) * np.sin(pi * y) * in_time
 
 
+def bump_source(_, x, y):
+    a, b, across, up = x - 0.2, y + 0.1, 1 - x**2, 1 - y**2
+    q = 1 + 10 * (a**2 + b**2)
+    return -2 * (across + up) / q + 80 * (x * a * up + y * b * across) / q**2 + 40 * across * up * (q - 2) / q**3
+
+
+PULSE = f"""
+space x in [-1.5, 1.5]
+time t in [0, 1]
+field u
+u_t + u_x = {DIFFUSIVITY}*u_xx
+u = 0 on boundary
+u(x, 0) = exp(-(x + 0.5)^2/(4*{DIFFUSIVITY}))
+"""
+BUMP = """
+space x, y in [-1, 1]
+field u
+let q = 1 + 10*((x - 0.2)^2 + (y + 0.1)^2)
+lap(u) = lap((1 - x^2)*(1 - y^2)/q)
+u = 0 on boundary
+"""
+
 PROBLEMS = {
     # u_t - u_xx = source
     "diffusion": Problem(
@@ -105,5 +129,23 @@ PROBLEMS = {
         digits=6,
         exact=lambda x, y: np.sin(pi * x) * np.sin(4 * pi * y),
         source=lambda m, x, y: (1 - 17 * pi**2) * m.sin(pi * x) * m.sin(4 * pi * y),
+    ),
+    # u_t + u_x - DIFFUSIVITY u_xx = 0. The Gaussian is below 1e-10 at both ends.
+    "pulse": Problem(
+        space=((-1.5, 1.5),),
+        t_end=1.0,
+        digits=4,
+        exact=lambda x, t: np.exp(-((x + 0.5 - t) ** 2) / (4 * DIFFUSIVITY * (1 + t))) / np.sqrt(1 + t),
+        initial=lambda m, x: m.exp(-((x + 0.5) ** 2) / (4 * DIFFUSIVITY)),
+        spec=PULSE,
+    ),
+    # u_xx + u_yy = source
+    "bump": Problem(
+        space=((-1.0, 1.0), (-1.0, 1.0)),
+        t_end=None,
+        digits=4,
+        exact=lambda x, y: (1 - x**2) * (1 - y**2) / (1 + 10 * ((x - 0.2) ** 2 + (y + 0.1) ** 2)),
+        source=bump_source,
+        spec=BUMP,
     ),
 }

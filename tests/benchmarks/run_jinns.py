@@ -17,7 +17,7 @@ import optax
 from jax.experimental import io_callback
 from jinns.validation._validation import AbstractValidationModule
 from measuring import Snapshots, arguments, report, versions
-from problems import NU, PROBLEMS
+from problems import DIFFUSIVITY, NU, PROBLEMS
 
 USUAL = {"hidden": (20, 20), "activation": "sin", "scale": 2.0, "weight": 10.0, "ridge": 1e-8}
 USUAL |= {"interior": 1024, "boundary": 128, "initial": 64, "pool": 1}
@@ -26,6 +26,8 @@ TUNED = {
     "wave2d": USUAL | {"hidden": (20, 20, 20), "boundary": 512, "initial": 128, "weight": 1.0},
     "burgers": USUAL | {"hidden": (14, 14, 14), "activation": "tanh", "interior": 4096, "pool": 32, "ridge": 1e-6},
     "helmholtz": USUAL | {"hidden": (25, 25), "scale": 6.0, "boundary": 256, "weight": 1000.0, "ridge": 1e-7},
+    "pulse": USUAL | {"hidden": (14, 14, 14), "activation": "tanh", "ridge": 1e-7},
+    "bump": USUAL | {"hidden": (14, 14, 14), "activation": "tanh", "ridge": 1e-7},
 }
 
 
@@ -89,6 +91,10 @@ def build(args):
                 return d1(0) - d2(1) - problem.source(jnp, z[1], z[0])
             if name == "wave2d":
                 return d2(0) - d2(1) - d2(2) - problem.source(jnp, z[1], z[2], z[0])
+            if name == "pulse":
+                return d1(0) + d1(1) - DIFFUSIVITY * d2(1)
+            if name == "bump":
+                return d2(0) + d2(1) - problem.source(jnp, z[0], z[1])
             return d2(0) + d2(1) + f(z) - problem.source(jnp, z[0], z[1])
 
     min_pts, max_pts = zip(*problem.space)

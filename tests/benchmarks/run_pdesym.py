@@ -1,12 +1,11 @@
 """pdesym on default settings. Each solve is the first in a process forked just after the imports.
 
-The time to a level covers `load` and `solve`, error estimate included. While the true error is above the level, the
+The time to a level covers `parse` and `solve`, error estimate included. While the true error is above the level, the
 tolerance is cut to a third and the time of another solve is added.
 """
 
 import multiprocessing
 import re
-import tempfile
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -15,11 +14,21 @@ from pathlib import Path
 from measuring import arguments, report, versions
 from problems import PROBLEMS
 
-from pdesym import __version__, load, solve
+from pdesym import __version__, parse, solve
 
 SPECS = Path(__file__).parents[2] / "specs"
 VERSIONS = {"pdesym": __version__} | versions("torch", "sympy")
 TIGHTEST = 1e-15
+
+
+def spec_of(name):
+    return PROBLEMS[name].spec or re.sub(r"(?m)^exact .*$", "", (SPECS / f"{name}.pde").read_text("utf-8"))
+
+
+def error_of(name, solution):
+    problem = PROBLEMS[name]
+    at = {symbol.name: column for symbol, column in zip(solution.problem.symbols, problem.points.T, strict=True)}
+    return problem.error(solution(at, outside="nan")["u"])
 
 
 def attempt(name, spec, tol, seed, budget):
@@ -28,18 +37,10 @@ def attempt(name, spec, tol, seed, budget):
     timer.daemon = True
     timer.start()
     began = time.perf_counter()
-    parsed = load(spec)
-    solution = solve(parsed, tol=tol, seed=seed, stop=stop)
+    solution = solve(parse(spec), tol=tol, seed=seed, stop=stop)
     seconds = time.perf_counter() - began
     timer.cancel()
-    problem = PROBLEMS[name]
-    at = {symbol.name: column for symbol, column in zip(parsed.symbols, problem.points.T, strict=True)}
-    return {
-        "tol": tol,
-        "seconds": seconds,
-        "error": problem.error(solution(at)["u"]),
-        "status": solution.summary.status,
-    }
+    return {"tol": tol, "seconds": seconds, "error": error_of(name, solution), "status": solution.summary.status}
 
 
 def attempts_at(level, spec, args):
@@ -53,10 +54,8 @@ def attempts_at(level, spec, args):
 
 def main():
     args, started = arguments(), time.time()
-    with tempfile.TemporaryDirectory() as folder:
-        spec = Path(folder) / f"{args.problem}.pde"
-        spec.write_text(re.sub(r"(?m)^exact .*$", "", (SPECS / spec.name).read_text("utf-8")), "utf-8")
-        attempts = {level: attempts_at(float(level), spec, args) for level in PROBLEMS[args.problem].levels}
+    spec = spec_of(args.problem)
+    attempts = {level: attempts_at(float(level), spec, args) for level in PROBLEMS[args.problem].levels}
     ends = {level: (sum(a["seconds"] for a in made), made[-1]["error"]) for level, made in attempts.items()}
     # A level counts only its own solves, even where those for another level were quicker and accurate enough.
     time_to = {level: s if s <= args.seconds and error <= float(level) else None for level, (s, error) in ends.items()}

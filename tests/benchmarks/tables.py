@@ -1,10 +1,11 @@
-"""From the log's records to Markdown: medians, ratios and verdicts."""
+"""From the log's records to Markdown: medians and ratios."""
 
 import math
 from dataclasses import dataclass
 from statistics import median
 
-SOLVERS = {"pdesym": "pdesym", "jinns": "jinns", "scimba": "Scimba", "deepxde": "DeepXDE", "classical": "scikit-fem"}
+OURS = {"pdesym": "pdesym", "mlp": "pdesym, mlp"}
+SOLVERS = OURS | {"jinns": "jinns", "scimba": "Scimba", "deepxde": "DeepXDE", "classical": "scikit-fem"}
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,12 @@ def geometric_mean(spans):
 
 
 def time_to(runs, level, plus=None):
-    """The median over the runs. `plus` names a time to add to each."""
+    """The median over the runs. `plus` names a time to add to each. With no level, that of a whole solve."""
     if not runs:
         return UNKNOWN
     lows, highs = [], []
     for run in runs:
-        seconds, extra = run["time_to"][level], run[plus] if plus else 0.0
+        seconds, extra = run["time_to"][level] if level else run["whole_s"], run[plus] if plus else 0.0
         lows.append(extra + (run["seconds"] if seconds is None else seconds))
         highs.append(extra + (math.inf if seconds is None else seconds))
     return Span(median(lows), median(highs))
@@ -77,15 +78,18 @@ class Results:
         ]
         return f"### {header}\n\n" + markdown(["problem", "error", *SOLVERS.values()], rows)
 
-    def against_jinns(self):
+    def against_jinns(self, solver):
+        """The default's time to a level is always that of whole solves."""
         rows, left_out, counted = [], [], []
         for problem, (*_, target) in self.levels.items():
-            ours, theirs = time_to(self.runs("pdesym", problem), target), self.runs("jinns", problem)
-            left_out.append(time_to(theirs, target) / ours)
-            counted.append(time_to(theirs, target, "compile_s") / ours)
-            rows.append([problem, target, left_out[-1].against(1), counted[-1].against(2)])
-        rows.append(["geometric mean", "", geometric_mean(left_out).against(2), geometric_mean(counted).against(4)])
-        return markdown(["problem", "error", "its compile time left out", "its compile time counted"], rows)
+            ours, theirs = self.runs(solver, problem), self.runs("jinns", problem)
+            whole = time_to(ours, None if solver == "mlp" else target)
+            left_out.append(time_to(theirs, target) / time_to(ours, target))
+            counted.append(time_to(theirs, target, "compile_s") / whole)
+            rows.append([problem, target, left_out[-1].text("x"), whole.text(), counted[-1].text("x")])
+        rows.append(["geometric mean", "", geometric_mean(left_out).text("x"), "", geometric_mean(counted).text("x")])
+        header = ["problem", "error", "its compile time left out", "our whole solve, s", "its compile time counted"]
+        return f"### Speed-up of {SOLVERS[solver]} over jinns\n\n" + markdown(header, rows)
 
     def against_deepxde(self):
         rows = []
@@ -95,7 +99,7 @@ class Results:
                 level = next((level for level in levels if float(level) <= error), None)
                 ours = time_to(self.runs("pdesym", problem), level) if level else UNKNOWN
                 ratio = Span(seconds, seconds) / ours
-                rows.append([problem, f"{error:.1e}", figure(seconds), level or "none", ours.text(), ratio.against(10)])
+                rows.append([problem, f"{error:.1e}", figure(seconds), level or "none", ours.text(), ratio.text("x")])
         return markdown(["problem", "its best error", "its seconds", "our level", "our seconds", "speed-up"], rows)
 
     def __str__(self):
@@ -118,8 +122,7 @@ class Results:
                     lambda runs, level: time_to(runs, level, "startup_s").text(),
                 ),
                 self.by_solver("Seeds that reached the target", reached),
-                "### Speed-up over jinns",
-                self.against_jinns(),
+                *map(self.against_jinns, OURS),
                 "### Speed-up over DeepXDE, to the best error that it reaches within the budget",
                 self.against_deepxde(),
             ]

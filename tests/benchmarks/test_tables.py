@@ -25,22 +25,26 @@ def test_a_median_is_a_bound_only_if_a_missed_run_decides_it():
     assert shown(4.0, None) == "> 17"
 
 
-def test_ratios_and_verdicts():
+def test_ratios():
     ours = [run("pdesym", "a", 1.0, 4.0), run("pdesym", "b", 0.5, 2.0)]
     jinns = [run("jinns", "a", 1.0, 2.0, compile_s=6.0), run("jinns", "b", 1.0, None, compile_s=6.0)]
     deepxde = [run("deepxde", "a", 9.0, None, best=(5e-3, 28.0)), run("deepxde", "b", None, None, best=(2e-2, 29.0))]
     lines = str(Results([*ours, *jinns, *deepxde])).splitlines()
-    assert "| a | 1e-3 | 6 | 10 | not run | > 32 | not run |" in lines
-    assert "| a | 1e-3 | 0.5x (1x: missed) | 2x (2x: met) |" in lines
-    assert "| b | 1e-3 | > 15x (1x: met) | > 18x (2x: met) |" in lines
-    assert "| geometric mean |  | > 2.74x (2x: met) | > 6x (4x: met) |" in lines
-    assert "| a | 5.0e-03 | 28 | 1e-3 | 4 | 7x (10x: missed) |" in lines
-    assert "| b | 2.0e-02 | 29 | 1e-2 | 0.5 | 58x (10x: met) |" in lines
+    assert "| a | 1e-3 | 6 | not run | 10 | not run | > 32 | not run |" in lines
+    assert "| a | 1e-3 | 0.5x | 4 | 2x |" in lines
+    assert "| b | 1e-3 | > 15x | 2 | > 18x |" in lines
+    assert "| geometric mean |  | > 2.74x |  | > 6x |" in lines
+    assert "| a | 5.0e-03 | 28 | 1e-3 | 4 | 7x |" in lines
+    assert "| b | 2.0e-02 | 29 | 1e-2 | 0.5 | 58x |" in lines
 
 
-def test_no_target_is_met_where_pdesym_missed_its_level():
+def test_no_lead_is_claimed_where_pdesym_missed_its_level():
     ours = [run("pdesym", "a", 1.0, None), run("pdesym", "b", 1.0, None)]
-    table = Results([*ours, run("jinns", "a", 1.0, 15.0), run("jinns", "b", 1.0, None)]).against_jinns()
-    assert "| a | 1e-3 | < 0.5x (1x: missed)" in table
-    assert "| b | 1e-3 | unknown (1x: missed)" in table
-    assert ": met" not in table
+    table = Results([*ours, run("jinns", "a", 1.0, 15.0), run("jinns", "b", 1.0, None)]).against_jinns("pdesym")
+    assert "| a | 1e-3 | < 0.5x |" in table
+    assert "| b | 1e-3 | unknown |" in table
+
+
+def test_a_perceptrons_whole_solve_is_held_against_jinns_with_its_compile_time():
+    records = [run("mlp", "a", 0.5, 1.0) | {"whole_s": 2.0}, run("jinns", "a", 1.0, 4.0, compile_s=6.0)]
+    assert "| a | 1e-3 | 4x | 2 | 5x |" in Results(records).against_jinns("mlp")
