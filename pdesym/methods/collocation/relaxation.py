@@ -237,7 +237,11 @@ class PseudoTime:
         x, fields = places.scattered(self.problem, Place(), 512), len(self.problem.fields)
         for _ in range(STEPS):
             fitter = SteadyFitter(system=replace(self.euler, previous=state, rate=rate))
-            step = Steady(fitter, refiner_for(context), ROUGH, (state,)).fit()
+            fits = Steady(fitter, refiner_for(context), ROUGH, (state,)).fits()
+            step = next(fits)
+            # Where Newton's method fails, the step is too long. Finer cells would only hide its residual in a spike.
+            while step.minimum.converged and (finer := next(fits, None)):
+                step = finer
             sizes = step.network.scales.size[:, None]
             change = (step.network.values(fields, x) - state.values(fields, x)).cpu().numpy() / sizes
             velocity, earlier = change * rate, change * rate if before is None else before / sizes
