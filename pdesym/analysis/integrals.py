@@ -73,7 +73,7 @@ class IntervalQuadrature(IntervalArithmetic):
         if not np.isfinite(missed):
             raise CannotTellError(UNRESOLVED)
         size = float(np.abs(terms).sum())
-        return Sum(sums[-1], 30 * float(np.ptp(sums)) + missed + 1e-12 * size, size)
+        return Sum(sums[-1], 30 * float(np.ptp(sums)) + missed + (1e-12 + rule.error) * size, size)
 
 
 @lru_cache(maxsize=256)

@@ -1,25 +1,39 @@
 """Shapes as OpenCascade solids, and their meshes by netgen."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
+from importlib import import_module
+from itertools import combinations
 from operator import add
 from typing import Any
 
 import numpy as np
 
-from pdesym.arrays import Array
+from pdesym.arrays import Array, Flags, Ints
 from pdesym.errors import PdesymError
+from pdesym.geometry.isolation import isolated
 from pdesym.geometry.level_sets import LevelSet
 from pdesym.geometry.mesh import Mesh, barycentric, lagrange
+from pdesym.geometry.part_files import SECONDS, on_disk, step_solids
+from pdesym.geometry.parts import CadPart, Part
 from pdesym.geometry.quadrics import Quadric, quadric
-from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Shape, Union
+from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Polyhedron, Shape, Union
+from pdesym.geometry.solid import Primitive
+from pdesym.geometry.sweeps import Ellipse, Extruded, Placed, Revolved
 
 WIDTH = 100
 """Of the domain as the kernel sees it, whose tolerance is a fixed 1e-7."""
 _REACH = 2 * WIDTH
 """From the middle of the domain, this is well outside it."""
-_ATTEMPTS = 4
+_FINER = (1, 1.3, 2, 3)
+"""How much finer each attempt at a mesh is."""
+_ROUNDS = 5
+"""Of meshing again, with a third of the size wherever a curved cell folds."""
+_REPAIRS = 2
+MOST_FACES = 2000
+"""Of a faceted part. The kernel takes some milliseconds for each, in every operation."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +59,46 @@ class Drawing:
 
 
 def is_convertible(shape: Shape) -> bool:
-    return all(quadric(s) if isinstance(s, LevelSet) else isinstance(s, Box | Ball | Polygon) for s, _ in shape.leaves)
+    def fits(leaf: Primitive) -> bool:
+        if isinstance(leaf, Placed | Extruded | Revolved):
+            return fits(leaf.original if isinstance(leaf, Placed) else leaf.profile)
+        if isinstance(leaf, LevelSet):
+            return bool(quadric(leaf))
+        return isinstance(leaf, CadPart) or leaf.piece_count <= MOST_FACES
+
+    return all(fits(leaf) for leaf, _ in shape.leaves)
+
+
+def own_mesh(drawing: Drawing) -> Mesh | None:
+    """A Gmsh file's cells, if they follow all that is drawn. Points count only where the part can be meshed anew."""
+    part = drawing.shape
+    if not isinstance(part, Part) or part.group or not part.contents.mesh or part.dimension < drawing.box.dimension:
+        return None
+    if drawing.periodic or (drawing.points and is_convertible(part)):
+        return None
+    leaves = [leaf for cut in drawing.cuts for leaf, _ in cut.shape.leaves]
+    if not all(isinstance(leaf, Part) and leaf.whole == part for leaf in leaves):
+        return None
+    return Mesh.straight(part.contents.mesh.vertices * float(part.scale), part.contents.mesh.cells)
 
 
 def triangulate(drawing: Drawing, size: float, degree: int, curvature: float) -> Mesh:
+    """Where netgen crashes or gives up, it tries again with finer cells."""
+    import_module("netgen.occ")  # Once here, and not in every child.
+    lagrange(drawing.box.dimension, degree)
+    end, failure = time.monotonic() + SECONDS, PdesymError("the mesher finds no valid cells for it")
+    for finer in _FINER:
+        try:
+            if mesh := isolated(partial(_attempt, drawing, size, degree, curvature, finer), end - time.monotonic()):
+                return mesh
+        except PdesymError as error:
+            failure = error
+        if time.monotonic() >= end:
+            break
+    raise failure
+
+
+def _attempt(drawing: Drawing, size: float, degree: int, curvature: float, finer: float) -> Mesh | None:
     from netgen import meshing, occ
 
     meshing.SetMessageImportance(0)
@@ -57,24 +107,44 @@ def triangulate(drawing: Drawing, size: float, degree: int, curvature: float) ->
     geometry = occ.OCCGeometry(builder.drawn(drawing), dim=dimension)
     shapes = [drawing.shape or drawing.box, *(cut.shape for cut in drawing.cuts)]
     degree = 1 if all(_is_flat(leaf) for shape in shapes for leaf, _ in shape.leaves) else degree
-    for attempt in range(_ATTEMPTS):
-        finer = 1.5**attempt
-        sizes = {"maxh": min(size * builder.scale, WIDTH) / finer**0.5, "curvaturesafety": curvature * finer}
-        sizes |= {"grading": 0.7 / finer, "segmentsperedge": 0.2 * finer**2}
-        try:
-            mesh = _read(geometry.GenerateMesh(meshing.MeshingParameters(nthreads=1, **sizes)), dimension, degree)
-        except meshing.NgException:
-            continue
-        if _is_sound(mesh, builder.measure(geometry.shape)):
-            vertices, nodes = (x / builder.scale + builder.origin for x in (mesh.vertices, mesh.nodes))
-            return replace(mesh, vertices=vertices, nodes=nodes)
-    raise PdesymError("the mesher finds no valid cells for it")
+    sizes = {"maxh": min(size * builder.scale, WIDTH) / finer**0.5, "curvaturesafety": curvature * finer}
+    sizes |= {"grading": 0.7 / finer, "segmentsperedge": 0.2 * finer**2}
+    parameters = meshing.MeshingParameters(nthreads=1, **sizes)
+    for _ in range(_ROUNDS):
+        source = geometry.GenerateMesh(parameters)
+        volumes, is_folded = _volumes(mesh := _read(source, dimension, degree))
+        for _ in range(_REPAIRS if dimension == 3 else 0):
+            if not is_folded.any() or not _split_chords(source, is_folded):
+                break
+            volumes, is_folded = _volumes(mesh := _read(source, dimension, degree))
+        if not is_folded.any():
+            break
+        for corners in mesh.vertices[mesh.cells[is_folded]]:
+            width = np.ptp(corners, axis=0).max()
+            for point in (*corners, corners.mean(0)):
+                parameters.RestrictH(*_padded(point), width / 3)
+    else:
+        volumes, is_folded = _volumes(mesh := _straightened(mesh, is_folded))
+    # The cells miss only slivers between the true surfaces and their own, unless netgen left out a body.
+    if is_folded.any() or abs(volumes.sum() / builder.measure(geometry.shape) - 1) > (0.3 if degree == 1 else 0.02):
+        return None
+    vertices, nodes = (x / builder.scale + builder.origin for x in (mesh.vertices, mesh.nodes))
+    return replace(mesh, vertices=vertices, nodes=nodes)
 
 
-def _is_flat(leaf: Shape) -> bool:
+def _is_flat(leaf: Primitive) -> bool:
     if isinstance(leaf, LevelSet) and (found := quadric(leaf)):
         return len(found.radii) == 1
-    return leaf.dimension == 1 or leaf.walls.are_flat
+    return leaf.is_flat
+
+
+def _keeps_faces(leaf: Primitive) -> bool:
+    """A STEP file's are its groups. A cone is made in thirds, as netgen often fails on a face that circles its tip."""
+    if isinstance(leaf, Placed):
+        return _keeps_faces(leaf.original)
+    if isinstance(leaf, Revolved):
+        return not isinstance(leaf.profile, Box) and leaf.profile.is_flat and leaf.profile.extent[0, 0] <= 0
+    return isinstance(leaf, CadPart)
 
 
 def _read(source: Any, dimension: int, degree: int) -> Mesh:
@@ -97,20 +167,59 @@ def _read(source: Any, dimension: int, degree: int) -> Mesh:
     return replace(straight, nodes=nodes, degree=degree)
 
 
-def _is_sound(mesh: Mesh, measure: float) -> bool:
-    """Whether the cells fill the solid, and no map comes near to folding: its Jacobian keeps 5% of its mean."""
+def _split_chords(source: Any, is_folded: Flags) -> bool:
+    """Bisect the inner edges of these tetrahedra that join two points of the surface, and say if there are any.
+
+    Netgen leaves cells with three edges from one corner along one smooth face, which are flat there once curved.
+    """
+    from netgen import meshing
+
+    triangles, elements = source.Elements2D().NumPy()["nodes"][:, :3], source.Elements3D().NumPy().copy()
+    cells, bodies, vertices = elements["nodes"][:, :4], elements["index"], np.array(source.Coordinates())
+
+    def edges(rows: Ints) -> set[tuple[int, int]]:
+        return {edge for row in np.sort(rows).tolist() for edge in combinations(row, 2)}
+
+    on_surface = set(triangles.ravel().tolist())
+    chords = sorted(edge for edge in edges(cells[is_folded]) - edges(triangles) if on_surface.issuperset(edge))
+    for a, b in chords:
+        middle = source.Add(meshing.MeshPoint(meshing.Pnt(*(vertices[a - 1] + vertices[b - 1]) / 2))).nr
+        around = (cells == a).any(1) & (cells == b).any(1)
+        halves = np.where(cells[around] == a, middle, cells[around])
+        cells[around] = np.where(cells[around] == b, middle, cells[around])
+        cells, bodies = np.vstack([cells, halves]), np.append(bodies, bodies[around])
+    source.Elements3D().NumPy()["nodes"][:, :4] = cells[: len(elements)]
+    for body, corners in zip(bodies[len(elements) :].tolist(), cells[len(elements) :].tolist()):
+        source.Add(meshing.Element3D(body, corners))
+    source.OptimizeVolumeMesh(meshing.MeshingParameters(optimize3d="m", optsteps3d=5, nthreads=1))  # moves points only
+    source.UpdateTopology()
+    return bool(chords)
+
+
+def _straightened(mesh: Mesh, is_folded: Flags) -> Mesh:
+    """With the curving faded out towards the corners of the folded cells, such as those at the tip of a cone."""
+    weights = barycentric(lagrange(mesh.dimension, mesh.degree).points)
+    flat, kept, result = weights @ mesh.vertices[mesh.cells], np.ones(len(mesh.vertices)), mesh
+    for _ in range(16):
+        kept[mesh.cells[is_folded]] = np.maximum(kept[mesh.cells[is_folded]] - 0.25, 0)
+        result = replace(mesh, nodes=flat + (kept[mesh.cells] @ weights.T)[..., None] * (mesh.nodes - flat))
+        if not (is_folded := _volumes(result)[1]).any():
+            break
+    return result
+
+
+def _volumes(mesh: Mesh) -> tuple[Array, Flags]:
+    """Each cell's, and whether its map comes near to folding: its Jacobian falls to 5% of its mean."""
     import basix
 
-    if not len(mesh):
-        return False
     element = lagrange(mesh.dimension, mesh.degree)
     points, weights = basix.make_quadrature(element.cell_type, mesh.degree + 1)
-    points = np.vstack([points, lagrange(mesh.dimension, mesh.degree + 2).points])
-    slopes = element.tabulate(1, points)[1:, :, :, 0].transpose(1, 0, 2)
-    jacobians = np.linalg.det(slopes @ mesh.nodes[:, None])
+    points = np.vstack([points, lagrange(mesh.dimension, min(mesh.degree + 2, 8)).points])
+    slopes = element.tabulate(1, points)[1:, :, :, 0]
+    batches = np.array_split(mesh.nodes, len(mesh) // 256 + 1)
+    jacobians = np.concatenate([np.linalg.det(np.tensordot(n, slopes, (1, 2)).swapaxes(1, 3)) for n in batches])
     volumes = jacobians[:, : len(weights)] @ weights
-    is_full = abs(np.abs(volumes).sum() / measure - 1) < (0.3 if mesh.degree == 1 else 0.02)
-    return bool(is_full and (jacobians * volumes[:, None] > 0.05 * volumes[:, None] ** 2 / weights.sum()).all())
+    return np.abs(volumes), ~(jacobians * volumes[:, None] > 0.05 * volumes[:, None] ** 2 / weights.sum()).all(1)
 
 
 @dataclass(frozen=True)
@@ -128,23 +237,35 @@ class _Builder:
             body *= self.solid(drawing.box)
         if not self.bodies(body):
             raise PdesymError("it is empty")
-        body = body.UnifySameDomain()
+        if not (drawing.shape and any(_keeps_faces(leaf) for leaf, _ in drawing.shape.leaves)):
+            body = body.UnifySameDomain()
         parts, whole = [], self.measure(body)
         for cut in drawing.cuts:
             tool = self.solid(cut.shape)
-            if cut.is_imprint:
+            if isinstance(cut.shape, Primitive) and cut.shape.is_side:
+                parts += self.sides(body * tool)
+            elif cut.is_imprint:
                 sides = [side for side in self.sides(body) if not cut.plane or self.lies_in(side, *cut.plane)]
                 parts += self.sides(self.occ.Compound(sides) * tool) if sides else []
             elif 0 < self.measure(part := body * tool) < whole * (1 - 1e-12):
                 parts += self.bodies(part)
         parts += [self.occ.Vertex(self.occ.Pnt(*self.point(point))) for point in drawing.points]
         body = self.occ.Glue([*self.bodies(body), *parts]) if parts else body
+        for axis in drawing.periodic * 2 if parts else ():  # What is drawn on one side is copied to the other.
+            low, high, step = self.ends(body, drawing.box, axis)
+            copies = [(low, step, high), (high, -step, low)]
+            parts = [self.occ.Compound(a).Move(tuple(by)) * self.occ.Compound(b) for a, by, b in copies if a and b]
+            body = self.occ.Glue([*self.bodies(body), *(side for part in parts for side in self.sides(part))])
         for axis in drawing.periodic:
-            low, high = ([s for s in self.sides(body) if self.lies_in(s, axis, x)] for x in drawing.box.extent[:, axis])
-            step = np.eye(3)[axis] * np.ptp(drawing.box.extent[:, axis]) * self.scale
+            low, high, step = self.ends(body, drawing.box, axis)
             move, kind = self.occ.gp_Trsf.Translation(tuple(step)), self.occ.IdentificationType.PERIODIC
             self.occ.ListOfShapes(low).Identify(self.occ.ListOfShapes(high), f"axis {axis}", kind, move)
         return body
+
+    def ends(self, body: Any, box: Box, axis: int) -> tuple[list[Any], list[Any], Array]:
+        """The sides at each end of an axis, and the step between."""
+        low, high = ([side for side in self.sides(body) if self.lies_in(side, axis, x)] for x in box.extent[:, axis])
+        return low, high, np.eye(3)[axis] * np.ptp(box.extent[:, axis]) * self.scale
 
     def bodies(self, shape: Any) -> list[Any]:
         return list(shape.solids if self.dimension == 3 else shape.faces)
@@ -181,9 +302,57 @@ class _Builder:
             return self.prism(face.Move((0, 0, -_REACH)), (0, 0, 2 * _REACH))
         if isinstance(shape, Polygon):
             return self.polygon([self.point(vertex) for vertex in shape.vertices])
-        assert isinstance(shape, Ball)
-        radii = np.full(self.dimension, float(shape.radius))
-        return self.quadric(Quadric(np.array(shape.centre, float), np.eye(self.dimension), radii, False))
+        if isinstance(shape, Extruded):
+            low, high = (shape.extent[:, 2] - self.origin[2]) * self.scale
+            return self.prism(replace(self, dimension=2).solid(shape.profile).Move((0, 0, low)), (0, 0, high - low))
+        if isinstance(shape, Revolved):
+            return self.revolved(shape)
+        if isinstance(shape, Placed):
+            local = replace(self, origin=shape.undone(self.origin[: self.dimension])).solid(shape.original)
+            axis = self.occ.Axis((0, 0, 0), tuple(map(float, shape.axis)))
+            return local.Rotate(axis, np.degrees(float(shape.angle)))
+        if isinstance(shape, CadPart):
+            return self.step(shape)
+        if isinstance(shape, Part | Polyhedron):
+            return self.faceted(shape)
+        assert isinstance(shape, Ball | Ellipse)
+        radii = np.ptp(shape.extent, axis=0) / 2 if isinstance(shape, Ellipse) else [shape.radius] * self.dimension
+        centre, axes = np.array(shape.centre, float), np.eye(self.dimension)
+        return self.quadric(Quadric(centre, axes, np.array(radii, float), False))
+
+    def revolved(self, shape: Revolved) -> Any:
+        plane = replace(self, dimension=2, origin=np.array([0, self.origin[1]]))
+        profile, (low, high) = plane.solid(shape.profile), (shape.profile.extent - plane.origin) * self.scale
+        if low[0] < 0:
+            profile *= plane.box(np.array([0, low[1] - WIDTH]), high + WIDTH)
+        axis, count = self.occ.Axis((0, 0, 0), (0, 1, 0)), 3 if _keeps_faces(shape) else 1
+        sectors = [self.occ.Revolve(face, axis, 360 / count) for face in profile.faces]
+        solids = [sector.Rotate(axis, 120 * number) for sector in sectors for number in range(count)]
+        return (self.occ.Fuse(solids) if len(solids) > 1 else solids[0]).Move(self.point([0, self.origin[1], 0]))
+
+    def step(self, shape: CadPart) -> Any:
+        with on_disk(shape.content, ".step") as path:
+            whole = step_solids(path).Scale((0, 0, 0), float(shape.scale) * self.scale).Move(self.point([0, 0, 0]))
+        if not shape.group:
+            return whole
+        return self.occ.Compound([s for s in (whole.faces if shape.is_side else whole.solids) if s.name == shape.group])
+
+    def faceted(self, shape: Part | Polyhedron) -> Any:
+        occ, corners = self.occ, [[*map(self.point, facet)] for facet in shape.walls.simplices]
+        if self.dimension == 2:
+            pieces = [occ.Segment(occ.Pnt(*a), occ.Pnt(*b)) for a, b in corners]
+        else:
+            pieces = [*map(self.polygon, corners)]
+        if shape.is_side:
+            return (occ.Glue(pieces) if self.dimension == 2 else occ.Sew(pieces)).UnifySameDomain()
+        if self.dimension == 2:
+            bodies = [*map(self.polygon, _loops(corners))]
+        else:
+            bodies = [occ.Solid(shell) for shell in occ.Sew(pieces).shells]
+            bodies = [body if body.mass > 0 else body.Reversed() for body in bodies]
+        # What lies within an even number of them is outside.
+        first, *others = sorted((body.UnifySameDomain() for body in bodies), key=lambda body: -abs(body.mass))
+        return reduce(lambda whole, body: whole - body if self.bodies(whole * body) else whole + body, others, first)
 
     def prism(self, faces: Any, along: Sequence[float]) -> Any:
         return reduce(add, [self.occ.Prism(face, self.occ.Vec(*along)) for face in faces.faces])
@@ -223,6 +392,20 @@ class _Builder:
             stretch = occ.gp_GTrsf((axes.T * radii @ axes).ravel().tolist(), centre.tolist())
             inside = stretch(occ.Sphere((0, 0, 0), 1))
         return self.box(np.full(3, -_REACH), np.full(3, _REACH)) - inside if shape.is_outside else inside
+
+
+def _loops(segments: list[list[tuple[float, ...]]]) -> Iterator[list[tuple[float, ...]]]:
+    """The closed paths, none of which passes a point twice, that these directed segments make."""
+    following: dict[tuple[float, ...], list[tuple[float, ...]]] = {}
+    for start, end in segments:
+        following.setdefault(start, []).append(end)
+    for start in following:
+        path = [start]
+        while following[path[-1]]:
+            if (point := following[path[-1]].pop()) in path:
+                yield path[path.index(point) :]
+                del path[path.index(point) :]
+            path.append(point)
 
 
 def _padded(x: Array) -> tuple[float, ...]:

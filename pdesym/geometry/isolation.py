@@ -36,8 +36,8 @@ def isolated(work: Callable[[], T], seconds: float) -> T:
     os.close(writer)
     try:
         with open(reader, "rb") as source:
-            if not select.select([source], [], [], seconds)[0]:
-                raise PdesymError(f"the mesher did not finish in {seconds:g} s")
+            if not select.select([source], [], [], max(seconds, 0))[0]:
+                raise PdesymError(f"the mesher did not finish in {seconds:.0f} s")
             outcome: T | PdesymError = pickle.load(source)
     except (EOFError, pickle.UnpicklingError):
         raise PdesymError("the mesher crashed") from None

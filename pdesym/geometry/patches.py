@@ -11,6 +11,7 @@ from pdesym.arrays import Array
 from pdesym.geometry import curves, triangles
 from pdesym.geometry.implicit import Extrusion, ImplicitDomain
 from pdesym.geometry.rules import Rule, choose, lattice
+from pdesym.geometry.sheets import Sheets
 from pdesym.geometry.walls import Walls
 
 
@@ -92,9 +93,16 @@ def of_surface(domain: ImplicitDomain) -> list[Patch]:
 
 
 def _of_levels(domain: ImplicitDomain) -> list[Patch]:
-    """Zero sets, as one crossing of each line along each axis. These points are only roughly uniform."""
+    """Zero sets, as sheets or else as one crossing of each line along each axis. These are only roughly uniform."""
     assert domain.surface
     axes, levels = domain.surface.axes, domain.surface.walls.levels
+
+    def on_sheets(sheets: Sheets, u: Array) -> Array:
+        numbers, share = choose(sheets.sizes, u[:, 0])
+        return sheets.image(numbers, np.column_stack([share, u[:, 1:]]))
+
+    if all_sheets := domain.surface.walls.sheets:
+        return [Patch(domain.box, s.sizes.sum(), axes, len(axes) - 1, partial(on_sheets, s)) for s in all_sheets]
     extrusion = Extrusion(axes, replace(Walls.none(len(axes)), levels=levels))
     low, high = domain.box[:, axes]
 

@@ -22,8 +22,82 @@ _MAJORITY = 0.5
 """A body faces one way if the triangles that do outnumber the others by over this share. Else they turn at random."""
 
 
+class Faceted(Primitive):
+    """A solid bounded by triangles."""
+
+    @cached_property
+    def _loaded(self) -> tuple[Array, Ints]:
+        """The triangles, and the numbers of their corners."""
+        raise NotImplementedError
+
+    @cached_property
+    def _normals(self) -> Array:
+        """Outward, whichever way the file's triangles turn; zero for a triangle with no area."""
+        corners = self._loaded[0]
+        vectors = triangles.area_vectors(corners)
+        normals: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=1), 1e-300)[:, None]
+        inward = self._query(corners.mean(axis=1) + 64 * self.slack() * normals, None)[0] < 0
+        return np.where(inward[:, None], -normals, normals)
+
+    @cached_property
+    def walls(self) -> Walls:
+        return replace(Walls.none(3), simplices=self._loaded[0])
+
+    def _near(self, points: Array, normals: Array | None, pad: float) -> tuple[Array, Ints, Ints, Array]:
+        """Infinity with each point's sign; then points, triangles and distances that include all those within `pad`."""
+        corners, sides = self._loaded[0], np.full(len(points), np.inf)
+        found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
+        within = np.flatnonzero(((points >= self.extent[0] - pad) & (points <= self.extent[1] + pad)).all(axis=1))
+        for start in range(0, len(within), _BATCH):
+            rows = within[start : start + _BATCH]
+            batch = points[rows]
+            point, face = triangles.candidates(corners, batch, pad)
+            above = triangles.heights(corners[face], batch[point]) > batch[point, 2]
+            sides[rows[np.bincount(point[above], minlength=len(rows)) % 2 == 1]] *= -1
+            if normals is not None:
+                plane = np.einsum("ni,ni->n", batch[point] - corners[face, 0], normals[face])
+                close = (np.abs(plane) <= pad) & normals[face].any(axis=1)
+                point, face = rows[point[close]], face[close]
+                found.append((point, face, triangles.distances(corners[face], normals[face], points[point])))
+        point, face, gaps = (np.concatenate(column) for column in zip(*found))
+        return sides, point, face, gaps
+
+    def _query(self, points: Array, normals: Array | None) -> tuple[Array, Ints]:
+        """Signed distances, infinite away from the surface or without normals, and the nearest triangles."""
+        sides, point, face, gaps = self._near(points, normals, pad := self.slack(1e-4) + 16 * self.slack())
+        distance, nearest = np.abs(sides), np.zeros(len(points), dtype=np.intp)
+        np.minimum.at(distance, point, np.where(gaps <= pad, gaps, np.inf))
+        best = gaps == distance[point]
+        nearest[point[best]] = face[best]
+        return np.copysign(distance, sides), nearest
+
+    def distance(self, points: Array) -> Array:
+        return self._query(points, self._normals)[0]
+
+    def gradient(self, points: Array) -> Array:
+        return self._normals[self._query(points, self._normals)[1]]
+
+    @property
+    def piece_count(self) -> int:
+        return len(self._normals)
+
+    def piece(self, number: int) -> Piece:
+        corners = self._loaded[0][number]
+        a, b, c = (sp.Matrix([exact(value) for value in corner]) for corner in corners)
+        s, t = parameters(2)
+        across = (b - a).cross(c - a)
+        piece = Piece(tuple(a + s * (b - a) + s * t * (c - b)), tuple(across / (across.norm() or 1)))
+        return piece.facing(triangles.area_vectors(corners[None])[0] @ self._normals[number])
+
+    def locate(self, point: Array) -> tuple[int, Array]:
+        number = int(self._query(point[None], self._normals)[1][0])
+        a, b, c = self._loaded[0][number]
+        s, product = np.linalg.lstsq(np.column_stack([b - a, c - b]), point - a)[0]
+        return number, np.array([s, product / s if s else 0])
+
+
 @dataclass(frozen=True, repr=False)
-class Polyhedron(Primitive):
+class Polyhedron(Faceted):
     """`content` is a binary or text STL file. `name` is only for messages.
 
     `legacy` is as in `Source.legacy_files`.
@@ -32,6 +106,7 @@ class Polyhedron(Primitive):
     content: bytes
     name: str = field(default="mesh", compare=False)
     legacy: bool = field(default=False, compare=False)
+    scale: sp.Expr = sp.S.One
 
     def __post_init__(self) -> None:
         _ = self._normals
@@ -39,7 +114,7 @@ class Polyhedron(Primitive):
             raise PdesymError(f"{self.name} holds bodies that overlap or touch; unite them, and export again")
 
     def __repr__(self) -> str:
-        return f"Polyhedron({self.name!r}, {self._digest})"
+        return f"Polyhedron({self.name!r}, {self._digest}{f', {self.scale}' * (self.scale != 1)})"
 
     @cached_property
     def _digest(self) -> str:
@@ -47,7 +122,6 @@ class Polyhedron(Primitive):
 
     @cached_property
     def _loaded(self) -> tuple[Array, Ints]:
-        """The triangles, and the numbers of their corners."""
         try:
             import trimesh
         except ImportError:
@@ -80,16 +154,7 @@ class Polyhedron(Primitive):
         if not mesh.is_watertight:
             cause = "some edges do not join exactly two triangles"
             raise PdesymError(f"{self.name} is not closed: {cause}; repair it, and export again")
-        return np.array(mesh.triangles), np.array(mesh.faces)
-
-    @cached_property
-    def _normals(self) -> Array:
-        """Outward, whichever way the file's triangles turn; zero for a triangle with no area."""
-        corners = self._loaded[0]
-        vectors = triangles.area_vectors(corners)
-        normals: Array = vectors / np.maximum(np.linalg.norm(vectors, axis=1), 1e-300)[:, None]
-        inward = self._query(corners.mean(axis=1) + 64 * self.slack() * normals, None)[0] < 0
-        return np.where(inward[:, None], -normals, normals)
+        return np.array(mesh.triangles) * float(self.scale), np.array(mesh.faces)
 
     def _overlaps(self) -> bool:
         """Whether some space lies in two bodies, or twice in one. Counting crossings would take it for outside."""
@@ -112,54 +177,7 @@ class Polyhedron(Primitive):
     @cached_property
     def bounds(self) -> Bounds:
         corners = self._loaded[0]
-        return tuple((exact(low), exact(high)) for low, high in zip(corners.min((0, 1)), corners.max((0, 1))))
-
-    @cached_property
-    def walls(self) -> Walls:
-        return replace(Walls.none(3), simplices=self._loaded[0])
-
-    def _query(self, points: Array, normals: Array | None) -> tuple[Array, Ints]:
-        """Signed distances, infinite away from the surface or without normals, and the nearest triangles."""
-        corners, pad = self._loaded[0], self.slack(1e-4) + 16 * self.slack()
-        distance, nearest = np.full(len(points), np.inf), np.zeros(len(points), dtype=np.intp)
-        within = np.flatnonzero(((points >= self.extent[0] - pad) & (points <= self.extent[1] + pad)).all(axis=1))
-        for start in range(0, len(within), _BATCH):
-            rows = within[start : start + _BATCH]
-            batch = points[rows]
-            point, face = triangles.candidates(corners, batch, pad)
-            above = triangles.heights(corners[face], batch[point]) > batch[point, 2]
-            inside = np.bincount(point[above], minlength=len(rows)) % 2 == 1
-            if normals is not None:
-                plane = np.einsum("ni,ni->n", batch[point] - corners[face, 0], normals[face])
-                close = (np.abs(plane) <= pad) & normals[face].any(axis=1)
-                point, face = rows[point[close]], face[close]
-                gaps = triangles.distances(corners[face], normals[face], points[point])
-                np.minimum.at(distance, point, np.where(gaps <= pad, gaps, np.inf))
-                best = gaps == distance[point]
-                nearest[point[best]] = face[best]
-            distance[rows[inside]] *= -1
-        return distance, nearest
-
-    def distance(self, points: Array) -> Array:
-        return self._query(points, self._normals)[0]
-
-    def gradient(self, points: Array) -> Array:
-        return self._normals[self._query(points, self._normals)[1]]
-
-    @property
-    def piece_count(self) -> int:
-        return len(self._normals)
-
-    def piece(self, number: int) -> Piece:
-        corners = self._loaded[0][number]
-        a, b, c = (sp.Matrix([exact(value) for value in corner]) for corner in corners)
-        s, t = parameters(2)
-        across = (b - a).cross(c - a)
-        piece = Piece(tuple(a + s * (b - a) + s * t * (c - b)), tuple(across / (across.norm() or 1)))
-        return piece.facing(triangles.area_vectors(corners[None])[0] @ self._normals[number])
-
-    def locate(self, point: Array) -> tuple[int, Array]:
-        number = int(self._query(point[None], self._normals)[1][0])
-        a, b, c = self._loaded[0][number]
-        s, product = np.linalg.lstsq(np.column_stack([b - a, c - b]), point - a)[0]
-        return number, np.array([s, product / s if s else 0])
+        ends = np.array([corners.min((0, 1)), corners.max((0, 1))])
+        if self.scale != 1:  # Scaling 30 by 0.001 is to give 0.03.
+            ends = np.char.mod("%.15g", ends).astype(float)
+        return tuple((exact(low), exact(high)) for low, high in ends.T)

@@ -51,9 +51,9 @@ def scattered(dimension: int, order: int, count: int) -> Rule:
     return np.abs(2 * points - 1), np.full(count, 1 / count)
 
 
-def cube(dimension: int, order: int) -> Rule:
+def cube(dimension: int, order: int, most: int = MAX_RULE) -> Rule:
     """A rule on the unit cube, of bounded size. No two orders give the same rule, so they can be compared."""
-    affordable = int(MAX_RULE ** (1 / max(dimension, 1)))
+    affordable = int(most ** (1 / max(dimension, 1)))
     if order > affordable and affordable < 4:
         return scattered(dimension, order, min(MAX_RULE, 4096 * order))
     nodes, weights = gauss(min(order, affordable) if dimension else 1)

@@ -124,8 +124,51 @@ class Ball(Primitive):
         return 0, np.array([*polar, np.arctan2(n[-1], n[-2]) / (2 * np.pi) % 1])
 
 
+class Outline(Primitive):
+    """A plane shape whose walls are segments."""
+
+    @cached_property
+    def _turn(self) -> int:
+        """+1 if the shape is on their left."""
+        return 1
+
+    def _nearest(self, points: Array) -> tuple[Array, Ints]:
+        """Signed distances, and the nearest edges."""
+        (x0, x1), (y0, y1) = self.walls.simplices.T[..., None]
+        dx, dy = x1 - x0, y1 - y0
+        distance, edge = np.empty(len(points)), np.empty(len(points), dtype=np.intp)
+        batch = 2**16 // len(x0) + 1
+        for start in range(0, len(points), batch):
+            rows = slice(start, start + batch)
+            x, y = points[rows, 0] - x0, points[rows, 1] - y0
+            t = np.clip((x * dx + y * dy) / (dx**2 + dy**2), 0, 1)
+            squares = (x - t * dx) ** 2 + (y - t * dy) ** 2
+            crossed = ((y < 0) != (points[rows, 1] < y1)) & ((x * dy < y * dx) == (dy > 0))
+            distance[rows] = np.sqrt(squares.min(axis=0)) * (1 - 2 * (crossed.sum(axis=0) % 2))
+            edge[rows] = squares.argmin(axis=0)
+        return distance, edge
+
+    def distance(self, points: Array) -> Array:
+        return self._nearest(points)[0]
+
+    def gradient(self, points: Array) -> Array:
+        along = np.diff(self.walls.simplices, axis=1)[self._nearest(points)[1], 0]
+        return np.asarray(along[:, ::-1] * [self._turn, -self._turn] / np.linalg.norm(along, axis=1, keepdims=True))
+
+    def _segment(self, start: Vector, end: Vector) -> Piece:
+        (x0, y0), (x1, y1) = start, end
+        (s,), dx, dy = parameters(1), x1 - x0, y1 - y0
+        length = sp.sqrt(sp.expand(dx**2 + dy**2))
+        return Piece((x0 + s * dx, y0 + s * dy), (dy / length, -dx / length)).facing(self._turn)
+
+    def locate(self, point: Array) -> tuple[int, Array]:
+        number = int(self._nearest(point[None])[1][0])
+        start, end = self.walls.simplices[number]
+        return number, np.array([(point - start) @ (end - start) / ((end - start) ** 2).sum()])
+
+
 @dataclass(frozen=True)
-class Polygon(Primitive):
+class Polygon(Outline):
     """The vertices go round either way. A vertex written twice in a row, or first and last, counts once."""
 
     vertices: tuple[Vector, ...]
@@ -160,47 +203,15 @@ class Polygon(Primitive):
 
     @cached_property
     def _turn(self) -> int:
-        """+1 if the vertices go anticlockwise."""
         (x0, x1), (y0, y1) = (self.walls.simplices - self.extent[0]).T
         return 1 if (x0 * y1 - x1 * y0).sum() > 0 else -1
-
-    def _nearest(self, points: Array) -> tuple[Array, Ints]:
-        """Signed distances, and the nearest edges."""
-        (x0, x1), (y0, y1) = self.walls.simplices.T[..., None]
-        dx, dy = x1 - x0, y1 - y0
-        distance, edge = np.empty(len(points)), np.empty(len(points), dtype=np.intp)
-        batch = 2**16 // len(x0)
-        for start in range(0, len(points), batch):
-            rows = slice(start, start + batch)
-            x, y = points[rows, 0] - x0, points[rows, 1] - y0
-            t = np.clip((x * dx + y * dy) / (dx**2 + dy**2), 0, 1)
-            squares = (x - t * dx) ** 2 + (y - t * dy) ** 2
-            crossed = ((y < 0) != (points[rows, 1] < y1)) & ((x * dy < y * dx) == (dy > 0))
-            distance[rows] = np.sqrt(squares.min(axis=0)) * (1 - 2 * (crossed.sum(axis=0) % 2))
-            edge[rows] = squares.argmin(axis=0)
-        return distance, edge
-
-    def distance(self, points: Array) -> Array:
-        return self._nearest(points)[0]
-
-    def gradient(self, points: Array) -> Array:
-        along = np.diff(self.walls.simplices, axis=1)[self._nearest(points)[1], 0]
-        return np.asarray(along[:, ::-1] * [self._turn, -self._turn] / np.linalg.norm(along, axis=1, keepdims=True))
 
     @property
     def piece_count(self) -> int:
         return len(self.vertices)
 
     def piece(self, number: int) -> Piece:
-        (x0, y0), (x1, y1) = self.vertices[number], self.vertices[(number + 1) % len(self.vertices)]
-        (s,), dx, dy = parameters(1), x1 - x0, y1 - y0
-        length = sp.sqrt(sp.expand(dx**2 + dy**2))
-        return Piece((x0 + s * dx, y0 + s * dy), (dy / length, -dx / length)).facing(self._turn)
-
-    def locate(self, point: Array) -> tuple[int, Array]:
-        number = int(self._nearest(point[None])[1][0])
-        start, end = self.walls.simplices[number]
-        return number, np.array([(point - start) @ (end - start) / ((end - start) ** 2).sum()])
+        return self._segment(self.vertices[number], self.vertices[(number + 1) % len(self.vertices)])
 
 
 @dataclass(frozen=True)

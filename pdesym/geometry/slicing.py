@@ -13,6 +13,7 @@ from pdesym.geometry import curves, patches, triangles
 from pdesym.geometry.implicit import Extrusion, ImplicitDomain
 from pdesym.geometry.rules import Rule, lattice
 from pdesym.geometry.schemes import Scheme
+from pdesym.geometry.sheets import Sheets
 from pdesym.geometry.walls import Walls
 
 MOST_AXES = 3
@@ -80,6 +81,12 @@ def _stacked(
 def _surface(domain: ImplicitDomain, scheme: Scheme) -> Rule:
     assert domain.surface
     axes, walls = domain.surface.axes, domain.surface.walls
+    if walls.sheets:
+        others = Extrusion(axes, replace(walls, levels=(), sheets=()))
+        rules = [scheme.across(_sheets(domain, s, scheme), domain.box, _others(domain)) for s in walls.sheets]
+        x, weight = _joined(domain, rules)
+        inside = domain.member(x)
+        return _joined(domain, [(x[inside], weight[inside]), rule(replace(domain, surface=others), scheme)])
     if len(axes) == 2 and len(domain.coupled) > MOST_AXES:
         return patches.scatter(domain, patches.of_surface(domain), scheme.count, scheme.rng)
     if len(axes) == 2:
@@ -95,6 +102,25 @@ def _surface(domain: ImplicitDomain, scheme: Scheme) -> Rule:
     if len(walls.simplices):
         curved.append(_triangles(domain, axes, scheme))
     return _joined(domain, [*flat, scheme.across(_joined(domain, curved), domain.box, domain.separable)])
+
+
+def _others(domain: ImplicitDomain) -> list[int]:
+    assert domain.surface
+    return [axis for axis in domain.free if axis not in domain.surface.axes]
+
+
+def _sheets(domain: ImplicitDomain, sheets: Sheets, scheme: Scheme) -> Rule:
+    """Over the whole sheets within the box, so of low order wherever another wall crosses one."""
+    assert domain.surface
+    scheme = scheme.thinned(sheets.count)
+    numbers, share, weight = scheme.along(sheets.sizes)
+    u = share[:, None]
+    if sheets.dimension == 3:
+        line, across, inner = scheme.along(np.ones(len(u)))
+        numbers, u, weight = numbers[line], np.column_stack([share[line], across]), weight[line] * inner
+    x = domain.embedded(sheets.image(numbers, u), domain.surface.axes)
+    within = ((x >= domain.box[0] - domain.slack) & (x <= domain.box[1] + domain.slack)).all(axis=1)
+    return x[within], weight[within] * sheets.density(numbers[within], u[within])
 
 
 def _curves(domain: ImplicitDomain, scheme: Scheme) -> Rule:

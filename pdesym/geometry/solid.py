@@ -87,6 +87,15 @@ class Shape(ABC):
         reach = max(np.abs(leaf.extent).max() for leaf, _ in self.leaves)
         return float(np.diff(self.extent, axis=0).min()), float(reach)
 
+    @property
+    def roughness(self) -> float:
+        """How far the boundary that is computed may be from the true one."""
+        return max(leaf.roughness for leaf, _ in self.leaves)
+
+    def widened(self, tolerance: float, distance: float) -> float:
+        """A tolerance that also lets in this distance."""
+        return max(tolerance, distance / self._scales[0])
+
     def slack(self, tolerance: float = TOLERANCE) -> float:
         """The distance within which a point is on the boundary."""
         width, reach = self._scales
@@ -173,6 +182,19 @@ class Primitive(Shape):
     @abstractmethod
     def gradient(self, points: Array) -> Array:
         """The outward unit normal of the nearest piece of boundary."""
+
+    @property
+    def roughness(self) -> float:
+        return 0
+
+    @property
+    def is_flat(self) -> bool:
+        return self.dimension == 1 or self.walls.are_flat
+
+    @property
+    def is_side(self) -> bool:
+        """Whether it is a piece of boundary, with no inside."""
+        return False
 
     @property
     def piece_count(self) -> int:

@@ -83,6 +83,18 @@ def distances(triangles: Array, normals: Array, points: Array) -> Array:
     return np.asarray(np.where(over, height, to_segments(offset, along).min(axis=1)))
 
 
+def closest(offset: Array, edges: Array) -> Array:
+    """The nearest point of each triangle, as multiples of the two `edges` from the corner that `offset` is from."""
+    gram, along = edges @ edges.swapaxes(1, 2), (edges @ offset[..., None])[..., 0]
+    a, b, c, (p, q) = gram[:, 0, 0], gram[:, 0, 1], gram[:, 1, 1], along.T
+    with np.errstate(all="ignore"):
+        s, t = (c * p - b * q) / (a * c - b * b), (a * q - b * p) / (a * c - b * b)
+        first, second, third = np.nan_to_num([p / a, q / c, (q - p + a - b) / (a - 2 * b + c)]).clip(0, 1)
+    s, t = np.where((s >= 0) & (t >= 0) & (s + t <= 1), [s, t], 0)
+    choices = np.array([[s, t], [first, 0 * a], [0 * a, second], [1 - third, third]]).transpose(2, 0, 1)
+    return np.asarray(choices[np.arange(len(a)), ((choices @ edges - offset[:, None]) ** 2).sum(2).argmin(1)])
+
+
 def clipped(triangles: Array, box: Array) -> Array:
     """Triangles that tile the parts of these inside the box."""
     for side, sign in enumerate((1, -1)):

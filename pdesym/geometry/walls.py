@@ -8,6 +8,7 @@ import numpy as np
 from pdesym.arrays import Array, Ints
 from pdesym.geometry import triangles
 from pdesym.geometry.rules import roots
+from pdesym.geometry.sheets import Sheets
 
 Function = Callable[[Array], Array]
 
@@ -33,6 +34,8 @@ class Walls:
     """[sphere, centre and then radius]."""
     levels: tuple[Function, ...] = ()
     """Functions whose zero sets are walls."""
+    sheets: tuple[Sheets, ...] = ()
+    """If there are any, they cover the zero sets."""
 
     @staticmethod
     def none(dimension: int) -> "Walls":
@@ -55,7 +58,8 @@ class Walls:
             return np.unique(rows, axis=0) if sum(len(array) > 0 for array in arrays) > 1 else rows
 
         faces, simplices, spheres = map(gathered, zip(*((p.faces, p.simplices, p.spheres) for p in parts)))
-        return Walls(faces, simplices, spheres, tuple(dict.fromkeys(level for part in parts for level in part.levels)))
+        levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
+        return Walls(faces, simplices, spheres, levels, tuple(dict.fromkeys(s for part in parts for s in part.sheets)))
 
     @property
     def dimension(self) -> int:
@@ -100,7 +104,7 @@ class Walls:
             below, above, square = low - spheres[:, :-1], spheres[:, :-1] - high, spheres[:, -1] ** 2
             nearest, farthest = np.maximum(below, above).clip(0) ** 2, np.minimum(below, above) ** 2
             spheres = spheres[(nearest.sum(axis=1) <= square) & (farthest.sum(axis=1) >= square)]
-        return Walls(faces, simplices, spheres, self.levels)
+        return Walls(faces, simplices, spheres, self.levels, self.sheets)
 
     def sliced(self, axis: int, value: float, tolerance: float) -> "Walls":
         """The walls within a plane, in its own coordinates."""

@@ -6,23 +6,18 @@ from functools import reduce
 
 import sympy as sp
 
-from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Polyhedron, Shape, Union
+from pdesym.geometry.shapes import Box, Difference, Intersection, Shape, Union
+from pdesym.geometry.solid import Primitive
 from pdesym.language import tensors
 from pdesym.language.diagnostics import Mistake, located, suggestion
 from pdesym.language.scope import COORDINATES, KINDS, Declaration, Scope, symbol
+from pdesym.language.shape_calls import BASIC, EXAMPLES, called, group, items
 from pdesym.language.syntax import Node
 from pdesym.problem.places import is_empty
 from pdesym.problem.record import Coordinate, Field, Place, Problem
 
 Range = tuple[sp.Expr, sp.Expr]
 COMBINATIONS: dict[str, Callable[[Shape, Shape], Shape]] = {"+": Union, "-": Difference, "&": Intersection}
-PRIMITIVES = {
-    "box": "box(x = [0, 1], y = [0, 2])",
-    "disk": "disk([0, 0], 1)",
-    "ball": "ball([0, 0, 0], 1)",
-    "polygon": "polygon([0, 0], [1, 0], [0, 1])",
-    "mesh": 'mesh("part.stl")',
-}
 
 
 def is_shape(scope: Scope, node: Node) -> bool:
@@ -30,25 +25,33 @@ def is_shape(scope: Scope, node: Node) -> bool:
     if node.kind == "sum":
         return is_shape(scope, node.children[0])
     if node.kind != "juxtaposition" or node.children[0].kind != "NAME":
-        return False
+        return node.only.kind == "part"
     name = node.children[0].text
-    is_primitive = len(node.children) == 2 and name.lower() in PRIMITIVES
-    return scope.kind(name) == "shape" or is_primitive or scope.is_word(node, "domain")
+    is_call = len(node.children) == 2 and name.lower() in (BASIC if scope.kind(name) else EXAMPLES)
+    return scope.kind(name) == "shape" or is_call or scope.is_word(node, "domain")
 
 
-def shape(scope: Scope, node: Node) -> Shape:
+def shape(scope: Scope, node: Node, is_plane: bool = False) -> Shape:
+    """A shape with an inside. In one that `is_plane`, a box spans no more than two coordinates unless it names more."""
+    result = side_or_shape(scope, node, is_plane)
+    if isinstance(result, Primitive) and result.is_side:
+        raise node.error(f"{node.text} is a piece of boundary, and has no inside", f"write: on {node.text}")
+    return result
+
+
+def side_or_shape(scope: Scope, node: Node, is_plane: bool = False) -> Shape:
     node = node.unbracketed
     with located(node.position):
         if node.kind == "sum":
-            operators = [operator.text for operator in node.children[1::2]]
-            if "&" in operators and set(operators) != {"&"}:
-                raise Mistake("& beside + or - can be read two ways", "add brackets: (a - b) & c, or a - (b & c)")
-            pairs = zip(operators, node.children[2::2])
-            first = shape(scope, node.children[0])
-            return reduce(lambda left, pair: COMBINATIONS[pair[0]](left, shape(scope, pair[1])), pairs, first)
+            return _combination(scope, node, is_plane)
+        if node.only.kind == "part":
+            scope.used.add(owner := node.only.children[0].text)
+            if scope.kind(owner) != "shape":
+                raise Mistake(f"{owner} is not a shape")
+            return group(named_shape(scope, scope.declared[owner]), node.only)
         if scope.kind(node.word) == "shape":
             scope.used.add(node.word)
-            return named_shape(scope, scope.declared[node.word])
+            return named_shape(scope, scope.declared[node.word], is_plane)
         if scope.is_word(node, "domain"):
             return geometry(scope).shape or bounding_box(scope)
         if node.word in scope.declared:
@@ -57,42 +60,46 @@ def shape(scope: Scope, node: Node) -> Shape:
             known = [*(other.name for other in scope.named("shape")), "boundary", "rest", "domain"]
             raise Mistake(f"undeclared shape {node.word}", suggestion(node.word, set(known) - {node.word}))
         if [child.kind for child in node.children] != ["NAME", "group"] or not is_shape(scope, node):
-            raise Mistake("expected a shape", "such as " + ", ".join(PRIMITIVES.values()))
-        result = _primitive(scope, node.children[0].text.lower(), node.children[1].children)
+            raise Mistake("expected a shape", "such as " + ", ".join(BASIC.values()))
+        name, arguments = node.children[0].text.lower(), node.children[1].children
+        if name == "box":
+            result = _box(scope, arguments, is_plane)
+        else:
+            keeps = is_plane and name not in ("extrude", "revolve")
+            result = called(scope, name, arguments, lambda part, is_profile: shape(scope, part, is_profile or keeps))
+        if result is None:
+            raise Mistake(f"these are not the arguments of {name}", f"for example: {EXAMPLES.get(name, BASIC['box'])}")
         if result.dimension > len(scope.space):
             raise Mistake(f"this shape has {result.dimension} dimensions, but the space has {len(scope.space)}")
         return result
 
 
-def named_shape(scope: Scope, declaration: Declaration) -> Shape:
-    body = declaration.body or declaration.node
-    return scope.once(f"shape {declaration.name}", declaration.name, declaration.node, lambda: shape(scope, body))
+def _combination(scope: Scope, node: Node, is_plane: bool) -> Shape:
+    operators = [operator.text for operator in node.children[1::2]]
+    if "&" in operators and set(operators) != {"&"}:
+        raise Mistake("& beside + or - can be read two ways", "add brackets: (a - b) & c, or a - (b & c)")
+    parts = [shape(scope, child, is_plane) for child in node.children[::2]]
+    if not is_plane and {part.dimension for part in parts} == {2, 3}:
+        return _combination(scope, node, True)
+    return reduce(lambda left, pair: COMBINATIONS[pair[0]](left, pair[1]), zip(operators, parts[1:]), parts[0])
 
 
-def _primitive(scope: Scope, name: str, arguments: tuple[Node, ...]) -> Shape:
-    def point(node: Node) -> tuple[sp.Expr, ...]:
-        if len(items := _items(node)) > 1:
-            return tuple(map(scope.constant, items))
-        return tuple(tensors.entries(scope.value(node)))
+def named_shape(scope: Scope, declaration: Declaration, is_plane: bool = False) -> Shape:
+    body, key = declaration.body or declaration.node, f"{'plane' if is_plane else 'shape'} {declaration.name}"
+    return scope.once(key, declaration.name, declaration.node, lambda: side_or_shape(scope, body, is_plane))
 
+
+def _box(scope: Scope, arguments: tuple[Node, ...], is_plane: bool) -> Shape | None:
     pairs = [pair for argument in arguments if (pair := argument.assignment)]
-    if name in ("disk", "ball") and len(arguments) == 2 and not pairs:
-        centre = point(arguments[0])
-        if name == "ball" or len(centre) == 2:
-            return Ball(centre, scope.constant(arguments[1]))
-    if name == "polygon" and arguments and not pairs:
-        return Polygon(tuple(map(point, arguments if len(arguments) > 1 else _items(arguments[0]))))
-    if name == "mesh" and len(arguments) == 1:
-        path, content = scope.read(arguments[0])
-        return Polyhedron(content, path, scope.legacy_files)
-    if name == "box" and arguments and len(pairs) == len(arguments):
-        given: dict[sp.Symbol, Range] = {}
-        for key, value in pairs:
-            if scope.kind(key.word) != "space" or symbol(key.word) in given:
-                raise key.error(f"a box names each of its space coordinates once, and {key.word} does not fit")
-            given[symbol(key.word)] = _interval(scope, value)
-        return Box(tuple(given.get(x) or _plain_range(scope, x) for x in _spanned(scope, given)))
-    raise Mistake(f"these are not the arguments of {name}", f"for example: {PRIMITIVES.get(name, PRIMITIVES['box'])}")
+    if not arguments or len(pairs) != len(arguments):
+        return None
+    given: dict[sp.Symbol, Range] = {}
+    for key, value in pairs:
+        if scope.kind(key.word) != "space" or symbol(key.word) in given:
+            raise key.error(f"a box names each of its space coordinates once, and {key.word} does not fit")
+        given[symbol(key.word)] = _interval(scope, value)
+    spanned = scope.space[:2] if is_plane and set(given) <= set(scope.space[:2]) else _spanned(scope, given)
+    return Box(tuple(given.get(x) or _plain_range(scope, x) for x in spanned))
 
 
 def _spanned(scope: Scope, given: Mapping[sp.Symbol, Range]) -> tuple[sp.Symbol, ...]:
@@ -108,13 +115,9 @@ def _plain_range(scope: Scope, x: sp.Symbol) -> Range:
     return coordinate.low, coordinate.high
 
 
-def _items(node: Node) -> tuple[Node, ...]:
-    return node.only.children if node.only.kind in ("list", "group") else ()
-
-
 def _interval(scope: Scope, node: Node) -> Range:
-    if len(_items(node)) == 2:
-        low, high = map(scope.constant, _items(node))
+    if len(items(node)) == 2:
+        low, high = map(scope.constant, items(node))
     else:
         ends = scope.value(node) if scope.kind(node.word) == "let" else None
         if tensors.shape(ends) != (2,) or not all(end.is_number and end.is_real for end in tensors.entries(ends)):

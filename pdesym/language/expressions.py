@@ -45,6 +45,8 @@ class Interpreter(Scope):
     def _factors(self, node: Node) -> list[Value]:
         """All the factors at once, since SymPy would multiply a number into the first sum that it met."""
         if node.kind == "juxtaposition":
+            for part in (child for child in node.children if child.kind == "part"):
+                raise part.error(f"expected a value, but {part.text} is a shape", f"write: on {part.text}")
             return [value for _, value in Juxtaposition(self, node).factors()]
         if node.kind == "signed":
             signs = sum(sign.text == "-" for sign in node.children[:-1])

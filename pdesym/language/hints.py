@@ -4,8 +4,8 @@ import re
 
 from pdesym.language import functions, names
 from pdesym.language.diagnostics import Mistake, suggestion
-from pdesym.language.domain import PRIMITIVES
 from pdesym.language.scope import FIELDS, Scope
+from pdesym.language.shape_calls import EXAMPLES
 from pdesym.language.syntax import KEYWORDS, Node
 
 HABITS = {
@@ -36,7 +36,7 @@ def undeclared(scope: Scope, atom: Node) -> Mistake:
     name, after = atom.text, atom.statement.text[atom.end :]
     known = [*scope.local, *scope.declared]
     fix = _misread(scope, name, after, known)
-    if name.lower() in PRIMITIVES or name.lower() == "domain":
+    if name.lower() in EXAMPLES or name.lower() == "domain":
         fix = fix or f"a shape is named by `shape`, as in: {KEYWORDS['shape']}"
     if after.startswith("("):
         fix = fix or (f"write {OTHER_SPELLINGS[name.lower()]}" if name.lower() in OTHER_SPELLINGS else "")

@@ -183,7 +183,7 @@ def _unused(scope: Scope) -> list[Diagnostic]:
 
 
 def expression(scope: Scope, text: str) -> dict[str, sp.Expr]:
-    node = parse_fragment(text, "--expr", "argument")
+    node = parse_fragment(text, "--expr", "argument", [shape.name for shape in scope.named("shape")])
     with located(node.position):
         parts = components(scope, node.text, scope.value(node), "[{}]")
         parts = {name: own_normals(scope, part) for name, part in parts.items()}

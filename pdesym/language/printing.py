@@ -1,6 +1,7 @@
 """A Problem as .pde text, which parses back to an equal Problem."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import count, groupby
 from typing import Any
 
@@ -9,7 +10,9 @@ from sympy.core.function import AppliedUndef
 from sympy.printing.precedence import PRECEDENCE, precedence
 from sympy.printing.str import StrPrinter
 
+from pdesym.geometry.parts import Part
 from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Polyhedron, Shape, Union
+from pdesym.geometry.sweeps import Ellipse, Extruded, Placed, Revolved
 from pdesym.problem.latex import decimal, integrand
 from pdesym.problem.record import Equation, Place, Problem, Value
 from pdesym.symbolic.nodes import At, LineIntegral, SpaceIntegral, Tabulated, normal, outside_nonlocal_terms
@@ -65,8 +68,21 @@ class Printer(StrPrinter):  # type: ignore[misc]
             return f"{word}({self.vector(shape.centre)}, {self._print(shape.radius)})"
         if isinstance(shape, Polygon):
             return f"polygon({', '.join(map(self.vector, shape.vertices))})"
-        if isinstance(shape, Polyhedron):
-            return f'mesh("{shape.name}")'
+        if name := _group(shape):
+            return f"{self.shape(_whole(shape))}." + (name if name.isascii() and name.isidentifier() else f'"{name}"')
+        if isinstance(shape, Polyhedron | Part):
+            scale = "" if shape.scale == 1 else f", scale = {self._print(shape.scale)}"
+            return f'mesh("{shape.name}"{scale})'
+        if isinstance(shape, Ellipse):
+            return self.call("ellipse", self.vector(shape.centre), self.vector(shape.radii))
+        if isinstance(shape, Extruded):
+            return self.call("extrude", self.outline(shape.profile), self.vector(shape.ends))
+        if isinstance(shape, Revolved):
+            return self.call("revolve", self.outline(shape.profile))
+        if isinstance(shape, Placed):
+            text, axis = self.outline(shape.original), [self.vector(shape.axis)] * (shape.dimension == 3)
+            text = self.call("turn", text, shape.angle, *axis) if shape.angle else text
+            return self.call("move", text, self.vector(shape.offset)) if any(shape.offset) else text
         assert isinstance(shape, Union | Difference | Intersection)
         left = self.outline(shape.left) if type(shape.left) is type(shape) else self._operand(shape.left)
         return f"{left} {OPERATORS[type(shape)]} {self._operand(shape.right)}"
@@ -213,6 +229,15 @@ class Printer(StrPrinter):  # type: ignore[misc]
         return f"{self.word('integral')}({self._print(body)}{self.place(node.place)})"
 
 
+def _group(shape: Shape) -> str:
+    return _group(shape.original) if isinstance(shape, Placed) else shape.group if isinstance(shape, Part) else ""
+
+
+def _whole(shape: Any) -> Shape:
+    """The part that a group belongs to, in the same position."""
+    return replace(shape, original=_whole(shape.original)) if isinstance(shape, Placed) else shape.whole  # type: ignore[arg-type]
+
+
 def expression_text(expression: sp.Basic) -> str:
     """An expression in the syntax of a spec."""
     return str(Printer().doprint(expression))
@@ -235,7 +260,10 @@ def to_spec(problem: Problem) -> str:
     for stage in problem.stages:
         arguments = ", ".join(f"{name} = {_setting(value)}" for name, value in stage.arguments)
         tail.append(f"stage {stage.name}" + (f"({arguments})" if arguments else ""))
-    shapes = [f"shape {name} = {printer.outline(shape)}" for shape, name in printer.shapes.items()]
+    shapes: list[str] = []
+    while len(shapes) < len(printer.shapes):  # A group names its part.
+        shape, name = list(printer.shapes.items())[len(shapes)]
+        shapes.append(f"shape {name} = {printer.outline(shape)}")
     head += [f'let {name}(s) = table("{t.name}", "{t.input}", "{t.output}")' for t, name in printer.tables.items()]
     return "\n\n".join("\n".join(lines) for lines in ([*shapes, *head], body, tail) if lines) + "\n"
 

@@ -1,7 +1,7 @@
 """From a statement to its syntax tree, by the grammar in grammars/pde.lark."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -141,9 +141,24 @@ def parse_statements(text: str, file: str, errors: Errors) -> list[Node]:
         except SpecError as error:
             errors.add(error)
             sound = sound and not re.match(r"\w+\s+[^\W\d]", statement.text)
+    shapes = {name for node in nodes if node.kind == "shape" for name in _named(node)}
+    for node in list(nodes):
+        if stray := _stray_dot(node, shapes):
+            errors.add(stray)
+            nodes.remove(node)
+            sound = sound and node.kind == "equation"
     if not sound or any(_first_word(error.position.text) in KEYWORDS for error in errors.found):
         errors.raise_any()
     return sorted(nodes, key=lambda node: node.statement.origins[0])
+
+
+def _stray_dot(statement: Node, shapes: Container[str]) -> SpecError | None:
+    """Only a shape has groups."""
+    for node in statement.walk():
+        if node.kind == "part" and node.children[0].text not in shapes:
+            dot = node.children[1].start
+            return Mistake("unexpected '.'", FIXES["."]).at(node.statement.position(dot, dot + 1))
+    return None
 
 
 def _may_start_with_name(statement: Statement) -> bool:
@@ -157,14 +172,16 @@ def _named(statement: Node) -> Iterator[str]:
     return (child.text for node in (statement, *heads) for child in node.children if child.kind == "NAME")
 
 
-def parse_fragment(text: str, file: str, start: str) -> Node:
+def parse_fragment(text: str, file: str, start: str, shapes: Container[str] = ()) -> Node:
     """Parse text that comes from outside a spec, such as the value of a command-line flag."""
     errors = Errors()
     found = list(statements(text, file, errors))
     errors.raise_any()
     if len(found) != 1:
         raise Mistake("expected one line of text").at(Position(file))
-    return _parse(found[0], start)
+    if stray := _stray_dot(node := _parse(found[0], start), shapes):
+        raise stray
+    return node
 
 
 def _parse(statement: Statement, start: str) -> Node:
@@ -217,6 +234,7 @@ def _explain(error: UnexpectedInput, statement: Statement, start: str) -> SpecEr
         return Mistake("unexpected end of the line", fix).at(statement.position(len(text) - 1, len(text)))
     index = error.pos_in_stream or 0
     found = str(error.token) if isinstance(error, UnexpectedToken) else text[index]
+    found = "." if isinstance(error, UnexpectedToken) and error.token.type == "MEMBER" else found
     position = statement.position(index, index + len(found))
     shown = position.text[position.column - 1 : position.column - 1 + position.length]
     message = f"unexpected {shown[:40]!r}"

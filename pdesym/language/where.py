@@ -76,7 +76,7 @@ class Selection:
             if self.scope.is_word(node, "domain"):
                 raise Mistake("`on` selects a boundary", "write `in domain`, or `on boundary`")
             if node.kind == "sum" and {operator.text for operator in node.children[1::2]} == {"&"}:
-                return self._between(*(domain.shape(self.scope, child) for child in node.children[::2]))
+                return self._between(*(domain.side_or_shape(self.scope, child) for child in node.children[::2]))
             if not domain.is_shape(self.scope, node) and not node.word:
                 raise Mistake("expected a place", "such as: on boundary, on x = 0 or x = 1, on hole")
             return self._on_shape(node)
@@ -170,7 +170,7 @@ class Selection:
         return [place, *(Place(((v.bound[0], v.values[0]),)) for v in tied if v.bound == tuple(fixed))]
 
     def _on_shape(self, node: Node) -> list[Place]:
-        other = domain.shape(self.scope, node)
+        other = domain.side_or_shape(self.scope, node)
         own = other if other in self.regions else self.regions[0] if self.regions else None
         owner = own or self.problem.shape or domain.bounding_box(self.scope)
         places = self._sides(own) if other == owner else self._between(owner, other)

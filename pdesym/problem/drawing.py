@@ -1,7 +1,7 @@
 """The curves, surfaces and points that a mesh of a problem must follow."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -9,13 +9,14 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.errors import Diagnostic, Position, UnsupportedError
-from pdesym.geometry.cad import Cut, Drawing, is_convertible
+from pdesym.geometry.cad import MOST_FACES, Cut, Drawing, is_convertible, own_mesh
 from pdesym.geometry.level_sets import LevelSet
+from pdesym.geometry.parts import CadPart
 from pdesym.geometry.quadrics import quadric
 from pdesym.geometry.shapes import Ball, Box, Intersection, Shape, Union
 from pdesym.geometry.solid import exact
 from pdesym.problem.discontinuities import discontinuities, roots
-from pdesym.problem.places import TYPED, covers
+from pdesym.problem.membership import TYPED, covers
 from pdesym.problem.record import Place, Problem
 from pdesym.symbolic.intervals import enclose
 from pdesym.symbolic.nodes import STEPS, At, NonlocalTerm, SpaceIntegral, outside_nonlocal_terms
@@ -30,7 +31,6 @@ def drawing_of(problem: Problem) -> Drawing:
     reader = _Reader(problem, problem.coordinates[0].position)
     if len(problem.space) not in (2, 3):
         raise reader.refusal("a mesh needs two or three space coordinates")
-    reader.check(problem.shape)
     for unknown in problem.fields:
         reader.position = unknown.position
         reader.place(Place(inside=unknown.region))
@@ -45,7 +45,16 @@ def drawing_of(problem: Problem) -> Drawing:
     if len(cuts) > MOST_CUTS:
         raise reader.refusal(f"a mesh follows at most {MOST_CUTS} jumps and regions")
     periodic = [axis for axis, x in enumerate(reader.space) if any(x in f.periodic for f in problem.fields)]
-    return Drawing(reader.box, problem.shape, tuple(cuts), tuple(dict.fromkeys(reader.points)), tuple(periodic))
+    drawing = Drawing(reader.box, problem.shape, tuple(cuts), tuple(dict.fromkeys(reader.points)), tuple(periodic))
+    shapes = [problem.shape or reader.box, *(cut.shape for cut in cuts)]
+    if not own_mesh(drawing) and not all(map(is_convertible, shapes)):
+        reader.position = problem.space[0].position
+        raise reader.refusal(f"a part of more than {MOST_FACES:,} flat faces cannot be meshed anew")
+    return drawing
+
+
+def _groups(shape: Shape | None) -> list[Shape]:
+    return [replace(shape, group=name) for name in shape.groups] if isinstance(shape, CadPart) else []
 
 
 @dataclass
@@ -66,21 +75,17 @@ class _Reader:
     def refusal(self, message: str) -> UnsupportedError:
         return UnsupportedError(Diagnostic(self.position, message, "use: option method = collocation"))
 
-    def check(self, shape: Shape | None) -> None:
-        if shape and not is_convertible(shape):
-            raise self.refusal("this shape cannot be meshed")
-
     def flat(self, place: Place) -> dict[sp.Symbol, sp.Expr]:
         """The space coordinates that are constant on the place."""
         equalities = [term.args for term in sp.And.make_args(place.predicate) if isinstance(term, sp.Eq)]
         return {x: at for x, at in [*place.fixed_coordinates, *equalities] if x in self.space and at.is_number}
 
     def cut(self, shape: Shape, place: Place) -> None:
-        self.check(shape)
         ends = {(c.symbol, end) for c in self.problem.space for end in (c.low, c.high)}
         flat, is_outer = self.flat(place).items(), place.surface in (self.problem.shape, self.box)
         planes = [(self.space.index(x), float(at)) for x, at in flat if (x, at) in ends or (place.surface and is_outer)]
-        if shape not in (self.problem.shape, self.box):
+        # A STEP part has its groups' faces already.
+        if shape not in (self.problem.shape, self.box, *_groups(self.problem.shape)):
             self.cuts.append(Cut(shape, bool(planes or (place.surface and is_outer)), next(iter(planes), None)))
 
     def place(self, place: Place) -> None:

@@ -9,7 +9,9 @@ from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter, greek_letters_set, tex_greek_dictionary
 
 from pdesym.geometry.coordinates import CoordinateSystem
+from pdesym.geometry.parts import Part
 from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Shape, Union
+from pdesym.geometry.sweeps import Ellipse, Extruded, Placed, Revolved
 from pdesym.symbolic.nodes import At, LineIntegral, SpaceIntegral, Tabulated
 
 SETS = {Union: r"\cup", Difference: r"\setminus", Intersection: r"\cap"}
@@ -70,6 +72,18 @@ class Printer(LatexPrinter):  # type: ignore[misc]
         if isinstance(shape, Polygon):
             more = r", \ldots" if len(shape.vertices) > 6 else ""
             return r"\mathrm{polygon}" + _round(", ".join(map(point, shape.vertices[:6])) + more)
+        if isinstance(shape, Ellipse):
+            return r"\mathrm{ellipse}" + _round(f"{point(shape.centre)}, {point(shape.radii)}")
+        if isinstance(shape, Extruded):
+            return rf"{_round(self.outline(shape.profile))} \times {self.interval(*shape.ends)}"
+        if isinstance(shape, Revolved):
+            return r"\mathrm{revolve}" + _round(self.outline(shape.profile))
+        if isinstance(shape, Placed):
+            text = self.outline(shape.original)
+            text = f"R_{{{self._print(shape.angle)}}}{_round(text)}" if shape.angle else text
+            return _round(f"{text} + {point(shape.offset)}") if any(shape.offset) else text
+        if isinstance(shape, Part) and shape.group:
+            return rf"\mathrm{{mesh.{re.sub('[^A-Za-z0-9]', '', shape.group)}}}"
         if not isinstance(shape, Union | Difference | Intersection):
             return r"\mathrm{mesh}"
         left, right = self.outline(shape.left), self.outline(shape.right)

@@ -1,24 +1,20 @@
 """A problem's first mesh, and which of a mesh's cells and facets lie in a place."""
 
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 
 from pdesym.arrays import Array, Flags
 from pdesym.errors import Diagnostic, PdesymError, SpecError, UnsupportedError
-from pdesym.geometry.cad import triangulate
-from pdesym.geometry.isolation import isolated
+from pdesym.geometry.cad import own_mesh, triangulate
 from pdesym.geometry.level_sets import LevelSet
 from pdesym.geometry.mesh import Facets, Mesh, lagrange
 from pdesym.geometry.shapes import Box, Shape
 from pdesym.geometry.solid import Primitive
 from pdesym.problem.drawing import drawing_of
-from pdesym.problem.places import covers
+from pdesym.problem.membership import covers
 from pdesym.problem.record import Place, Problem
 
-SECONDS = 300
-"""The mesher makes a million cells in less, so it has hung."""
 _GENERIC = np.sqrt([5, 6, 7, 8])
 """Weights of the corners for a point near the middle, which no symmetry puts on another surface."""
 _NEAR = 0.05
@@ -39,10 +35,8 @@ def mesh_of(problem: Problem, size: float, degree: int, curvature: float = 1) ->
     `size` is that of the largest cell, and `curvature` the number of cells to a radius of curvature.
     """
     drawing = drawing_of(problem)
-    import_module("netgen.occ")  # Once here, and not in every child.
-    lagrange(len(problem.space), degree)
     try:
-        return isolated(lambda: triangulate(drawing, size, degree, curvature), SECONDS)
+        return own_mesh(drawing) or triangulate(drawing, size, degree, curvature)
     except PdesymError as error:
         fix = "look for parts that only touch, or are very thin; or use: option method = collocation"
         raise SpecError(Diagnostic(problem.space[0].position, f"this domain will not mesh: {error}", fix)) from None
@@ -61,14 +55,16 @@ def facets_in(problem: Problem, place: Place, mesh: Mesh, facets: Facets) -> Fla
     box, space = _box(problem), problem.symbols[: mesh.dimension]
     planes = [LevelSet(x - at, space, box.ranges) for x, at in place.fixed_coordinates if x in space]
     inner = planes or _leaves(place.surface if place.surface != problem.shape else None)
-    x, surfaces = _samples(mesh, facets), [*_outer_surfaces(problem), *inner]
+    x, surfaces = _samples(mesh, facets, 1), [*_outer_surfaces(problem), *inner]
     gaps = _gaps(surfaces, x, mesh, facets, len(surfaces) - len(inner))
     nearest, is_on, moved = gaps.argmin(0), np.isfinite(gaps.min(0)), x[:, 0].copy()
     for number in np.unique(nearest[is_on]):
         rows, surface = is_on & (nearest == number), surfaces[number]
         for _ in range(4):  # Newton's method, as a level's distance is right to first order only.
             own = moved[rows, : surface.dimension]
-            moved[rows, : surface.dimension] -= surface.distance(own)[:, None] * surface.gradient(own)
+            if np.abs(distance := surface.distance(own)).max() <= surface.slack(0) + surface.roughness / 16:
+                break
+            moved[rows, : surface.dimension] -= distance[:, None] * surface.gradient(own)
     is_on[is_on] = covers(problem, place, _completed(problem, place, moved[is_on]))
     return np.asarray(is_on)
 
@@ -78,7 +74,7 @@ def geometry_error(problem: Problem, mesh: Mesh) -> float:
     inner = _leaves(*(cut.shape for cut in drawing_of(problem).cuts if not cut.is_imprint))
     surfaces, worst = [*_outer_surfaces(problem), *inner], 0.0
     for facets in mesh.facets[: 2 if inner and len(mesh.facets[1]) else 1]:
-        x = _samples(mesh, facets)
+        x = _samples(mesh, facets, 5)
         gaps = _gaps(surfaces, x, mesh, facets, len(surfaces) - len(inner))
         nearest, gap = gaps.argmin(0), gaps.min(0)
         for number in np.unique(nearest[np.isfinite(gap)]):
@@ -113,10 +109,10 @@ def _spread(x: Array) -> Array:
     return np.asarray(np.linalg.norm(np.ptp(x, axis=1), axis=1))
 
 
-def _samples(mesh: Mesh, facets: Facets) -> Array:
-    """[facet, point, axis]: a point near the middle, then others between the nodes of the map."""
+def _samples(mesh: Mesh, facets: Facets, steps: int) -> Array:
+    """[facet, point, axis]: a point near the middle, then a lattice that keeps off the edges."""
     count = mesh.dimension
-    lattice = np.array([w for w in np.ndindex((6,) * count) if sum(w) == 5]) + 0.3
+    lattice = np.array([w for w in np.ndindex((steps + 1,) * count) if sum(w) == steps]) + 0.3
     weights = np.vstack([_GENERIC[:count], lattice])
     weights /= weights.sum(1, keepdims=True)
     x = np.empty((len(facets), len(weights), count))

@@ -2,23 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 import sympy as sp
 
-from pdesym.arrays import Array, Flags
+from pdesym.arrays import Array
+from pdesym.errors import PdesymError
 from pdesym.geometry import patches, slicing
 from pdesym.geometry.implicit import Extrusion, ImplicitDomain
-from pdesym.geometry.predicates import Predicate
 from pdesym.geometry.rules import MAX_RULE, choose
 from pdesym.geometry.schemes import Gauss, Stratified
 from pdesym.geometry.shapes import Ball, Difference, Intersection, Shape, Union
-from pdesym.geometry.solid import ROUNDING, TOLERANCE
-from pdesym.problem.record import Coordinate, Place, Problem
+from pdesym.geometry.solid import TOLERANCE
+from pdesym.problem.membership import TYPED, covers, predicate_of, selects, slack_of
+from pdesym.problem.mesh_rules import mesh_rule
+from pdesym.problem.record import Place, Problem
 
-TYPED = 1e-6
-"""A tolerance for `covers` that lets in boundary points written to seven digits, or held in single precision."""
+__all__ = ["TYPED", "Points", "covers", "is_empty", "quadrature", "sample", "scattered"]
 
 
 @dataclass(frozen=True)
@@ -30,17 +31,8 @@ class Points:
     """Outward unit normals, if the place has a surface."""
     weight: Array
     """Those of a sample are equal and sum to 1."""
-
-
-def covers(problem: Problem, place: Place, x: Array, tolerance: float = TOLERANCE) -> Flags:
-    """Which points are in the place or on its edge, to within `tolerance` times the size of the domain.
-
-    A strict inequality in a predicate leaves out the points where its sides are equal.
-    """
-    x, slack = np.asarray(x, dtype=float), _slack(problem, tolerance)
-    inside: Flags = ((x >= problem.bounds[0] - slack) & (x <= problem.bounds[1] + slack)).all(axis=1)
-    inside[inside] = _selects(problem, place, x[inside], tolerance, problem.shape)
-    return inside
+    error: float = 0
+    """The relative error of a rule's geometry, which no order lessens."""
 
 
 def scattered(problem: Problem, place: Place, count: int) -> Array:
@@ -75,7 +67,14 @@ def quadrature(problem: Problem, place: Place, order: int, box: Array | None = N
     for axis, symbol in enumerate(problem.symbols[count:], count):
         box[:, axis] = float(fixed[symbol]) if symbol in fixed else box[:, axis].mean()
     x, weight = box[:0], np.empty(0)
+    has_sheets = any(shape.walls.sheets for shape in _shapes(problem, place))
+    if has_sheets and (found := mesh_rule(problem, place, order, box)):
+        x = np.column_stack([found[0], np.tile(box[0, count:], (len(found[0]), 1))])
+        return replace(_points(place, np.clip(x, *box), found[1]), error=found[2])
     for domain in _domains(problem, place, box):
+        is_section = domain.surface and len(domain.surface.axes) > 1 and not domain.surface.walls.sheets
+        if is_section and place.surface and place.surface.walls.sheets:
+            raise PdesymError("an integral along a section of this shape's surface is not supported")
         x, weight = slicing.rule(domain, Gauss(order), _covering_balls(problem, place))
         if len(x):
             break
@@ -100,7 +99,9 @@ def _draw(domain: ImplicitDomain, balls: list[Array], n: int, rng: np.random.Gen
     if len(domain.free) == bool(domain.surface):
         x = np.concatenate([domain.generic[:0], *(part.box[:1] for part in parts)])
         return x[domain.member(x)]
-    is_sliced = len(domain.coupled) <= slicing.MOST_AXES
+    # Slicing a solid with sheets costs a search for roots on every line.
+    is_swept = not domain.surface and any(len(e.axes) > 2 and e.walls.sheets for e in domain.extrusions)
+    is_sliced = len(domain.coupled) <= slicing.MOST_AXES and not is_swept
     most = (16 * n + 2048) * (8 if len(domain.coupled) > 2 else 1) + (0 if is_sliced else MAX_RULE)
     count = max(n, 512 if domain.surface and domain.surface.walls.levels else 32) if domain.coupled else n
     while True:
@@ -118,45 +119,20 @@ def _draw(domain: ImplicitDomain, balls: list[Array], n: int, rng: np.random.Gen
     return x[((np.arange(n) + rng.random()) * len(x) / n).astype(int)] if len(x) > n else x
 
 
-def _slack(problem: Problem, tolerance: float) -> Array:
-    low, high = problem.bounds
-    return np.asarray(tolerance * (high - low) + ROUNDING * np.abs(problem.bounds).max(axis=0))
-
-
-@lru_cache(maxsize=512)
-def _predicate(condition: sp.Basic, coordinates: tuple[Coordinate, ...]) -> Predicate:
-    bare = Problem(coordinates, (), ())
-    return Predicate(condition, bare.symbols, bare.bounds)
-
-
-def _selects(problem: Problem, place: Place, x: Array, tolerance: float, domain: Shape | None = None) -> Flags:
-    """Which points meet the place's restrictions, and lie in `domain`."""
-    chosen = np.ones(len(x), dtype=bool)
-    for symbol, value in place.fixed_coordinates:
-        axis = problem.symbols.index(symbol)
-        chosen &= np.abs(x[:, axis] - float(value)) <= _slack(problem, tolerance)[axis]
-    if place.predicate is not sp.true:
-        chosen &= _predicate(place.predicate, problem.coordinates).holds(x, _slack(problem, tolerance))
-    edges = [shape for shape in (place.surface, *place.on) if shape]
-    tests = [shape.on_boundary for shape in edges]
-    tests += [shape.contains for shape in (place.inside, domain) if shape and shape not in edges]
-    for test in tests:
-        if chosen.any():
-            chosen[chosen] = test(x[chosen], tolerance)
-    for other in place.without:
-        chosen[chosen] = ~_selects(problem, other, x[chosen], tolerance)
-    return chosen
-
-
 def _parts(place: Place) -> Iterator[Place]:
     yield place
     for other in place.without:
         yield from _parts(other)
 
 
+def _shapes(problem: Problem, place: Place) -> list[Shape]:
+    shapes = [problem.shape, *(shape for part in _parts(place) for shape in (part.inside, part.surface, *part.on))]
+    return [shape for shape in shapes if shape]
+
+
 def _domains(problem: Problem, place: Place, box: Array) -> Iterator[ImplicitDomain]:
     """The place within the box. A surface with a fixed coordinate is its flat piece there, or else its section."""
-    slack = _slack(problem, TOLERANCE)
+    slack = slack_of(problem, TOLERANCE)
     is_apart = (box[0] > problem.bounds[1] + slack) | (box[1] < problem.bounds[0] - slack)
     if is_apart.any() or place.predicate is sp.false:
         return
@@ -167,17 +143,16 @@ def _domains(problem: Problem, place: Place, box: Array) -> Iterator[ImplicitDom
         return
     if any(axis not in fixed for axis in np.flatnonzero(box[0] >= box[1])):
         return
-    predicates = [_predicate(p.predicate, problem.coordinates) for p in _parts(place) if p.predicate is not sp.true]
+    predicates = [predicate_of(p.predicate, problem.coordinates) for p in _parts(place) if p.predicate is not sp.true]
     extents = [shape.extent for shape in (place.inside, place.surface, *place.on) if shape]
     for extent in extents + [predicate.extent for predicate in predicates if predicate.condition == place.predicate]:
         own = box[:, : extent.shape[1]]
         narrow = np.clip(own, *extent).clip(*own)
         own[:] = np.where(narrow[1] - narrow[0] > slack[: own.shape[1]], narrow, own)
-    shapes = [problem.shape, *(shape for part in _parts(place) for shape in (part.inside, part.surface, *part.on))]
-    walls = {shape: Extrusion(tuple(range(shape.dimension)), shape.walls) for shape in shapes if shape}
+    walls = {shape: Extrusion(tuple(range(shape.dimension)), shape.walls) for shape in _shapes(problem, place)}
     slack = np.where(box[1] > box[0], np.minimum(slack, 1e-4 * (box[1] - box[0])), slack)
     extrusions = (*walls.values(), *(extrusion for predicate in predicates for extrusion in predicate.extrusions))
-    member = partial(_selects, problem, place, tolerance=TOLERANCE, domain=problem.shape)
+    member = partial(selects, problem, place, tolerance=TOLERANCE, domain=problem.shape)
     domain = ImplicitDomain(box, slack, member, extrusions, walls[place.surface] if place.surface else None)
     for axis, value in fixed.items():
         domain = domain.sliced(axis, value)

@@ -9,9 +9,9 @@ import pytest
 
 import pdesym
 from pdesym.errors import PdesymError, SpecError
+from pdesym.geometry import cad
 from pdesym.geometry.isolation import isolated
 from pdesym.geometry.mesh import Mesh, barycentric, lagrange
-from pdesym.problem import meshing
 from pdesym.problem.meshing import cells_in, facets_in, geometry_error, mesh_of, why_not_meshed
 
 SQUARE, CUBE = "space x, y in [-1, 1]", "space x, y, z in [-1, 1]"
@@ -132,8 +132,8 @@ def test_a_special_point_is_a_vertex(domain, line, point):
 
 @pytest.mark.parametrize("domain", [SQUARE, CUBE])
 def test_periodic_sides_have_the_same_vertices(domain):
-    problem = spec(domain, "periodic x, y", "lap(u) = (if (x - 0.7)^2 + (y - 0.6)^2 < 0.04 then 1 else 0)")
-    vertices = mesh_of(problem, 1, 2).vertices.round(8)
+    problem = spec(domain, "periodic x, y", "lap(u) = (if (x - 0.8)^2 + (y - 0.2)^2 < 0.25 then 1 else 0)")
+    vertices = mesh_of(problem, 2, 1).vertices.round(8)
     for axis in (0, 1):
         low, high = ({*map(tuple, np.delete(vertices[vertices[:, axis] == end], axis, 1))} for end in (-1, 1))
         assert low == high != set()
@@ -170,7 +170,7 @@ def test_a_jump_that_no_mesh_follows_is_named(jump, reason):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_crash_or_a_hang_in_the_mesher_is_an_error(monkeypatch):
-    monkeypatch.setattr(meshing, "triangulate", lambda *_: signal.raise_signal(signal.SIGKILL))
+    monkeypatch.setattr(cad, "_attempt", lambda *_: signal.raise_signal(signal.SIGKILL))
     with pytest.raises(SpecError, match=r":1:7: error: this domain will not mesh: the mesher crashed"):
         mesh_of(spec(SQUARE), 1, 1)
     with pytest.raises(PdesymError, match="did not finish"):
