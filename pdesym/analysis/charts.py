@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from pdesym.analysis.integrals import IntervalQuadrature
-from pdesym.analysis.intervals import DIGITS, middle
+from pdesym.analysis.intervals import DIGITS, CannotTellError, middle
 from pdesym.analysis.sampling import nodes
 from pdesym.analysis.substitution import localised, put, put_ends
 from pdesym.arrays import Array, Flags
@@ -154,6 +154,8 @@ def charts(problem: Problem, place: Place) -> tuple[list[Chart], bool]:
     if place.surface is None:
         return [Chart(problem, place, variables, lows, highs, {})], True
 
+    if place.surface.roughness and not all(leaf.is_flat for leaf, _ in place.surface.leaves if leaf.roughness):
+        raise CannotTellError("the curved faces of a STEP part have no exact parametrisation")
     pieces = list(islice(place.surface.pieces(), MOST_PIECES + 1))
     is_whole = len(pieces) <= MOST_PIECES
     samples = places.scattered(problem, place, 8 if is_whole else 24)
