@@ -1,5 +1,6 @@
 """Shapes as OpenCascade solids, and their meshes by netgen."""
 
+import atexit
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ from pdesym.geometry.quadrics import Quadric, quadric
 from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Polyhedron, Shape, Union
 from pdesym.geometry.solid import Primitive
 from pdesym.geometry.sweeps import Ellipse, Extruded, Placed, Revolved
+
+atexit.register(lagrange.cache_clear)  # Basix reports every element that outlives it as a leak.
 
 WIDTH = 100
 """Of the domain as the kernel sees it, whose tolerance is a fixed 1e-7."""

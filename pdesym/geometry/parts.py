@@ -209,7 +209,7 @@ class CadPart(SolidPart):
 
     def piece(self, number: int) -> Piece:
         if self._bulges[number] > 1e-10 * self._scales[1]:
-            return Primitive.piece(self, number)
+            raise PdesymError(f"the curved faces of {self.name} have no exact parametrisation")
         return super().piece(number)
 
     def locate(self, point: Array) -> tuple[int, Array]:

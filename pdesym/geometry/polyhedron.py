@@ -46,6 +46,7 @@ class Faceted(Primitive):
     def _near(self, points: Array, normals: Array | None, pad: float) -> tuple[Array, Ints, Ints, Array]:
         """Infinity with each point's sign; then points, triangles and distances that include all those within `pad`."""
         corners, sides = self._loaded[0], np.full(len(points), np.inf)
+        lowest, highest = corners[:, :, 2].min(axis=1), corners[:, :, 2].max(axis=1)
         found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
         within = np.flatnonzero(((points >= self.extent[0] - pad) & (points <= self.extent[1] + pad)).all(axis=1))
         for start in range(0, len(within), _BATCH):
@@ -55,6 +56,9 @@ class Faceted(Primitive):
             above = triangles.heights(corners[face], batch[point]) > batch[point, 2]
             sides[rows[np.bincount(point[above], minlength=len(rows)) % 2 == 1]] *= -1
             if normals is not None:
+                height = batch[point, 2]
+                is_level = (height >= lowest[face] - pad) & (height <= highest[face] + pad)
+                point, face = point[is_level], face[is_level]
                 plane = np.einsum("ni,ni->n", batch[point] - corners[face, 0], normals[face])
                 close = (np.abs(plane) <= pad) & normals[face].any(axis=1)
                 point, face = rows[point[close]], face[close]

@@ -74,12 +74,12 @@ def geometry_error(problem: Problem, mesh: Mesh) -> float:
     inner = _leaves(*(cut.shape for cut in drawing_of(problem).cuts if not cut.is_imprint))
     surfaces, worst = [*_outer_surfaces(problem), *inner], 0.0
     for facets in mesh.facets[: 2 if inner and len(mesh.facets[1]) else 1]:
-        x = _samples(mesh, facets, 5)
+        x = _samples(mesh, facets, steps := 5 if mesh.dimension == 2 else 3)
         gaps = _gaps(surfaces, x, mesh, facets, len(surfaces) - len(inner))
         nearest, gap = gaps.argmin(0), gaps.min(0)
         for number in np.unique(nearest[np.isfinite(gap)]):
             rows, surface = np.isfinite(gap) & (nearest == number), surfaces[number]
-            own = x[rows, :, : surface.dimension]
+            own = x[rows][:, [1, steps + 1, -1], : surface.dimension]  # the lattice's corners
             normals = surface.gradient(own.reshape(-1, surface.dimension)).reshape(own.shape)
             bend = _spread(normals) / _spread(x[rows])
             worst = max(worst, (gap[rows] * np.maximum(bend, 1 / np.ptp(mesh.vertices, axis=0).max())).max())

@@ -204,6 +204,30 @@ def test_a_step_part_meets_exact_shapes_and_has_its_groups(sleeve):
     assert printed(problem) == problem
 
 
+def test_verify_leaves_a_step_part_s_curved_wall_undecided(sleeve):
+    lines = "u = log(100) on disk([0, 0], 10)", "exact u = log(x^2 + y^2)"
+    result = pdesym.verify(spec(3, 'mesh("a.step")', *lines, a_step=sleeve), seconds=1)
+    assert result.verdict == "undecided"
+    assert "no exact parametrisation" in str(result)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_gmsh_file_of_format_4_has_its_groups(binary, tmp_path):
+    import meshio
+
+    (tmp_path / "a.msh").write_text(
+        '$MeshFormat\n4.1 0 8\n$EndMeshFormat\n$PhysicalNames\n3\n1 1 "hot"\n1 2 "edge"\n2 3 "body"\n'
+        "$EndPhysicalNames\n$Entities\n0 1 1 0\n1 0 0 0 3 4 0 2 1 2 0\n1 0 0 0 3 4 0 1 3 0\n$EndEntities\n"
+        "$Nodes\n2 3 1 3\n1 1 0 2\n1\n2\n3 0 0\n0 4 0\n2 1 0 1\n3\n0 0 0\n$EndNodes\n"
+        "$Elements\n2 2 1 2\n1 1 1 1\n1 1 2\n2 1 2 1\n2 1 2 3\n$EndElements\n"
+    )
+    if binary:
+        meshio.gmsh.write(tmp_path / "a.msh", meshio.gmsh.read(tmp_path / "a.msh"))
+    line = f"u = 1 on part.{'hot' if binary else 'edge'}"
+    problem = spec(2, 'mesh("a.msh")', line, a_msh=(tmp_path / "a.msh").read_bytes())
+    assert [measure(problem, equation.place) for equation in problem.equations] == pytest.approx([6, 5])
+
+
 def test_an_stl_part_is_scaled_and_meshed():
     import trimesh
 
