@@ -7,8 +7,6 @@ from .families import FAMILIES, write
 
 UNSOLVED = {
     "conductivity_band": {3},
-    "fitted_diffusivity": {0},
-    "latent_heat": {0, 1},
 }
 """The seeds that the solver fails on."""
 SAMPLE = [
