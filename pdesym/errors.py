@@ -54,3 +54,7 @@ class SpecError(PdesymError):
 
 class UnsupportedError(SpecError):
     """The spec may be right, but it asks for something that pdesym cannot do."""
+
+
+class Declined(UnsupportedError):
+    """One method cannot solve the problem, and another may."""

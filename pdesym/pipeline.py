@@ -9,8 +9,8 @@ import torch
 
 from pdesym import analysis
 from pdesym import stages as staging
-from pdesym.errors import Position
-from pdesym.planning import planned, split_for
+from pdesym.errors import Declined, Position
+from pdesym.planning import attempts
 from pdesym.problem.record import Option, Problem, StageCall
 from pdesym.progress import Progress, stored_split
 from pdesym.results.solution import Solution
@@ -59,15 +59,17 @@ def solve(
     monitor = Monitor(chosen.max_time, stop or threading.Event(), every=chosen.history_every)
     running = staging.resolve(problem, [*problem.stages, *stages])
     analysis.check(problem)
-    stored = stored_split(resume, problem) if resume else None
-    split = split_for(problem, chosen, running, stored) if stored or not resume else None
-    plan, choice = planned(problem, options, running, split)
+    earlier = (resume.summary.method, stored_split(resume, problem)) if resume else ()
     with distributed.joined(group):
-        context = Context(plan, monitor)
-        with Progress(problem, context, choice.name, running, split, resume, listener, checkpoint) as progress:
-            with suppress(Stopped), _torch_mode(plan), threads(1):
-                for outcome in () if progress.is_done else outcomes(context, choice.load(), *progress.earlier):
-                    progress.offer(outcome)
-            for stage in running:
-                progress.best = stage.finish(progress.outcome, context)
+        for attempt in attempts(problem, options, running, *earlier):
+            context, method = Context(attempt.plan, monitor), attempt.choice
+            progress = Progress(problem, context, method.name, running, attempt.split, resume, listener, checkpoint)
+            with suppress(*[Declined] * (chosen.method == "auto" and method.name != "collocation")):
+                with progress:
+                    with suppress(Stopped), _torch_mode(attempt.plan), threads(1):
+                        for outcome in () if progress.is_done else outcomes(context, method.load(), *progress.earlier):
+                            progress.offer(outcome)
+                    for stage in running:
+                        progress.best = stage.finish(progress.outcome, context)
+                break
         return progress.solution()

@@ -1,13 +1,15 @@
 """From a Problem to a plan and a method. This does not import torch."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from pdesym import analysis
 from pdesym import stages as staging
 from pdesym.analysis.posedness import Analysis
-from pdesym.errors import SpecError, UnsupportedError
-from pdesym.methods.choice import Choice, choose
+from pdesym.errors import Diagnostic, SpecError, UnsupportedError
+from pdesym.language.weak_printing import printed
+from pdesym.methods.choice import Choice, choices
+from pdesym.problem.plates import weak_form_of
 from pdesym.problem.record import Option, Problem
 from pdesym.problem.subdomains import Split, split_subdomains
 from pdesym.solver.plan import Plan
@@ -15,25 +17,51 @@ from pdesym.solver.settings import Settings, resolve
 from pdesym.stages import Stage
 
 
+@dataclass(frozen=True)
+class Attempt:
+    plan: Plan
+    choice: Choice
+    split: Split | None = None
+
+
 def check(problem: Problem) -> Analysis:
     """Classify a problem, and tell which method would solve it. Raises if it is certainly ill-posed."""
     resolve(problem.options)
     stages, found = staging.resolve(problem, problem.stages), analysis.check(problem)
     try:
-        plan, choice = planned(problem, problem.options, stages, split_for(problem, resolve(problem.options), stages))
+        attempt = next(attempts(problem, problem.options, stages))
     except UnsupportedError as error:
-        return replace(found, method_reason=error.diagnostics[0].message)
-    return replace(found, method=choice.name, method_reason=choice.reason, notes=(*found.notes, *plan.notes))
+        return replace(found, method_reason="; ".join(d.message for d in error.diagnostics))
+    choice, notes = attempt.choice, (*found.notes, *attempt.plan.notes)
+    weak_form = printed(weak_form_of(problem)) if choice.name == "elements" else ()
+    return replace(found, method=choice.name, method_reason=choice.reason, notes=notes, weak_form=weak_form)
 
 
-def planned(
-    problem: Problem, options: Sequence[Option], stages: Iterable[Stage], split: Split | None
-) -> tuple[Plan, Choice]:
-    plan = Plan.of(split.problem if split else problem, resolve(options))
-    for stage in stages:
-        stage.configure(plan)
-    plan.review(options)
-    return plan, choose(plan)
+def attempts(
+    problem: Problem,
+    options: Sequence[Option],
+    stages: Sequence[Stage],
+    resumed: str | None = None,
+    stored: Split | None = None,
+) -> Iterator[Attempt]:
+    """The next is for when a method declines the problem. `resumed` and `stored` are those of an earlier run."""
+    settings, refusals = resolve(options), list[Diagnostic]()
+    bare = Plan.bare(problem, settings, bool(stages) or bool(stored))
+    for choice in choices(bare, refusals, resumed):
+        if choice.name != "collocation":
+            bare.review(options)
+            yield Attempt(bare, choice)
+            continue
+        try:
+            split = None if resumed == choice.name and not stored else split_for(problem, settings, stages, stored)
+            plan = Plan.of(split.problem if split else problem, settings)
+        except UnsupportedError as error:
+            others = [replace(d, fix="", severity="note") for d in refusals if len(problem.space) in (2, 3)]
+            raise UnsupportedError(*error.diagnostics, *others) from None
+        for stage in stages:
+            stage.configure(plan)
+        plan.review(options)
+        yield Attempt(plan, choice, split)
 
 
 def split_for(

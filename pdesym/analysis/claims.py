@@ -201,7 +201,7 @@ def _special_points(claim: Claim) -> Iterator[Point]:
     found = list(dict.fromkeys(tuple(map(Fraction, row)) for row in (*corners.tolist(), *(1 - corners).tolist())))
     # A limit is taken at a fixed point, so the gap must stay far smaller than the distance to a front.
     sizes = (1e-2, 1e-5, 1e-9, -1e-12, *(() if claim.is_limit else (1e-15, 1e-30)))
-    expression, turns = claim.expression, set()
+    expression, turns = claim.expression, frozenset[sp.Expr]()
     if expression.has(NonlocalTerm):
         # An integral changes its course where a feature of its integrand passes one of its ends.
         expression = _at_ends(expression)

@@ -34,6 +34,8 @@ class Analysis:
     method: str | None = None
     """That a solve would take, if any can."""
     method_reason: str = ""
+    weak_form: tuple[str, ...] = ()
+    """Its lines, if that method has one."""
 
     @property
     def order(self) -> int:
@@ -57,6 +59,7 @@ class Analysis:
             "equations": [asdict(equation) for equation in self.equations],
             "method": self.method,
             "method_reason": self.method_reason,
+            "weak_form": list(self.weak_form),
             "sides": [asdict(side) | {"lines": list(side.lines)} for side in self.sides],
             "notes": [{"line": n.position.line, "severity": n.severity, "message": n.message} for n in self.notes],
         }
@@ -64,6 +67,7 @@ class Analysis:
     def __str__(self) -> str:
         """The kind of problem and its sides, without the notes."""
         method = [f"method {self.method or 'none'}: {self.method_reason}"] * bool(self.method_reason)
+        method += self.weak_form
         return "\n".join([f"order {self.order}, {self.linearity}, {self.type}", *map(str, self.sides), *method])
 
 

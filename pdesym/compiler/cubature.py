@@ -44,6 +44,8 @@ class Integrand:
     variables: Callable[[Inputs], Inputs] | None
     tolerance: float
     """Relative to the integral of the absolute value."""
+    is_aligned: bool = True
+    """Whether the fields are polynomials in each box."""
 
     @cached_property
     def steep(self) -> list[sp.Basic]:
@@ -53,7 +55,7 @@ class Integrand:
     def tested(self) -> list[sp.Basic]:
         """The body; its kernels, since the fields may yet change; and each spike or step. None for a polynomial."""
         body = self.kernel.expressions[0]
-        if not self.steep and body.is_polynomial():
+        if self.is_aligned and not self.steep and body.is_polynomial():
             return []
         spikes = [part for part in self.steep if not (part.is_Pow and part.exp.is_negative)]
         kernels = [slope for slope in self.kernel.partials.values() if not slope.has(*self.kernel.variables)]

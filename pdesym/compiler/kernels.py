@@ -112,10 +112,13 @@ class Kernel:
 
     @cached_property
     def is_linear(self) -> bool:
+        return self.is_linear_in(self.variables) and all(integral.body.is_linear for integral in self.integrals)
+
+    def is_linear_in(self, variables: Sequence[sp.Symbol]) -> bool:
         # A jump such as sign(u) has a zero slope, yet is not linear.
         stepped = (node for e in self.expressions[: self.rows] for node in e.atoms(sp.Heaviside, sp.sign, sp.Rel))
-        constant = not any(node.has(*self.variables) for node in (*self.partials.values(), *stepped))
-        return constant and all(integral.body.is_linear for integral in self.integrals)
+        slopes = (slope for (_, column), slope in self.partials.items() if self.variables[column] in variables)
+        return not any(node.has(*variables) for node in (*slopes, *stepped))
 
     def _lower(self, node: sp.Expr, substitutions: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
         if isinstance(node, AppliedUndef | sp.Derivative):

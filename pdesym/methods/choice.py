@@ -1,30 +1,19 @@
 """Which method solves a problem, and why. Choosing does not import torch."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pdesym.errors import Diagnostic, UnsupportedError
+from pdesym.errors import Declined, Diagnostic
 from pdesym.solver.plan import Plan
 
 if TYPE_CHECKING:
     from pdesym.solver.method import Method
 
-
-@dataclass(frozen=True)
-class Candidate:
-    """A method is the object `METHOD` of the module `pdesym.methods.<name>.method`."""
-
-    name: str
-    suits: Callable[[Plan], str | None]
-    """Why `auto` should take it, if it should."""
-    declines: Callable[[Plan], Diagnostic | None] = lambda plan: None
-    """Why it cannot solve the problem, if it cannot."""
-
-
-CANDIDATES = (Candidate("collocation", lambda plan: "it needs only the equations as they are written"),)
-"""`auto` takes the first that suits the problem and does not decline it."""
+SPECIALISED = ("elements",)
+"""`auto` tries these in turn, and then collocation. Each is a package with `admission.require`, which may decline a
+plan, `admission.suits`, which says why `auto` should take it, and `method.METHOD`."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +26,22 @@ class Choice:
         return method
 
 
-def choose(plan: Plan) -> Choice:
-    for candidate in CANDIDATES:
-        if plan.settings.method == candidate.name:
-            if refusal := candidate.declines(plan):
-                raise UnsupportedError(refusal)
-            return Choice(candidate.name, "the settings ask for it")
-    return next(Choice(c.name, reason) for c in CANDIDATES if (reason := c.suits(plan)) and not c.declines(plan))
+def choices(plan: Plan, refusals: list[Diagnostic], resumed: str | None = None) -> Iterator[Choice]:
+    """`refusals` gets the reason of each method that declines. A run that is resumed keeps its method."""
+    asked = plan.settings.method
+    for name in SPECIALISED:
+        if name == asked or (asked == "auto" and resumed in (None, name)):
+            admission = import_module(f"pdesym.methods.{name}.admission")
+            try:
+                admission.require(plan)
+            except Declined as refusal:
+                if name == asked:
+                    raise
+                refusals += refusal.diagnostics
+                continue
+            if reason := "the settings ask for it" if name in (asked, resumed) else admission.suits(plan):
+                yield Choice(name, reason)
+    if asked == "collocation":
+        yield Choice(asked, "the settings ask for it")
+    elif asked == "auto":
+        yield Choice("collocation", "it needs only the equations as they are written")

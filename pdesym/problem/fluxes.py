@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from pdesym.problem.discontinuities import is_along
 
@@ -48,11 +49,14 @@ def products(expression: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
     for summand in sp.Add.make_args(expression):
         factors = sp.Mul.make_args(summand)
         marked = [f for f in factors if isinstance(f, (sp.Add, *kinds)) and f.has(*kinds)]
-        node = max(marked, key=lambda f: (f.has(sp.DiracDelta), _order(f)), default=sp.S.One)
+        node = max(marked, key=lambda f: (f.has(sp.DiracDelta), order_of(f)), default=sp.S.One)
         factor = sp.Mul(*(f for f in factors if f is not node))
         yield from ((factor * c, inner) for c, inner in products(node)) if node.is_Add else [(factor, node)]
 
 
-def _order(expression: sp.Basic) -> int:
-    own = int(expression.derivative_count) if isinstance(expression, sp.Derivative) else 0
-    return own + max(map(_order, expression.args), default=0)
+def order_of(expression: sp.Basic) -> int:
+    """Of the highest derivative of a field; -1 if there is no field."""
+    if isinstance(expression, AppliedUndef):
+        return 0
+    inner = max(map(order_of, expression.args), default=-1)
+    return inner + int(expression.derivative_count) if isinstance(expression, sp.Derivative) and inner >= 0 else inner

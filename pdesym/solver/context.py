@@ -82,7 +82,7 @@ class Context:
     @property
     def is_driven(self) -> bool:
         """False if constant fields already solve the problem."""
-        return self._balance[1]
+        return self._balance[1] or any(e.residual.has(sp.DiracDelta) for e in self.problem.equations)
 
     @cached_property
     def _balance(self) -> tuple[Scales, bool]:

@@ -77,6 +77,33 @@ def not_unique(problem: Problem, undetermined: Flags) -> Diagnostic:
     return note(_main_line(problem), message, "add the missing condition or readings, or move off the resonance")
 
 
+def free_to_move(problem: Problem, is_free: Flags) -> Diagnostic:
+    names = [f.name for f, free in zip(problem.fields, is_free) if free]
+    message = f"a part is free to move: no condition holds {', '.join(names)} there, so there is no unique solution"
+    return note(_main_line(problem), message, "hold each separate piece against every way to slide and turn")
+
+
+def point_reaction(position: Position) -> Diagnostic:
+    message = "the other lines do not balance, and a single point cannot take up the difference"
+    return note(position, message, "make what flows in match what flows out, or hold a part of a side")
+
+
+def undefined_start(problem: Problem) -> Diagnostic:
+    message = "the equations are not finite real numbers everywhere for the first fields"
+    return Diagnostic(_main_line(problem), message, "look for a division by zero or a negative root, or give a `guess`")
+
+
+def roughest(problem: Problem, box: Array) -> Diagnostic:
+    is_point = (box[1] - box[0] < 1e-3 * np.ptp(problem.bounds, axis=0)).any()
+    fix = "the solution is singular or very steep there: smooth the data or the shape at that place"
+    return note(_main_line(problem), f"the error is largest at {region(problem, box)}", fix * bool(is_point))
+
+
+def unbounded(problem: Problem, names: list[str], radius: float) -> Diagnostic:
+    where = f"farther than {radius:.3g} from where the given values jump"
+    return note(_main_line(problem), f"{', '.join(names)} has no finite norm, so its error is measured {where}")
+
+
 def trivial(problem: Problem) -> Diagnostic:
     message = "constant fields solve this nonlinear problem, and they are what is returned; it may have other solutions"
     return note(_main_line(problem), message, f"to reach one, add `guess {problem.fields[0].name} = ...`")

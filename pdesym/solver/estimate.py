@@ -32,6 +32,10 @@ def distance(context: Context, model: Model, reference: Model, uncertainties: Ar
     """The largest relative difference in a field or an unknown."""
     norm = Norm.over(context.problem, reference, context.rng)
     gap = float(norm.errors(norm.read(model), norm.read(reference), context.scales.size).max())
+    return _with_unknowns(context, gap, model, reference, uncertainties)
+
+
+def _with_unknowns(context: Context, gap: float, model: Model, reference: Model, uncertainties: Array | None) -> float:
     rough, fine = (m.constants.double().cpu().numpy() for m in (model, reference))
     moved, least = np.abs(rough - fine), 0 * fine if uncertainties is None else uncertainties
     is_zero = (np.abs(fine) < np.maximum(moved, 2 * least)) & (not context.problem.is_eigenproblem)
@@ -41,16 +45,19 @@ def distance(context: Context, model: Model, reference: Model, uncertainties: Ar
 
 def assess(context: Context, comparison: Comparison) -> Assessment:
     problem, models, references = context.problem, comparison.models, comparison.references
-    gap = max(distance(context, *pair, comparison.uncertainties) for pair in zip(models, references))
+    if comparison.distance is None:
+        gap = max(distance(context, *pair, comparison.uncertainties) for pair in zip(models, references))
+    else:
+        known = comparison.distance
+        gap = max(_with_unknowns(context, known, *pair, comparison.uncertainties) for pair in zip(models, references))
     factor = 1 / (1 - min(comparison.ratio, SLOWEST))
     if comparison.keeps_finer:
-        # What is left is q d / (1 - q). The residuals tell q only roughly, so it is taken as a half.
-        models, references, factor = references, models, 1
+        models, references, factor = references, models, comparison.remainder(comparison.ratio)
     estimate = max(factor * gap + comparison.hidden, float(np.finfo(float).eps))
     errors = {}
     if problem.data and comparison.uncertainties is not None:
         errors = dict(zip((u.symbol.name for u in problem.unknowns), comparison.uncertainties.tolist()))
-    notes = diagnosis.poorly_determined(problem, models[0], errors) if errors else ()
+    notes = comparison.notes + (diagnosis.poorly_determined(problem, models[0], errors) if errors else ())
     if context.may_be_nonunique and not (context.is_driven or context.has_a_guess):
         notes += (diagnosis.trivial(problem),)
     outcome = Outcome(models, references, estimate, errors, (comparison.advice,), notes, is_final=comparison.is_final)
@@ -58,7 +65,8 @@ def assess(context: Context, comparison: Comparison) -> Assessment:
         return Assessment(outcome, outcome, estimate)
     strict = lenient = outcome
     shown, tol = normalised(problem, outcome), context.settings.tol
-    for error in output_errors(context, shown.models[0], shown.references[0], factor, comparison.graded):
+    pair = (shown.references[0], shown.models[0]) if comparison.keeps_finer else (shown.models[0], shown.references[0])
+    for error in output_errors(context, *pair, factor, comparison):
         advice = (diagnosis.unresolved_output(error.definition, error.rough, error.fine, error.diverges),)
         if error.diverges and error.relative > NO_DIGIT and estimate <= tol:
             final = replace(outcome, estimate=math.inf, advice=advice, is_final=True)

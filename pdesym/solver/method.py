@@ -1,7 +1,7 @@
 """What the adaptive loop asks of a method."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -30,7 +30,14 @@ class Comparison:
     is_promising: bool = False
     """Whether another pass is worth making, whatever the estimate."""
     keeps_finer: bool = False
-    """Whether the references are the answer. The ratio must then be below a half."""
+    """Whether the references are the answer."""
+    remainder: Callable[[float], float] = lambda ratio: 1.0
+    """If so: from a ratio, their error over the distance. The default holds for any ratio below a half."""
+    coarser: Model | None = None
+    """The solution before the models, which gives each output its own ratio."""
+    distance: float | None = None
+    """Between the fields, if the method has measured it."""
+    notes: tuple[Diagnostic, ...] = ()
     uncertainties: Array | None = None
     """For each unknown, a size below which it cannot be told from zero: with data, its standard error."""
     work: float = math.inf

@@ -25,10 +25,14 @@ class Norm:
 
     @classmethod
     def at(cls, problem: Problem, x: Array, weights: Array) -> "Norm":
-        weights = weights * np.abs(evaluate(problem.measure, point_inputs(problem, x)))
         table = weights * np.ones((len(problem.fields), 1))
         for row, field in zip(table, problem.fields):
             row *= places.covers(problem, Place(inside=field.region), x) if field.region else weights >= 0
+        return cls.weighted(problem, x, table)
+
+    @classmethod
+    def weighted(cls, problem: Problem, x: Array, table: Array) -> "Norm":
+        table = table * np.abs(evaluate(problem.measure, point_inputs(problem, x)))
         return cls(problem, x, table / table.sum(1, keepdims=True).clip(1e-300))
 
     @classmethod

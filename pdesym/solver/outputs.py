@@ -18,6 +18,7 @@ from pdesym.models.base import Model
 from pdesym.problem import places
 from pdesym.problem.record import Definition, Place
 from pdesym.solver.context import Context
+from pdesym.solver.method import Comparison
 from pdesym.solver.outcome import NO_DIGIT
 
 NEAR = 0.1
@@ -135,14 +136,24 @@ def _remainder(depths: Array, values: Array) -> tuple[float, bool]:
     return float(slope / max(decay, 1 / HALVINGS)), bool(decay < 1 / HALVINGS)
 
 
+def _left(comparison: Comparison, last: float, before: float) -> float:
+    """After these two changes. Either may be small by chance, so neither is trusted alone."""
+    ratio = last / before if last * before > 0 else 0.0
+    factor = max(1.0, comparison.remainder(ratio), comparison.remainder(comparison.ratio))
+    return factor * max(abs(last), min(comparison.ratio, 1 / 2) * abs(before))
+
+
 def output_errors(
-    context: Context, model: Model, reference: Model, factor: float, trail: Sequence[tuple[float, Model]]
+    context: Context, model: Model, reference: Model, factor: float, comparison: Comparison
 ) -> list[OutputError]:
-    """`factor` turns the distance between the two models into an error. `trail` holds the fits that led to them."""
-    errors, graded = [], _spread_out(trail)
+    """`factor` turns the distance between the two models into an error."""
+    errors, graded = [], _spread_out(trail := comparison.graded)
     for definition, kernel in zip(context.problem.outputs, context.outputs):
         rough, fine = Output.of(context, kernel, model), Output.of(context, kernel, reference, model)
         error = factor * abs(rough.value - fine.value) + fine.quadrature_error
+        if comparison.coarser:
+            before = rough.value - Output.of(context, kernel, comparison.coarser).value
+            error = _left(comparison, fine.value - rough.value, before) + fine.quadrature_error
         rest, diverges = 0.0, False
         if graded:
             values = [*(Output.of(context, kernel, network).value for _, network in graded[:2]), fine.value]

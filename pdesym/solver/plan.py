@@ -35,6 +35,13 @@ class Plan:
     """Whether each cell's perceptron starts from one that was briefly trained on the whole domain."""
     notes: list[Diagnostic] = field(default_factory=list)
     """For the summary."""
+    is_staged: bool = False
+    """Whether a stage, or a run that was split into subdomains, needs collocation."""
+
+    @classmethod
+    def bare(cls, problem: Problem, settings: Settings, is_staged: bool) -> "Plan":
+        """For a method that derives no conditions between cells."""
+        return cls(problem, settings, equation_terms(problem) + data_terms(problem), {}, None, is_staged=is_staged)
 
     @classmethod
     def of(cls, problem: Problem, settings: Settings) -> "Plan":

@@ -16,12 +16,16 @@ CLUSTER = 0.99
 """Values this close in size to the last one wanted may yet change places with it."""
 
 
+def by_rows(apply: Map) -> Map:
+    return lambda block: torch.stack([apply(vector) for vector in block])
+
+
 def arnoldi(
     apply: Map, measure: Map, start: Tensor, count: int, accuracy: float
 ) -> Iterator[tuple[Complexes, Tensor, bool]]:
     """After each restart: as many eigenvalues and vectors as `start` has rows, and whether `count` have converged.
 
-    The dot products of what `measure` gives are the inner product.
+    `apply` maps each row of a block. The dot products of what `measure` gives are the inner product.
     """
     for _ in range(RESTARTS):
         measured, images, seen = krylov_space(apply, measure, start, DEPTH, max(accuracy / 10, DEPENDENT))
@@ -53,7 +57,7 @@ def krylov_space(apply: Map, measure: Map, block: Tensor, depth: int, least: flo
                 measured = torch.cat([measured, (value / value.norm())[None]])
         if len(basis) == len(images):
             break
-        block = torch.stack([apply(vector) for vector in basis[len(images) :]])
+        block = apply(basis[len(images) :])
         values = torch.stack([measure(vector) for vector in block])
         images, seen = torch.cat([images, block]), torch.cat([seen, values])
     return measured, images, seen

@@ -33,7 +33,7 @@ from pdesym.solver.devices import threads
 from pdesym.solver.estimate import distance
 from pdesym.solver.linearised import Dispersion, Inertia, coefficients, natural_inertias
 from pdesym.solver.method import Mode
-from pdesym.training.krylov import krylov_space
+from pdesym.training.krylov import by_rows, krylov_space
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.objective import CompiledTerm, Objective
 
@@ -211,7 +211,7 @@ class PseudoTime:
 
         offsets = masses(torch.zeros_like(solution.theta))
         start = inverted(context.like.new_tensor(context.rng.normal(size=len(solution.theta))))
-        basis, images, _ = krylov_space(inverted, lambda v: v, start[None], KRYLOV)
+        basis, images, _ = krylov_space(by_rows(inverted), lambda v: v, start[None], KRYLOV)
         inverses, mixes = np.linalg.eig(np.nan_to_num((basis @ images.T).cpu().numpy()))
         distances = 1 / np.where(inverses == 0, TINY, inverses).astype(complex)
         nearest = float(np.abs(distances).min(initial=np.inf))

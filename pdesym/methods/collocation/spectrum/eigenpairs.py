@@ -11,7 +11,7 @@ from pdesym.methods.collocation.fitting import Fitter, Minimum, Networks
 from pdesym.methods.collocation.least_squares import Samples
 from pdesym.methods.collocation.mass import MassMatrix
 from pdesym.methods.collocation.spectrum.pencil import Pairs, Pencil, Shifted
-from pdesym.methods.collocation.spectrum.requirements import refusal
+from pdesym.solver.pencil import refusal
 from pdesym.methods.collocation.spectrum.symbol import Order
 from pdesym.solver.modes import value_of
 from pdesym.training.linearisation import Linearisation

@@ -19,7 +19,7 @@ from pdesym.models.chebyshev import Chebyshev
 from pdesym.solver.context import Context
 from pdesym.training import distributed
 from pdesym.training.batches import spread
-from pdesym.training.krylov import arnoldi, ritz_vectors
+from pdesym.training.krylov import arnoldi, by_rows, ritz_vectors
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.objective import Objective, State
 
@@ -144,7 +144,9 @@ class Shifted:
             return self._solve(vector)[0]
 
         block = [*start[:width], *(apply(self.pencil.noise()) for _ in range(width - len(start)))]
-        for factors, vectors, is_done in arnoldi(apply, self.pencil.measure, torch.stack(block), count, accuracy):
+        for factors, vectors, is_done in arnoldi(
+            by_rows(apply), self.pencil.measure, torch.stack(block), count, accuracy
+        ):
             finite = np.flatnonzero(np.abs(factors) > INFINITE * np.abs(factors).max()).tolist()
             residuals = np.array([self._solve(vector)[1] for vector in vectors[finite]])
             yield self._pairs(factors[finite], vectors[finite], residuals + accuracy, is_done)

@@ -1,0 +1,1 @@
+"""High-order Galerkin elements on a curved mesh."""

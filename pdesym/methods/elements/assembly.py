@@ -1,0 +1,169 @@
+"""The discrete equations in one space: their residual, and the matrix of each cell."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdesym.arrays import Array, Flags, Ints
+from pdesym.compiler.quadrature import point_inputs
+from pdesym.errors import Diagnostic, SpecError
+from pdesym.geometry.mesh import barycentric, lagrange, mapped_rules
+from pdesym.methods.elements.integrals import CellIntegrals, FacetIntegrals, Partials, Values
+from pdesym.methods.elements.kernels import Kernels, orientation
+from pdesym.methods.elements.tags import Tags
+from pdesym.models.elements import Space
+from pdesym.problem.record import Equation
+from pdesym.symbolic.numeric import evaluate
+from pdesym.training.frontal import CellMatrices, Pattern
+
+
+class Galerkin:
+    """The unknowns that are `is_fixed` take `fixed_values`. Their rows of the residual are the reactions."""
+
+    def __init__(self, kernels: Kernels, tags: Tags, space: Space, like: Tensor, tick: Callable[[], None]) -> None:
+        self.kernels, self.form, self.tags, self.space = kernels, kernels.form, tags, space
+        self.like, self.tick = like, tick
+        self.numbers = [torch.as_tensor(numbers, device=like.device) for numbers in space.numbers]
+        degree = 2 * max(space.degrees) + (not kernels.is_linear) * max(space.degrees) // 2
+        self.cells = [
+            CellIntegrals(space, rule, kernels.volume(equations), like)
+            for cells, equations in tags.regions
+            for rule in mapped_rules(space.mesh, cells, degree)
+        ]
+        self.facets, first = list[FacetIntegrals](), len(self.form.essential)
+        for side in tags.sides:
+            for rule in mapped_rules(space.mesh, side.facets, degree + 1):
+                signs = {orientation(c): 1.0 * tags.covered[first + c, rule.cells, rule.side] for c in side.conditions}
+                self.facets.append(part := FacetIntegrals(space, rule, kernels.face(side.free, side.conditions), like, signs))
+                part.side = side
+        self.parts = [*self.cells, *self.facets]
+        self.is_fixed, values, self.conflicts = self._constraints()
+        self.pinned = self._pin(values)
+        self.fixed_values = like.new_tensor(values)
+
+    def _constraints(self) -> tuple[Flags, Array, Array]:
+        """Where two conditions disagree, the smaller value holds. Also gives those points."""
+        space, mesh, problem = self.space, self.space.mesh, self.form.problem
+        found, is_fixed = [(np.zeros(0, np.int64), np.zeros(0), np.zeros((0, mesh.dimension)))], np.ones(len(space), bool)
+        for numbers, lives in zip(space.numbers, space.lives):
+            is_fixed[numbers[lives]] = False
+        for essential, covered in zip(self.form.essential, self.tags.covered):
+            nodes, surface = space.nodes(essential.field), essential.line.place.surface
+            for side in np.flatnonzero(covered.any(0)):
+                cells, on = np.flatnonzero(covered[:, side]), barycentric(nodes)[:, side] < 1e-9
+                x = mesh.geometry(cells, nodes[on])[0]
+                # Each facet is read from just inside, since the data may jump at its edge.
+                inward = x.mean(1, keepdims=True) - x
+                step = 16 * np.spacing(np.abs(mesh.vertices).max()) / np.abs(inward).max((1, 2), keepdims=True)
+                x = (x + 8 * step * inward).reshape(-1, mesh.dimension)
+                is_oriented = surface and not essential.value.free_symbols <= {*problem.symbols}
+                values = evaluate(essential.value, point_inputs(problem, x, surface.normal(x) if surface and is_oriented else None))
+                if not np.isfinite(values).all():
+                    raise SpecError(Diagnostic(essential.line.position, "this is not a finite real number on all its side"))
+                found.append((space.numbers[essential.field][cells][:, on].ravel(), values, x))
+        numbers, values, x = map(np.concatenate, zip(*found))
+        order, table = np.argsort(-np.abs(values)), np.zeros(len(space))
+        table[numbers[order]], is_fixed[numbers] = values[order], True
+        return is_fixed, table, x[np.abs(values - table[numbers]) > 1e-5 * np.abs(values).max(initial=0)]
+
+    def _pin(self, values: Array) -> list[tuple[int, int, Equation]]:
+        """Fix each value at a point, and one value of each field that has a gauge. Gives those fields and unknowns."""
+        space, problem, pinned = self.space, self.form.problem, []
+        for pin in self.form.pins:
+            at = {x: np.array([float(value)]) for x, value in pin.line.place.fixed_coordinates}
+            (cell,), point = space.search.among(space.lives[pin.field], np.column_stack([at[x] for x in problem.symbols]))
+            number = space.numbers[pin.field][cell, barycentric(point).argmax()]
+            values[number] = evaluate(pin.value, at)[0]
+            pinned.append((pin.field, number, pin.line))
+        for field, line in self.form.gauges:
+            pinned.append((field, space.numbers[field][(space.mesh.widths * space.lives[field]).argmax(), 0], line))
+        pinned = [(field, int(number), line) for field, number, line in pinned if not self.is_fixed[number]]
+        self.is_fixed[[number for _, number, _ in pinned]] = True
+        return pinned
+
+    @cached_property
+    def _layout(self) -> tuple[Ints, list[tuple[tuple[slice, slice], tuple[slice, slice]]], int]:
+        """A cell's unknowns, its inner ones first; each field's inner and outer nodes there and in its own order."""
+        dimension = self.space.mesh.dimension
+        counts = [len(lagrange(dimension, degree).entity_dofs[dimension][0]) for degree in self.space.degrees]
+        outer = [numbers.shape[1] - count for numbers, count in zip(self.space.numbers, counts)]
+        starts = np.cumsum([0, *counts, *outer]).tolist()
+        spans = [slice(a, b) for a, b in zip(starts, starts[1:])]
+        places = [((spans[f], slice(n, None)), (spans[len(outer) + f], slice(n))) for f, n in enumerate(outer)]
+        columns = [numbers[:, place[k][1]] for k in (0, 1) for numbers, place in zip(self.space.numbers, places)]
+        return np.hstack(columns), places, sum(counts)
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        (numbers, _, private), (_, one, other) = self._layout, self.space.mesh.facets
+        return Pattern(numbers, private, self.is_fixed, np.column_stack([one.cells, other.cells]), self.like.device)
+
+    def residual(self, theta: Tensor, unknowns: Tensor, parts: list[CellIntegrals] | None = None) -> Tensor:
+        nodal, space = [theta[numbers] for numbers in self.numbers], self.space
+        residual = self._vector((part, part.values(part.evaluated(nodal, unknowns))) for part in parts or self.parts)
+        constants = {u.symbol: value for u, value in zip(self.form.problem.unknowns, unknowns.tolist())}
+        for e, holds in zip(self.form.equations, self.tags.holds):
+            for x, strength in e.loads:
+                (cell,), point = space.search.among(holds, np.array([x]))
+                if barycentric(point).min() > -1e-6:
+                    load = float(evaluate(strength, constants)) * space.table(e.field, point, 0)[0, 0]
+                    residual.index_add_(0, self.numbers[e.field][cell], theta.new_tensor(load))
+        return residual
+
+    def uniform_load(self, field: int) -> Tensor:
+        """Of total one."""
+        ones = [(part, {(field, 0): self.like.new_ones(1, 1)}) for part in self.cells]
+        load = self._vector(pair for pair in ones if self.space.lives[field, pair[0].rule.cells[0]])
+        return load / load.sum()
+
+    def smooth_load(self) -> Tensor:
+        """The same in every space, and with no symmetry."""
+        bounds, rng = self.form.problem.bounds, np.random.default_rng(0)
+        waves = {f: rng.uniform(1, 3, bounds.shape[1]) / np.ptp(bounds, axis=0) for f in range(len(self.numbers))}
+        waves = {f: wave for f, wave in waves.items() if f not in self.form.lowered}
+        return self._vector(
+            (part, {(f, 0): self.like.new_tensor(np.cos((part.rule.x - bounds[0]) @ k - 1)) for f, k in waves.items()})
+            for part in self.cells
+        )
+
+    def _vector(self, integrands: Iterable[tuple[CellIntegrals, Values]]) -> Tensor:
+        total = self.like.new_zeros(len(self.space))
+        for part, values in integrands:
+            for field, vectors in part.vectors(values):
+                total.index_add_(0, self.numbers[field][part.cells].flatten(), vectors.flatten())
+        return total
+
+    def tangent(self, theta: Tensor, unknowns: Tensor) -> CellMatrices:
+        nodal = [theta[numbers] for numbers in self.numbers]
+        return self._matrices((part, part.partials(part.evaluated(nodal, unknowns))) for part in self.parts)
+
+    def mass(self) -> CellMatrices:
+        """Of the L2 product of the fields of second order, in the volume element of the coordinates."""
+
+        def partials(part: CellIntegrals) -> Partials:
+            measure = self.like.new_tensor(evaluate(self.form.problem.measure, part.inputs)).view(part.shape)
+            fields = np.flatnonzero(self.space.lives[:, part.rule.cells[0]]).tolist()
+            measure = measure[:1, :1] if self.form.problem.measure.is_number else measure
+            return {((f, 0), (f, 0)): measure for f in fields if f not in self.form.lowered}
+
+        return self._matrices((part, partials(part)) for part in self.cells)
+
+    def _matrices(self, integrands: Iterable[tuple[CellIntegrals, Partials]]) -> CellMatrices:
+        numbers, places, _ = self._layout
+        matrices = self.like.new_zeros(len(numbers), numbers.shape[1], numbers.shape[1])
+        for part, partials in integrands:
+            self.tick()
+            for test, trial, block in part.blocks(partials):
+                for (rows, own_rows), (columns, own_columns) in product(places[test], places[trial]):
+                    matrices[:, rows, columns].index_add_(0, part.cells, block[:, own_rows, own_columns])
+        return CellMatrices(self.pattern, matrices)
+
+    def energies(self, matrices: CellMatrices, field: int, nodal: Tensor) -> Tensor:
+        """For each cell: the quadratic form of one field's diagonal block, on values [cell, node]."""
+        blocks = product(self._layout[1][field], repeat=2)
+        parts = [nodal[:, None, a] @ matrices.values[:, rows, columns] @ nodal[:, b, None] for (rows, a), (columns, b) in blocks]
+        return torch.stack(parts).sum(0).flatten().abs()

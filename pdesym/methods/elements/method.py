@@ -1,0 +1,199 @@
+"""Finite elements under the adaptive loop. Three degrees on one mesh give the estimate, and the highest is the answer."""
+
+import math
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from pdesym.arrays import Array
+from pdesym.compiler.kernels import Derivative
+from pdesym.geometry.mesh import mapped_rules
+from pdesym.geometry.search import Search
+from pdesym.methods.elements import refinement
+from pdesym.methods.elements.assembly import Galerkin
+from pdesym.methods.elements.eigen import aligned, eigenpairs
+from pdesym.methods.elements.fit import Fit
+from pdesym.methods.elements.inverse import inferred
+from pdesym.methods.elements.kernels import Kernels
+from pdesym.methods.elements.relaxation import ElementRelaxation
+from pdesym.methods.elements.steady import steady
+from pdesym.methods.elements.tags import Tags
+from pdesym.models.base import Model
+from pdesym.models.elements import Elements, Space
+from pdesym.problem.meshing import geometry_error
+from pdesym.problem.plates import weak_form_of
+from pdesym.solver import diagnosis
+from pdesym.solver.context import Context
+from pdesym.solver.devices import threads
+from pdesym.solver.method import Comparison, Goal, Relaxation
+from pdesym.solver.norms import Norm
+from pdesym.solver.outcome import NO_DIGIT, Outcome
+from pdesym.solver.outputs import HALVINGS
+
+HEAVY = 3e6
+"""Entries in the cells' matrices from which several threads pay."""
+NEIGHBOURHOOD = 0.02
+"""Of the domain's diagonal."""
+GROWTH = 2
+"""By how much one more degree may change the response to a smooth load."""
+SINGULAR_ORDER = 4
+"""At a corner the error falls as the degree to the power -4a, and a is at most one."""
+
+
+def remainder(degree: int, fastest: float, ratio: float) -> float:
+    """The error over the last change, if it goes as a power of the degree and the last two changes have this ratio."""
+    powers = np.geomspace(fastest, 0.1, 60)
+    coarse, middle = ((degree / lower) ** powers for lower in (degree - 2, degree - 1))
+    return float(min(HALVINGS, np.interp(ratio, (middle - 1) / (coarse - middle), 1 / (middle - 1))))
+
+
+@dataclass(frozen=True)
+class Adaptive:
+    context: Context
+    kernels: Kernels
+    tags: Tags
+    degree: int
+    geometry: float
+    """The error of the curved cells."""
+    start: tuple[Elements, ...] = ()
+    trail: tuple[tuple[float, Model], ...] = ()
+    fits: dict[int, Fit] = field(default_factory=dict)
+    """By degree."""
+    errors: list[Array] = field(default_factory=list)
+
+    @cached_property
+    def search(self) -> Search:
+        return next((fit.models[0].space.search for fit in self.fits.values()), Search(self.tags.mesh))
+
+    def galerkin(self, degree: int) -> Galerkin:
+        form = self.kernels.form
+        degrees = tuple(degree - (f in form.lowered) for f in range(len(form.problem.fields)))
+        space = Space(self.search, self.tags.lives, degrees)
+        return Galerkin(self.kernels, self.tags, space, self.context.like, self.context.monitor.tick)
+
+    def _fit(self, degree: int) -> Fit:
+        if degree not in self.fits:
+            context, mesh, before = self.context, self.tags.mesh, self.fits.get(degree - 1)
+            start = before.models if before and before.error < math.inf else self.start
+            size = len(self.tags.lives) * math.comb(degree + mesh.dimension, degree)
+            context.monitor.tick()
+            with threads(context.threads if len(mesh) * size**2 > HEAVY else 1):
+                galerkin = self.galerkin(degree)
+                if context.problem.is_eigenproblem:
+                    self.fits[degree] = eigenpairs(context, galerkin, start)
+                else:
+                    driver = inferred if context.problem.unknowns else steady
+                    self.fits[degree] = driver(context, galerkin, start[0] if start else None)
+            context.monitor.record(cells=len(mesh), degree=degree, parameters=len(galerkin.space))
+        return self.fits[degree]
+
+    def _answer(self, fit: Fit) -> tuple[Elements, ...]:
+        return fit.models[: self.context.settings.modes]
+
+    def solve(self, most_work: float) -> Generator[Outcome, None, Fit | None]:
+        self.context.monitor.activity = "refining"
+        for degree in (self.degree - 2, self.degree - 1):
+            fit = self._fit(degree)
+            yield Outcome(self._answer(fit), advice=(fit.advice or diagnosis.no_estimate(self.context.problem),))
+            if fit.is_final:
+                break
+        return fit
+
+    def enriched(self, fit: Fit) -> Fit:
+        return self._fit(self.degree) if fit.error < math.inf else fit
+
+    def compare(self, fit: Fit, reference: Fit) -> Comparison:
+        problem, mesh, finest = self.context.problem, self.tags.mesh, self._answer(reference)
+        advice = reference.advice or diagnosis.roughest(problem, mesh.boxes[reference.tails[1].max(0).argmax()])
+        work = len(finest[0].theta) * self.degree ** (2 * mesh.dimension)
+        comparison = Comparison(finest, finest, 1, advice, math.inf, reference.is_final, distance=0, work=work)
+        if reference.error == math.inf:
+            return replace(comparison, uncertainties=reference.uncertainties)
+        rough = self.fits[self.degree - 2]
+        coarser, middle = (aligned(self.context, f.models, finest) if problem.is_eigenproblem else f.models for f in (rough, fit))
+        before, last, notes = self._changes(coarser, middle, finest, reference.conflicts)
+        ratios = last / before.clip(1e-300) if rough.error < math.inf else np.ones(len(last))
+        is_smooth = not (refinement.corners_of(self.tags).is_singular.any() or len(reference.conflicts))
+        left = partial(remainder, self.degree, 1.2 * self.degree if is_smooth else SINGULAR_ORDER)
+        self.errors[:] = [last * [left(ratio) for ratio in ratios]]
+        hidden = reference.error + self.geometry + (math.inf if len(reference.unresolved) else 0)
+        if fit.stability and not 1 / GROWTH < reference.stability / fit.stability < GROWTH and reference.stability:
+            hidden, advice = math.inf, diagnosis.ill_posed(problem)
+        depth = float(np.log2(np.ptp(mesh.vertices, axis=0).max() * self.degree**2 / mesh.widths.min()))
+        return replace(
+            comparison,
+            models=middle,
+            ratio=float(ratios[self.errors[0].argmax()]),
+            advice=advice,
+            hidden=hidden,
+            is_promising=bool(last.max() > NO_DIGIT / 10 or len(reference.unresolved)) and len(self.trail) < HALVINGS // 3,
+            keeps_finer=True,
+            remainder=left,
+            coarser=coarser[0],
+            distance=float(last.max()),
+            notes=notes,
+            uncertainties=reference.uncertainties,
+            graded=(*self.trail, (depth, finest[0])),
+        )
+
+    def _changes(
+        self, coarser: tuple[Elements, ...], middle: tuple[Elements, ...], finest: tuple[Elements, ...], jumps: Array
+    ) -> tuple[Array, Array, tuple[diagnosis.Diagnostic, ...]]:
+        """By field, from each degree to the next. Where a velocity jumps, the pressure is not square-integrable."""
+        problem, mesh, multipliers = self.context.problem, self.tags.mesh, [*self.kernels.form.multipliers]
+        rules, count = [*mapped_rules(mesh, np.arange(len(mesh)), 2 * self.degree)], len(problem.fields)
+        x = np.vstack([rule.x.reshape(-1, mesh.dimension) for rule in rules])
+        weights = np.concatenate([(rule.scales * rule.weights).ravel() for rule in rules])
+        weights = weights * self.tags.lives[:count, np.concatenate([r.cells.repeat(len(r.points)) for r in rules])]
+        notes: tuple[diagnosis.Diagnostic, ...] = ()
+        if multipliers and len(jumps):
+            from scipy.spatial import KDTree
+
+            radius = NEIGHBOURHOOD * float(np.linalg.norm(np.ptp(problem.bounds, axis=0)))
+            weights[multipliers] *= KDTree(jumps).query(x, distance_upper_bound=radius)[0] > radius
+            notes = (diagnosis.unbounded(problem, [problem.fields[f].name for f in multipliers], radius),)
+        norm, changes, fields = Norm.weighted(problem, x, weights), [], [*map(Derivative, range(count))]
+        for models in zip(coarser, middle, finest):
+            a, b, c = (np.hstack([m.in_cells(fields, r.cells, r.points).flatten(1).cpu().numpy() for r in rules]) for m in models)
+            changes.append([norm.errors(c + a - b, c, self.context.scales.size), norm.errors(b, c, self.context.scales.size)])
+        before, last = np.max(changes, 0)
+        return before, last, notes
+
+    def refined(self, fit: Fit, reference: Fit, goal: Goal) -> Self | None:
+        tags, tol = self.tags, self.context.settings.tol
+        if reference.error == math.inf:
+            tags = tags.refined(refinement.bisected(tags.mesh, np.ones(len(tags.mesh), bool)))
+            return replace(self, tags=tags, fits={}, errors=[])
+        errors = np.pad(self.errors[0], (0, len(tags.lives) - len(self.errors[0]))).clip(1e-100, 1)
+        excess = refinement.excess_of(tags, reference, errors, goal.reduction)
+        tags, degree = refinement.refined(tags, self.degree, reference, excess, goal.reduction, goal.field_error <= tol)
+        if len(tags.mesh) == len(self.tags.mesh) and degree == self.degree:
+            return None
+        fits = self.fits if len(tags.mesh) == len(self.tags.mesh) else {}
+        depth = float(np.log2(np.ptp(self.tags.mesh.vertices, axis=0).max() * self.degree**2 / self.tags.mesh.widths.min()))
+        trail = (*self.trail, (depth, reference.models[0]))
+        return replace(self, tags=self.tags if fits else tags, degree=degree, start=reference.models, trail=trail, fits=fits, errors=[])
+
+
+@dataclass
+class FiniteElements:
+    def discretisations(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Adaptive]:
+        """An earlier solution's mesh is kept unless its curved cells are too rough."""
+        form, tol = weak_form_of(context.problem), context.settings.tol
+        start, degree = tuple(m for m in earlier if isinstance(m, Elements)), refinement.first_degree(form.problem, tol)
+        context.monitor.activity = "meshing"
+        if start and (error := geometry_error(context.problem, start[0].space.mesh)) <= refinement.GEOMETRY * tol:
+            tags, degree = Tags.of(form, start[0].space.mesh), max(degree, *start[0].space.degrees)
+        else:
+            tags, error = refinement.first_mesh(form, tol)
+        context = context.starting_from(earlier[0]) if earlier and not start and context.takes_a_guess else context
+        yield Adaptive(context, Kernels(form), tags, degree, error, start)
+
+    def relaxation(self, context: Context, solution: Model) -> Relaxation | None:
+        return ElementRelaxation.of(context, solution)
+
+
+METHOD = FiniteElements()

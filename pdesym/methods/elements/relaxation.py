@@ -1,0 +1,4 @@
+class ElementRelaxation:
+    @classmethod
+    def of(cls, context, solution):
+        return None
