@@ -21,13 +21,15 @@ HOPELESS = {
         "not unique",
     ),
 }
+UNTIL_THE_LIMIT = {"past a fold"}
+"""Refinement keeps lowering the residual, by gathering it in an ever narrower spike."""
 
 
 def parse(text):
     return pdesym.parse(text.replace(";", "\n"))
 
 
-@pytest.mark.parametrize("kind", HOPELESS)
+@pytest.mark.parametrize("kind", [pytest.param(k, marks=[pytest.mark.slow] * (k in UNTIL_THE_LIMIT)) for k in HOPELESS])
 def test_no_confident_answer(kind):
     text, reason = HOPELESS[kind]
     summary = pdesym.solve(parse(text), tol=1e-2, max_time=20).summary

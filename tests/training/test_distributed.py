@@ -21,7 +21,7 @@ runs += [(front, small | {"optimiser": name, "stages": ["ddr"]}) for name in ("a
 runs += [(front, small | {"weighting": w, "sampler": "residual", "resample_every": 3}) for w in ("causal", "ntk")]
 runs += [(front, small | {"network": "modified_mlp"})]
 found = []
-for text, settings in runs:
+for text, settings in runs[1:4] if sys.argv[2] == "few" else runs:
     solution = pdesym.solve(pdesym.parse(text.replace(";", "\\n")), device="cpu", group=dist.group.WORLD, **settings)
     figures = [r.get("loss") or r.get("residual") or r.get("estimate") for r in solution.history]
     found.append([*figures, *solution.summary.eigenvalues])
@@ -29,7 +29,8 @@ print(json.dumps(found))
 """
 
 
-def test_two_processes_take_the_steps_of_one(tmp_path):
+@pytest.mark.parametrize("runs", ["few", pytest.param("all", marks=pytest.mark.slow)])
+def test_two_processes_take_the_steps_of_one(runs, tmp_path):
     def start(size, rank):
         loopback = "lo0" if sys.platform == "darwin" else "lo"
         env = os.environ | {
@@ -38,7 +39,8 @@ def test_two_processes_take_the_steps_of_one(tmp_path):
             "OMP_NUM_THREADS": "1",
             "GLOO_SOCKET_IFNAME": loopback,
         }
-        return subprocess.Popen([sys.executable, "-c", CHILD, tmp_path / "store"], env=env, stdout=subprocess.PIPE)
+        command = [sys.executable, "-c", CHILD, tmp_path / "store", runs]
+        return subprocess.Popen(command, env=env, stdout=subprocess.PIPE)
 
     processes = [start(1, 0), start(2, 0), start(2, 1)]
     try:
