@@ -23,6 +23,7 @@ from pdesym.geometry.quadrics import Quadric, quadric
 from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Polyhedron, Shape, Union
 from pdesym.geometry.solid import Primitive
 from pdesym.geometry.sweeps import Ellipse, Extruded, Placed, Revolved
+from pdesym.geometry.untangling import flat_corners, untangled, volumes_of
 
 atexit.register(lagrange.cache_clear)  # Basix reports every element that outlives it as a leak.
 
@@ -34,7 +35,6 @@ _FINER = (1, 1.3, 2, 3)
 """How much finer each attempt at a mesh is."""
 _ROUNDS = 5
 """Of meshing again, with a third of the size wherever a curved cell folds."""
-_REPAIRS = 2
 MOST_FACES = 2000
 """Of a faceted part. The kernel takes some milliseconds for each, in every operation."""
 
@@ -115,11 +115,12 @@ def _attempt(drawing: Drawing, size: float, degree: int, curvature: float, finer
     parameters = meshing.MeshingParameters(nthreads=1, **sizes)
     for _ in range(_ROUNDS):
         source = geometry.GenerateMesh(parameters)
-        volumes, is_folded = _volumes(mesh := _read(source, dimension, degree))
-        for _ in range(_REPAIRS if dimension == 3 else 0):
-            if not is_folded.any() or not _split_chords(source, is_folded):
-                break
-            volumes, is_folded = _volumes(mesh := _read(source, dimension, degree))
+        volumes, is_folded = volumes_of(mesh := _read(source, dimension, degree))
+        if dimension == 3 and is_folded.any() and _split_chords(source, flat_corners(mesh)):
+            volumes, is_folded = volumes_of(mesh := _read(source, dimension, degree))
+        if is_folded.any() and mesh.degree > 1:
+            freedom = _freedom(source, mesh, [*map(builder.point, drawing.points)], not drawing.periodic)
+            volumes, is_folded = volumes_of(mesh := untangled(mesh, is_folded, freedom))
         if not is_folded.any():
             break
         for corners in mesh.vertices[mesh.cells[is_folded]]:
@@ -127,7 +128,7 @@ def _attempt(drawing: Drawing, size: float, degree: int, curvature: float, finer
             for point in (*corners, corners.mean(0)):
                 parameters.RestrictH(*_padded(point), width / 3)
     else:
-        volumes, is_folded = _volumes(mesh := _straightened(mesh, is_folded))
+        volumes, is_folded = volumes_of(mesh := _straightened(mesh, is_folded))
     # The cells miss only slivers between the true surfaces and their own, unless netgen left out a body.
     if is_folded.any() or abs(volumes.sum() / builder.measure(geometry.shape) - 1) > (0.3 if degree == 1 else 0.02):
         return None
@@ -150,6 +151,20 @@ def _keeps_faces(leaf: Primitive) -> bool:
     return isinstance(leaf, CadPart)
 
 
+def _terms(shape: Shape) -> Iterator[Shape]:
+    if isinstance(shape, Union):
+        yield from (*_terms(shape.left), *_terms(shape.right))
+    else:
+        yield shape
+
+
+def _operands(shape: Shape | None) -> Iterator[Shape]:
+    """What it is cut from, and cut with."""
+    if isinstance(shape, Difference | Intersection):
+        for part in (shape.left, shape.right):
+            yield from (part, *_operands(part))
+
+
 def _read(source: Any, dimension: int, degree: int) -> Mesh:
     elements = source.Elements3D() if dimension == 3 else source.Elements2D()
     corners = elements.NumPy()["nodes"][:, : dimension + 1].astype(np.int64) - 1
@@ -170,10 +185,35 @@ def _read(source: Any, dimension: int, degree: int) -> Mesh:
     return replace(straight, nodes=nodes, degree=degree)
 
 
-def _split_chords(source: Any, is_folded: Flags) -> bool:
-    """Bisect the inner edges of these tetrahedra that join two points of the surface, and say if there are any.
+def _freedom(source: Any, mesh: Mesh, points: list[tuple[float, ...]], may_slide: bool) -> Array:
+    """For each vertex and then each edge, the projection onto the directions in which it keeps to what is drawn."""
+    elements = source.Elements3D() if mesh.dimension == 3 else source.Elements2D()
+    used, count = np.unique(elements.NumPy()["nodes"][:, : mesh.dimension + 1]), len(mesh.vertices)
+    keys = mesh.edges[0] @ [count, 1]
+    freedom = np.tile(np.eye(mesh.dimension), (count + len(keys), 1, 1))
 
-    Netgen leaves cells with three edges from one corner along one smooth face, which are flat there once curved.
+    def hold(simplices: Ints, projection: Array | float) -> None:
+        corners = np.sort(np.searchsorted(used, simplices))
+        edges = np.searchsorted(keys, corners[:, [*combinations(range(corners.shape[1]), 2)]] @ [count, 1])
+        freedom[np.append(corners, count + edges)] = projection
+
+    if mesh.dimension == 3:
+        triangles, samples = source.Elements2D().NumPy(), np.ascontiguousarray(lagrange(2, 3).points)
+        source.CalcElementMapping(samples, x := np.zeros((len(triangles), len(samples), 3)))
+        for face in np.unique(triangles["index"]):
+            own = x[triangles["index"] == face].reshape(-1, 3)
+            _, spreads, axes = np.linalg.svd(own - own[0], full_matrices=False)
+            is_plane = may_slide and spreads[2] < 1e-12 * spreads[0]
+            hold(triangles["nodes"][triangles["index"] == face, :3], axes[:2].T @ axes[:2] * is_plane)
+    hold(source.Elements1D().NumPy()["nodes"][:, :2], 0)
+    freedom[[np.abs(mesh.vertices - point[: mesh.dimension]).sum(1).argmin() for point in points]] = 0
+    return freedom
+
+
+def _split_chords(source: Any, is_flat: Flags) -> bool:
+    """Bisect inner edges that join two points of the surface, and say if there are any.
+
+    A cell with three edges from one corner along one smooth face is flat there once curved, however the others bend.
     """
     from netgen import meshing
 
@@ -183,8 +223,10 @@ def _split_chords(source: Any, is_folded: Flags) -> bool:
     def edges(rows: Ints) -> set[tuple[int, int]]:
         return {edge for row in np.sort(rows).tolist() for edge in combinations(row, 2)}
 
-    on_surface = set(triangles.ravel().tolist())
-    chords = sorted(edge for edge in edges(cells[is_folded]) - edges(triangles) if on_surface.issuperset(edge))
+    drawn, ordered = edges(triangles), np.sort(cells)
+    spokes = {(c, k): edges(ordered[[c]]) - edges(np.delete(ordered[[c]], k, 1)) for c, k in np.argwhere(is_flat)}
+    if not (chords := sorted(edges(cells[[c for (c, _), own in spokes.items() if own <= drawn]]) - drawn)):
+        return False
     for a, b in chords:
         middle = source.Add(meshing.MeshPoint(meshing.Pnt(*(vertices[a - 1] + vertices[b - 1]) / 2))).nr
         around = (cells == a).any(1) & (cells == b).any(1)
@@ -194,9 +236,8 @@ def _split_chords(source: Any, is_folded: Flags) -> bool:
     source.Elements3D().NumPy()["nodes"][:, :4] = cells[: len(elements)]
     for body, corners in zip(bodies[len(elements) :].tolist(), cells[len(elements) :].tolist()):
         source.Add(meshing.Element3D(body, corners))
-    source.OptimizeVolumeMesh(meshing.MeshingParameters(optimize3d="m", optsteps3d=5, nthreads=1))  # moves points only
     source.UpdateTopology()
-    return bool(chords)
+    return True
 
 
 def _straightened(mesh: Mesh, is_folded: Flags) -> Mesh:
@@ -206,23 +247,9 @@ def _straightened(mesh: Mesh, is_folded: Flags) -> Mesh:
     for _ in range(16):
         kept[mesh.cells[is_folded]] = np.maximum(kept[mesh.cells[is_folded]] - 0.25, 0)
         result = replace(mesh, nodes=flat + (kept[mesh.cells] @ weights.T)[..., None] * (mesh.nodes - flat))
-        if not (is_folded := _volumes(result)[1]).any():
+        if not (is_folded := volumes_of(result)[1]).any():
             break
     return result
-
-
-def _volumes(mesh: Mesh) -> tuple[Array, Flags]:
-    """Each cell's, and whether its map comes near to folding: its Jacobian falls to 5% of its mean."""
-    import basix
-
-    element = lagrange(mesh.dimension, mesh.degree)
-    points, weights = basix.make_quadrature(element.cell_type, mesh.degree + 1)
-    points = np.vstack([points, lagrange(mesh.dimension, min(mesh.degree + 2, 8)).points])
-    slopes = element.tabulate(1, points)[1:, :, :, 0]
-    batches = np.array_split(mesh.nodes, len(mesh) // 256 + 1)
-    jacobians = np.concatenate([np.linalg.det(np.tensordot(n, slopes, (1, 2)).swapaxes(1, 3)) for n in batches])
-    volumes = jacobians[:, : len(weights)] @ weights
-    return np.abs(volumes), ~(jacobians * volumes[:, None] > 0.05 * volumes[:, None] ** 2 / weights.sum()).all(1)
 
 
 @dataclass(frozen=True)
@@ -240,17 +267,20 @@ class _Builder:
             body *= self.solid(drawing.box)
         if not self.bodies(body):
             raise PdesymError("it is empty")
+        count = len(self.sides(body))
         if not (drawing.shape and any(_keeps_faces(leaf) for leaf, _ in drawing.shape.leaves)):
             body = body.UnifySameDomain()
-        parts, whole = [], self.measure(body)
-        for cut in drawing.cuts:
+        # Unless sides have merged, cutting has already parted them along each operand's boundary.
+        imprinted = [*_operands(drawing.shape)] if len(self.sides(body)) == count else []
+        parts = []
+        for cut in (cut for cut in drawing.cuts if not (cut.is_imprint and cut.shape in imprinted)):
             tool = self.solid(cut.shape)
             if isinstance(cut.shape, Primitive) and cut.shape.is_side:
                 parts += self.sides(body * tool)
             elif cut.is_imprint:
                 sides = [side for side in self.sides(body) if not cut.plane or self.lies_in(side, *cut.plane)]
                 parts += self.sides(self.occ.Compound(sides) * tool) if sides else []
-            elif 0 < self.measure(part := body * tool) < whole * (1 - 1e-12):
+            elif 0 < self.measure(part := body * tool) < self.measure(body) * (1 - 1e-12):
                 parts += self.bodies(part)
         parts += [self.occ.Vertex(self.occ.Pnt(*self.point(point))) for point in drawing.points]
         body = self.occ.Glue([*self.bodies(body), *parts]) if parts else body
@@ -289,7 +319,7 @@ class _Builder:
     def solid(self, shape: Shape) -> Any:
         """A shape of fewer dimensions runs through the whole domain along the others."""
         if isinstance(shape, Union):
-            return self.solid(shape.left) + self.solid(shape.right)
+            return self.united(shape)
         if isinstance(shape, Intersection):
             return self.solid(shape.left) * self.solid(shape.right)
         if isinstance(shape, Difference):
@@ -322,6 +352,17 @@ class _Builder:
         radii = np.ptp(shape.extent, axis=0) / 2 if isinstance(shape, Ellipse) else [shape.radius] * self.dimension
         centre, axes = np.array(shape.centre, float), np.eye(self.dimension)
         return self.quadric(Quadric(centre, axes, np.array(radii, float), False))
+
+    def united(self, shape: Union) -> Any:
+        """Terms whose boxes are apart need no Boolean operation, so each set of such terms is one operand."""
+        terms, layers = [*_terms(shape)], list[int]()
+        low, high = np.array([term.extent for term in terms]).swapaxes(0, 1)
+        for number in range(len(terms)):
+            gaps = np.maximum(low[:number] - high[number], low[number] - high[:number]).max(1)
+            taken = {layers[other] for other in np.flatnonzero(gaps * self.scale < 1e-6 * WIDTH)}
+            layers.append(min(set(range(len(taken) + 1)) - taken))
+        groups = [[self.solid(t) for t, own in zip(terms, layers) if own == n] for n in range(max(layers) + 1)]
+        return reduce(add, map(self.occ.Compound, groups))
 
     def revolved(self, shape: Revolved) -> Any:
         plane = replace(self, dimension=2, origin=np.array([0, self.origin[1]]))

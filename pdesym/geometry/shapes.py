@@ -3,7 +3,7 @@
 Parameters are exact SymPy numbers. A constructor raises `PdesymError` on bad ones.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
@@ -21,7 +21,7 @@ from pdesym.geometry.walls import Walls
 __all__ = ["Ball", "Box", "Difference", "Intersection", "Piece", "Polygon", "Polyhedron", "Shape", "Union"]
 
 MAX_VERTICES = 2000
-MAX_PRIMITIVES = 200
+MAX_PRIMITIVES = 2000
 
 
 @dataclass(frozen=True)
@@ -224,9 +224,12 @@ class _Combination(Shape):
         if self.left.dimension != self.right.dimension:
             raise PdesymError(f"shapes of {self.left.dimension} and {self.right.dimension} dimensions do not combine")
         if len(self.leaves) > MAX_PRIMITIVES:
-            raise PdesymError(f"a shape is made of at most {MAX_PRIMITIVES} boxes, disks and the like")
+            raise PdesymError(f"a shape is made of at most {MAX_PRIMITIVES:,} boxes, disks and the like")
         if not all(float(low) < float(high) for low, high in self.bounds):
             raise PdesymError("the shape is empty: its parts do not overlap")
+
+    def __hash__(self) -> int:
+        return hash((self.bounds, len(self.leaves)))  # Not of every leaf, as there may be thousands.
 
     @cached_property
     def leaves(self) -> tuple[tuple[Primitive, int], ...]:
@@ -262,3 +265,9 @@ class Difference(_Combination):
 
     def combine(self, distances: Iterator[Array]) -> Array:
         return np.maximum(self.left.combine(distances), -self.right.combine(distances))
+
+
+def joined(kind: type[Union | Intersection], shapes: Sequence[Shape]) -> Shape:
+    """A balanced tree, so that no pass over many parts recurses deeply."""
+    half = (len(shapes) + 1) // 2
+    return kind(joined(kind, shapes[:half]), joined(kind, shapes[half:])) if len(shapes) > 1 else shapes[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import product
 
 import numpy as np
@@ -61,12 +61,16 @@ class Ellipse(Parametrised):
     def _unit(self) -> Ball:
         return Ball((sp.S.Zero,) * self.dimension, sp.S.One)
 
+    @cached_property
+    def _floats(self) -> Array:
+        return np.array([self.centre, self.radii], float)
+
     def _shrunk(self, points: Array) -> Array:
-        return np.asarray(2 * (points - self.extent.mean(0)) / np.ptp(self.extent, axis=0))
+        return np.asarray((points - self._floats[0]) / self._floats[1])
 
     def _slope(self, points: Array) -> tuple[Array, Array]:
-        slope = 2 * self._unit.gradient(self._shrunk(points)) / np.ptp(self.extent, axis=0)
-        return slope, np.maximum(np.linalg.norm(slope, axis=1), 1 / np.ptp(self.extent, axis=0).max())
+        slope = self._unit.gradient(self._shrunk(points)) / self._floats[1]
+        return slope, np.maximum(np.sqrt(np.einsum("ni,ni->n", slope, slope)), 0.5 / self._floats[1].max())
 
     def distance(self, points: Array) -> Array:
         return self._unit.distance(self._shrunk(points)) / self._slope(points)[1]
@@ -203,8 +207,7 @@ class Placed(Parametrised):
 
     @cached_property
     def bounds(self) -> Bounds:
-        corners = [_mapped(self.matrix, corner, self.offset) for corner in product(*self.original.bounds)]
-        return tuple((min(column, key=float), max(column, key=float)) for column in zip(*corners))
+        return _shifted(_turned_bounds(self.original.bounds, self.angle, self.axis), self.offset)
 
     @property
     def roughness(self) -> float:
@@ -249,6 +252,13 @@ class Placed(Parametrised):
         return self.original.locate(self.undone(point))
 
 
+@lru_cache(maxsize=256)
+def _turned_bounds(bounds: Bounds, angle: sp.Expr, axis: Vector) -> Bounds:
+    corners = [_mapped(rotation(angle, axis, len(bounds)), corner) for corner in product(*bounds)]
+    return tuple((min(column, key=float), max(column, key=float)) for column in zip(*corners))
+
+
+@lru_cache(maxsize=256)
 def rotation(angle: sp.Expr, axis: Vector, dimension: int) -> sp.Matrix:
     """Rodrigues' formula."""
     x, y, z = sp.Matrix(axis).normalized()
@@ -257,7 +267,8 @@ def rotation(angle: sp.Expr, axis: Vector, dimension: int) -> sp.Matrix:
 
 
 def _mapped(matrix: sp.Matrix, point: Vector, offset: Vector | None = None) -> Vector:
-    return tuple(matrix * sp.Matrix(point) + sp.Matrix(offset or [0] * len(point)))
+    rows = zip(matrix.tolist(), offset or [0] * len(point))
+    return tuple(sp.Add(step, *(a * x for a, x in zip(row, point) if a)) for row, step in rows)
 
 
 def _each(shape: Shape, change: Callable[[Primitive], Shape]) -> Shape:
@@ -272,8 +283,18 @@ def extruded(profile: Shape, ends: tuple[sp.Expr, sp.Expr]) -> Shape:
     return _each(profile, lambda leaf: Box((*leaf.ranges, ends)) if isinstance(leaf, Box) else Extruded(leaf, ends))
 
 
-def revolved(profile: Shape) -> Shape:
-    return _each(profile, Revolved)
+def revolved(profile: Shape, angle: sp.Expr = 2 * sp.pi) -> Shape:
+    """Less than a full turn is cut out by a wedge. It runs from the first axis towards the third."""
+    whole = _each(profile, Revolved)
+    if not float(angle) > 0:
+        raise PdesymError("a profile is revolved through a positive angle")
+    if angle == 2 * sp.pi:
+        return whole
+    (_, radius), (low, high) = profile.bounds
+    steps = int(sp.ceiling(2 * angle / sp.pi))  # of at most a right angle, so that the rim clears the solid
+    rim = [(2 * radius * sp.cos(angle * i / steps), 2 * radius * sp.sin(angle * i / steps)) for i in range(steps + 1)]
+    wedge = extruded(Polygon(((sp.S.Zero,) * 2, *rim)), (low - 2 * high, high - 2 * low))
+    return Intersection(whole, turned(wedge, sp.pi / 2, (sp.S.One, sp.S.Zero, sp.S.Zero)))
 
 
 def moved(shape: Shape, offset: Vector) -> Shape:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import reduce
+from itertools import groupby
 
 import sympy as sp
 
-from pdesym.geometry.shapes import Box, Difference, Intersection, Shape, Union
+from pdesym.geometry.shapes import Box, Difference, Intersection, Shape, Union, joined
 from pdesym.geometry.solid import Primitive
 from pdesym.language import tensors
 from pdesym.language.diagnostics import Mistake, located, suggestion
@@ -18,6 +18,8 @@ from pdesym.problem.record import Coordinate, Field, Place, Problem
 
 Range = tuple[sp.Expr, sp.Expr]
 COMBINATIONS: dict[str, Callable[[Shape, Shape], Shape]] = {"+": Union, "-": Difference, "&": Intersection}
+LONG_RUN = 16
+"""So many operands of one operator are joined first. Fewer stay as written, and are printed so."""
 
 
 def is_shape(scope: Scope, node: Node) -> bool:
@@ -81,7 +83,12 @@ def _combination(scope: Scope, node: Node, is_plane: bool) -> Shape:
     parts = [shape(scope, child, is_plane) for child in node.children[::2]]
     if not is_plane and {part.dimension for part in parts} == {2, 3}:
         return _combination(scope, node, True)
-    return reduce(lambda left, pair: COMBINATIONS[pair[0]](left, pair[1]), zip(operators, parts[1:]), parts[0])
+    result = parts[0]
+    for operator, pairs in groupby(zip(operators, parts[1:]), key=lambda pair: pair[0]):
+        run = [part for _, part in pairs]
+        for part in run if len(run) < LONG_RUN else [joined(Intersection if operator == "&" else Union, run)]:
+            result = COMBINATIONS[operator](result, part)
+    return result
 
 
 def named_shape(scope: Scope, declaration: Declaration, is_plane: bool = False) -> Shape:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
 
 import sympy as sp
 
 from pdesym.geometry import sweeps
 from pdesym.geometry.parts import Part, from_file
-from pdesym.geometry.shapes import MAX_PRIMITIVES, Ball, Box, Polygon, Shape, Union
+from pdesym.geometry.shapes import MAX_PRIMITIVES, Ball, Box, Polygon, Shape, Union, joined
 from pdesym.language import tensors
 from pdesym.language.diagnostics import Mistake, suggestion
 from pdesym.language.scope import Scope
@@ -27,7 +26,7 @@ EXAMPLES = BASIC | {
     "extrude": "extrude(profile, [0, 2])",
     "revolve": "revolve(profile)",
     "move": "move(hole, [1, 0])",
-    "turn": "turn(hole, pi/6)",
+    "turn": "turn(hole, pi/6), or: turn(hole, pi/6, about = [1, 0])",
     "repeat": "repeat(hole, 5, [1, 0]), or round the origin: repeat(hole, 6, pi/3)",
 }
 """A spec that takes a name beyond `BASIC` for a function of its own keeps it."""
@@ -50,12 +49,23 @@ def called(scope: Scope, name: str, arguments: Sequence[Node], shape: Callable[[
             raise node.error(f"{name} takes a plane shape, and this has {found.dimension} dimensions")
         return found
 
+    def radians(node: Node) -> sp.Expr:
+        if abs(float(angle := scope.constant(node))) > float(2 * sp.pi):
+            raise node.error("this is more than a full turn", f"angles are in radians: ({node.text})*pi/180")
+        return angle
+
+    def turned(original: Shape, angle: sp.Expr, axis: list[Node], pairs: list[tuple[Node, Node]]) -> Shape:
+        centre = point(pairs[0][1]) if pairs else (sp.S.Zero,) * original.dimension
+        centred = sweeps.moved(original, tuple(-part for part in centre))
+        return sweeps.moved(sweeps.turned(centred, angle, *map(point, axis)), centre)
+
+    keys = [node.assignment[0].word for node in arguments if node.assignment]
     match name, [node for node in arguments if not node.assignment], [n.assignment for n in arguments if n.assignment]:
         case "disk" | "ball", [centre, radius], [] if name == "ball" or len(point(centre)) == 2:
             return Ball(point(centre), scope.constant(radius))
         case "polygon", [first, *others], []:
             return Polygon(tuple(map(point, arguments if others else items(first))))
-        case "mesh", [file], pairs if [key.word for key, _ in pairs] in ([], ["scale"]):
+        case "mesh", [file], pairs if keys in ([], ["scale"]):
             path, content = scope.read(file)
             return from_file(content, path, scope.constant(pairs[0][1]) if pairs else sp.S.One, scope.legacy_files)
         case "ellipse", [centre, radii], []:
@@ -64,19 +74,23 @@ def called(scope: Scope, name: str, arguments: Sequence[Node], shape: Callable[[
             return sweeps.cylinder(point(start), point(end), scope.constant(radius))
         case "extrude", [outline, span], [] if len(ends := point(span)) == 2:
             return sweeps.extruded(profile(outline), Box(((ends[0], ends[1]),)).ranges[0])
-        case "revolve", [outline], []:
-            return sweeps.revolved(profile(outline))
+        case "revolve", [outline, *angle], [] if len(angle) < 2:
+            return sweeps.revolved(profile(outline), *map(radians, angle))
         case "move", [original, step], []:
             return sweeps.moved(shape(original, len(point(step)) == 2), point(step))
-        case "turn", [original, angle, *axis], [] if len(axis) < 2:
-            return sweeps.turned(shape(original, False), scope.constant(angle), *map(point, axis))
-        case "repeat", [original, times, by, *axis], [] if len(axis) <= (len(shift := point(by)) == 1):
+        case "turn", [original, by, *axis], pairs if len(axis) < 2 and keys in ([], ["about"]):
+            return turned(shape(original, False), radians(by), axis, pairs)
+        case "repeat", [original, times, by, *axis], pairs if len(axis) < 2 and keys in ([], ["about"]):
+            shift = point(by)
             copy, count = shape(original, len(shift) == 2), scope.constant(times)
-            if not (count.is_Integer and 1 <= count <= MAX_PRIMITIVES):
-                raise times.error(f"the number of copies is a whole number from 1 to {MAX_PRIMITIVES}")
+            if not (count.is_Integer and count >= 1):
+                raise times.error("the number of copies is a whole number, 1 or more")
+            if count * len(copy.leaves) > MAX_PRIMITIVES:
+                raise times.error(f"these are too many copies: a shape has at most {MAX_PRIMITIVES:,} parts")
             if len(shift) == 1 < copy.dimension:
-                return reduce(Union, (sweeps.turned(copy, i * shift[0], *map(point, axis)) for i in range(count)))
-            return reduce(Union, (sweeps.moved(copy, tuple(i * part for part in shift)) for i in range(count)))
+                return joined(Union, [turned(copy, i * radians(by), axis, pairs) for i in range(count)])
+            if not axis and not pairs:
+                return joined(Union, [sweeps.moved(copy, tuple(i * part for part in shift)) for i in range(count)])
     return None
 
 
@@ -88,6 +102,6 @@ def group(whole: Shape, node: Node) -> Shape:
     if not isinstance(whole, Part) or whole.group:
         raise Mistake(f"{owner} has no groups", 'only a part from a Gmsh or STEP file has: shape part = mesh("a.msh")')
     if name not in whole.groups:
-        fix = suggestion(name, whole.groups) or f"its groups are: {', '.join(whole.groups[:20]) or 'none'}"
-        raise Mistake(f"{whole.name} has no group named {name}", fix)
+        listed = f"its groups are: {', '.join(whole.groups[:40]) or 'none'}" + ", ..." * (len(whole.groups) > 40)
+        raise Mistake(f"{whole.name} has no group named {name}", f"{suggestion(name, whole.groups)} {listed}".strip())
     return replace(whole, group=name)

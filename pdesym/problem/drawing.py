@@ -99,7 +99,7 @@ class _Reader:
             self.cut(reduce(Intersection, inner), Place(tuple(face for face in fixed.items() if face in ends)))
         if place.surface:
             self.cut(place.surface, Place())
-        own = [leaf for leaf, _ in self.problem.shape.leaves] if self.problem.shape else []
+        own = {leaf for leaf, _ in self.problem.shape.leaves} if self.problem.shape else set()
         # A round side of the domain is a face of its own already. Flat ones may have merged.
         others = [s for s in place.on if not all(isinstance(leaf, Ball) and leaf in own for leaf, _ in s.leaves)]
         for shape in (*others, *filter(None, [place.inside])):

@@ -132,11 +132,15 @@ def _gaps(surfaces: list[Primitive], x: Array, mesh: Mesh, facets: Facets, outer
     beyond[one.cells, one.sides], beyond[other.cells, other.sides] = other.cells, one.cells
     across = beyond[facets.cells, facets.sides]
     gaps = np.full((len(surfaces), len(facets)), np.inf)
+    reach = _spread(x)[:, None] + _NEAR * np.ptp(mesh.vertices, axis=0).max()
+    lower, upper = x[:, 0] - reach, x[:, 0] + reach
     for number, surface in enumerate(surfaces):
         rows = across < 0
+        low, high = surface.extent  # Of hundreds of holes, most are nowhere near a facet.
+        rows &= ((upper[:, : len(low)] >= low) & (lower[:, : len(low)] <= high)).all(1)
         if number >= outer:
             is_inside = surface.distance(mesh.centres[:, : surface.dimension]) < 0
-            rows = ~rows & (is_inside[facets.cells] != is_inside[across])
+            rows = (across >= 0) & (is_inside[facets.cells] != is_inside[across])
         own = x[rows, :, : surface.dimension]
         gap = np.abs(surface.distance(own.reshape(-1, surface.dimension))).reshape(own.shape[:2]).max(1)
         gaps[number, rows] = gap if number < outer else np.where(gap < _NEAR * _spread(x[rows]), gap, np.inf)

@@ -101,7 +101,6 @@ def _netcdf(solution: Run, path: Path, grid: GridLike, mode: int) -> None:
 
 
 def _vtu(solution: Run, path: Path, grid: GridLike, mode: int) -> None:
-    _require_package("meshio", "export")
     from pdesym.results import vtk
 
     vtk.write_frame(solution, path, make_grid(solution.problem, grid), mode)
@@ -112,7 +111,6 @@ def _frames_folder(path: Path) -> Path:
 
 
 def _pvd(solution: Run, path: Path, grid: GridLike, mode: int) -> None:
-    _require_package("meshio", "export")
     from pdesym.results import vtk
 
     vtk.write_series(solution, path, _frames_folder(path), make_grid(solution.problem, grid), mode)
