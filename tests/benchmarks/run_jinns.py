@@ -26,8 +26,8 @@ TUNED = {
     "wave2d": USUAL | {"hidden": (20, 20, 20), "boundary": 512, "initial": 128, "weight": 1.0},
     "burgers": USUAL | {"hidden": (14, 14, 14), "activation": "tanh", "interior": 4096, "pool": 32, "ridge": 1e-6},
     "helmholtz": USUAL | {"hidden": (25, 25), "scale": 6.0, "boundary": 256, "weight": 1000.0, "ridge": 1e-7},
-    "pulse": USUAL | {"hidden": (14, 14, 14), "activation": "tanh", "ridge": 1e-7},
-    "bump": USUAL | {"hidden": (14, 14, 14), "activation": "tanh", "ridge": 1e-7},
+    "pulse": USUAL | {"hidden": (10, 10, 10), "activation": "tanh", "ridge": 1e-7},
+    "bump": USUAL | {"hidden": (10, 10, 10), "activation": "tanh", "ridge": 1e-7},
 }
 
 
