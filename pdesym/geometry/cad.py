@@ -47,6 +47,8 @@ class Cut:
     is_imprint: bool = False
     plane: tuple[int, float] | None = None
     """The axis and the value of the only part of the boundary that is imprinted."""
+    is_marker: bool = False
+    """Only its lowest corner matters: netgen passes over a lone vertex inside a solid."""
 
 
 @dataclass(frozen=True)
@@ -67,22 +69,11 @@ def is_convertible(shape: Shape) -> bool:
             return fits(leaf.original if isinstance(leaf, Placed) else leaf.profile)
         if isinstance(leaf, LevelSet):
             return bool(quadric(leaf))
-        return isinstance(leaf, CadPart) or leaf.piece_count <= MOST_FACES
+        return isinstance(leaf, CadPart) or (
+            leaf.piece_count <= MOST_FACES and (leaf.is_flat or not isinstance(leaf, Part))
+        )
 
     return all(fits(leaf) for leaf, _ in shape.leaves)
-
-
-def own_mesh(drawing: Drawing) -> Mesh | None:
-    """A Gmsh file's cells, if they follow all that is drawn. Points count only where the part can be meshed anew."""
-    part = drawing.shape
-    if not isinstance(part, Part) or part.group or not part.contents.mesh or part.dimension < drawing.box.dimension:
-        return None
-    if drawing.periodic or (drawing.points and is_convertible(part)):
-        return None
-    leaves = [leaf for cut in drawing.cuts for leaf, _ in cut.shape.leaves]
-    if not all(isinstance(leaf, Part) and leaf.whole == part for leaf in leaves):
-        return None
-    return Mesh.straight(part.contents.mesh.vertices * float(part.scale), part.contents.mesh.cells)
 
 
 def triangulate(drawing: Drawing, size: float, degree: int, curvature: float) -> Mesh:

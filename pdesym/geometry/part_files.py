@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +15,7 @@ from pdesym.arrays import Array, Ints
 from pdesym.errors import PdesymError
 from pdesym.geometry.isolation import isolated
 from pdesym.geometry.mesh import Mesh, barycentric, lagrange
+from pdesym.geometry.untangling import volumes_of
 
 DEGREE = 10
 """Of the curved triangles on a STEP part. At two to a radius of curvature they are right to about nine digits."""
@@ -33,7 +34,8 @@ class Contents:
     mesh: Mesh | None = None
     """A Gmsh file's own cells."""
     nodes: Array = field(default_factory=lambda: np.empty((0, 0, 3)))
-    """[facet, node, axis]: a STEP file's curved triangles, of degree `DEGREE`."""
+    """[facet, node, axis], if any facet may be curved."""
+    degree: int = 1
     error: float = 0
     """How far those may be from the true faces."""
 
@@ -48,16 +50,14 @@ def on_disk(content: bytes, suffix: str) -> Iterator[str]:
 @lru_cache(maxsize=8)
 def read_part(content: bytes, is_step: bool) -> Contents:
     """An error's message follows the file's name."""
-    try:
-        import_module("netgen.occ" if is_step else "meshio")
-    except ImportError:
-        raise PdesymError("needs meshio to be read: pip install 'pdesym[mesh]'") from None
+    import_module("netgen.occ" if is_step else "meshio")
     read: Callable[[str], Contents | str] = _step if is_step else _gmsh
     try:
         with on_disk(content, ".step" if is_step else ".msh") as path:
             found = isolated(partial(read, path), SECONDS)
     except PdesymError as error:
-        raise PdesymError(f"is not a readable {'STEP' if is_step else 'Gmsh'} file; export it again") from error
+        kind, fix = ("STEP", "") if is_step else ("Gmsh", ", and with Mesh.SaveAll = 0 if it has physical groups")
+        raise PdesymError(f"is not a readable {kind} file; export it again{fix}") from error
     if isinstance(found, str):
         raise PdesymError(found)
     return found
@@ -95,46 +95,114 @@ def _step(path: str) -> Contents | str:
     for groups in (regions, sides):
         groups.pop("default", None)  # netgen's name for whatever has none
     vertices, corners = np.array(mesh.Coordinates()), elements["nodes"][:, :3].astype(np.int64) - 1
-    return Contents(vertices, corners, regions, sides, None, nodes[1], float(np.abs(nodes[1] - nodes[0]).max()))
+    error = float(np.abs(nodes[1] - nodes[0]).max())
+    return Contents(vertices, corners, regions, sides, None, nodes[1], DEGREE, error)
 
 
-_SIMPLICES = {"line": [[0, 1]], "triangle": [[0, 1, 2]], "quad": [[0, 1, 2], [0, 2, 3]], "tetra": [[0, 1, 2, 3]]}
+_FACES = {
+    "pyramid": [[0, 1, 2, 3], [0, 1, 4], [1, 2, 4], [2, 3, 4], [3, 0, 4]],
+    "wedge": [[0, 1, 2], [3, 4, 5], [0, 1, 4, 3], [1, 2, 5, 4], [2, 0, 3, 5]],
+    "hexahedron": [[0, 1, 2, 3], [4, 5, 6, 7], [0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7]],
+}
+_EDGES = {
+    "line3": [[0, 1]],
+    "triangle6": [[0, 1], [1, 2], [2, 0]],
+    "tetra10": [[0, 1], [1, 2], [2, 0], [0, 3], [1, 3], [2, 3]],
+    **{kind: [[0, 1], [1, 2], [2, 3], [3, 0]] for kind in ("quad8", "quad9")},
+}
+"""Those whose middle nodes follow the corners, in meshio's order."""
+_NOISE = 1e-12
+"""Of the largest coordinate: what rounding leaves of a flat face's depth, or of a straight edge's bend."""
 
 
 def _gmsh(path: str) -> Contents | str:
     import meshio
 
+    if b"$EndElements" not in Path(path).read_bytes():  # meshio reads on where a section has no end.
+        return "is not a readable Gmsh file, or is cut short; export it again"
     source = meshio.gmsh.read(path)
-    dimension = max((block.dim for block in source.cells), default=0)
-    if dimension < 2 or (dimension == 2 and np.ptp(source.points[:, 2:], axis=0).any()):
+    dimension, noise = max((block.dim for block in source.cells), default=0), _NOISE * np.abs(source.points).max()
+    if dimension < 2 or (dimension == 2 and np.ptp(source.points[:, 2]) > noise):
         return "holds no cells that fill an area or a volume; mesh the part's inside, and put it in a physical group"
     groups: dict[tuple[int, str], list[Ints]] = {}
     for number, block in enumerate(source.cells):
         if block.dim < dimension - 1:
             continue
-        if (kind := block.type.rstrip("0123456789")) not in _SIMPLICES:
-            return f"holds cells of the kind {kind}; mesh the part with tetrahedra"
-        rows = np.array(block.data, np.int64)[:, _SIMPLICES[kind]]
-        if rows.min() < 0:
+        if block.type not in ("line", "triangle", "quad", "tetra", *_FACES, *_EDGES):
+            return (
+                f"holds cells of the kind {block.type}; use the first order, or triangles or tetrahedra of the second"
+            )
+        if block.data.min() < 0:
             return "has a cell with a node that is missing; export it again"
+        rows = _simplices(block.type.rstrip("0123456789"), np.array(block.data, np.int64), block.dim)
         groups.setdefault((block.dim, ""), []).append(rows)
         for name, (tag, dim) in source.field_data.items():
             if dim == block.dim:
                 sets, tags = source.cell_sets.get(name), source.cell_data["gmsh:physical"]
                 groups.setdefault((dim, name), []).append(rows[sets[number] if sets else tags[number] == tag])
     simplices = {(d, name): np.concatenate([r.reshape(-1, d + 1) for r in rows]) for (d, name), rows in groups.items()}
-    simplices = {key: np.unique(np.sort(rows, axis=1), axis=0) for key, rows in simplices.items() if len(rows)}
-    vertices = np.array(source.points[:, :dimension], float)
-    used, cells = np.unique(simplices[dimension, ""], return_inverse=True)
-    mesh = Mesh.straight(vertices[used], cells.reshape(-1, dimension + 1))
-    if not (np.abs(np.linalg.det(mesh.nodes[:, 1:] - mesh.nodes[:, :1])) > 0).all():
-        return "has a cell with no size; mesh the part again"
+    simplices = {key: _distinct(rows) for key, rows in simplices.items() if len(rows)}
+    vertices, cells = np.array(source.points[:, :dimension], float), simplices[dimension, ""]
     regions = {name: _boundary(vertices, rows) for (d, name), rows in simplices.items() if d == dimension}
     sides = {name: rows for (d, name), rows in simplices.items() if d < dimension and name}
     facets = [*regions.values(), *sides.values()]
     numbers = np.split(np.arange(sum(map(len, facets))), np.cumsum([*map(len, facets)]))
     named = dict(zip(regions, numbers)), dict(zip(sides, numbers[len(regions) :]))
-    return Contents(vertices, np.concatenate(facets), *named, mesh)
+    used, renumbered = np.unique(cells, return_inverse=True)
+    mesh = Mesh.straight(vertices[used], renumbered)
+    found = Contents(vertices, np.concatenate(facets), *named, mesh)
+    if bends := _bends(source.cells, vertices, noise):
+        mesh = replace(mesh, nodes=_bent(vertices, cells, *bends), degree=2)
+        found = replace(found, mesh=mesh, nodes=_bent(vertices, found.facets, *bends), degree=2)
+    if volumes_of(mesh, 0)[1].any():
+        return "has a cell that has no size, or is folded; mesh the part again, more finely where it is curved"
+    return found
+
+
+def _simplices(kind: str, nodes: Ints, dimension: int) -> Ints:
+    """[cell, simplex, corner]. Each cell and each face is fanned out from its lowest node, so that neighbours agree."""
+    if kind == "quad":
+        turned = np.take_along_axis(nodes, (nodes[:, :4].argmin(1)[:, None] + np.arange(4)) % 4, 1)
+        return turned[:, [[0, 1, 2], [0, 2, 3]]]
+    if kind not in _FACES:
+        return nodes[:, None, : dimension + 1]
+    faces = [_simplices("quad" if len(face) == 4 else "triangle", nodes[:, face], 2) for face in _FACES[kind]]
+    triangles, apex = np.concatenate(faces, 1), nodes.min(1)[:, None, None]
+    # The faces at the apex give simplices that hold it twice, which `_distinct` drops.
+    return np.concatenate([triangles, np.broadcast_to(apex, (*triangles.shape[:2], 1))], 2)
+
+
+def _distinct(simplices: Ints) -> Ints:
+    """Format 2 writes a cell once for each of its groups."""
+    rows = np.sort(simplices, axis=1)
+    rows = rows[np.diff(rows).all(1)]
+    rows = rows[np.lexsort(rows.T[::-1])]
+    return np.asarray(rows[np.append(True, np.diff(rows, axis=0).any(1))])
+
+
+def _bends(blocks: list[Any], vertices: Array, noise: float) -> tuple[Ints, Array] | None:
+    """The curved edges by their ends, and how far each one's middle node is from that of its chord."""
+    edges, offsets = [np.empty((0, 2), np.int64)], [vertices[:0]]
+    for block in (block for block in blocks if block.type in _EDGES):
+        ends = block.data[:, _EDGES[block.type]]
+        bend = vertices[block.data[:, np.max(_EDGES[block.type]) + 1 :][:, : ends.shape[1]]] - vertices[ends].mean(2)
+        if block.type.startswith("quad"):  # The diagonals pass through the middle of Coons' patch.
+            ends = np.hstack([ends, block.data[:, [[0, 2], [1, 3]]]])
+            bend = np.hstack([bend, *[bend.sum(1, keepdims=True) / 2] * 2])
+        is_bent = np.abs(bend).max(2) > 100 * noise  # Gmsh finds the middle of a line by iteration.
+        edges.append(ends[is_bent])
+        offsets.append(bend[is_bent])
+    return (np.concatenate(edges), np.concatenate(offsets)) if sum(map(len, edges)) else None
+
+
+def _bent(vertices: Array, simplices: Ints, edges: Ints, offsets: Array) -> Array:
+    """[simplex, node, axis], for maps of degree two."""
+    keys, first = np.unique(np.sort(edges) @ [len(vertices), 1], return_index=True)
+    weights = barycentric(lagrange(simplices.shape[1] - 1, 2).points)
+    own = np.sort(simplices[:, np.argsort(weights)[simplices.shape[1] :, -2:]]) @ [len(vertices), 1]
+    at, nodes = np.searchsorted(keys, own).clip(max=len(keys) - 1), weights @ vertices[simplices]
+    nodes[:, simplices.shape[1] :] += offsets[first[at]] * (keys[at] == own)[..., None]
+    return nodes
 
 
 def _boundary(vertices: Array, cells: Ints) -> Ints:

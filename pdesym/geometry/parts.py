@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import sympy as sp
@@ -12,7 +12,7 @@ from pdesym.arrays import Array, Ints
 from pdesym.errors import PdesymError
 from pdesym.geometry import triangles
 from pdesym.geometry.mesh import barycentric, lagrange
-from pdesym.geometry.part_files import DEGREE, Contents, read_part
+from pdesym.geometry.part_files import Contents, read_part
 from pdesym.geometry.polyhedron import Faceted, Polyhedron
 from pdesym.geometry.shapes import Outline
 from pdesym.geometry.sheets import Sheets
@@ -28,10 +28,11 @@ def from_file(content: bytes, name: str, scale: sp.Expr, legacy: bool = False) -
     if ending not in ("msh", "step", "stp") or len(content) == 84 + 50 * int.from_bytes(content[80:84], "little"):
         return Polyhedron(content, name, legacy, scale)
     try:
-        dimension = read_part(content, ending != "msh").vertices.shape[1]
+        contents = read_part(content, ending != "msh")
     except PdesymError as error:
         raise PdesymError(f"{name} {error}") from None
-    return (CadPart if ending != "msh" else PlanePart if dimension == 2 else SolidPart)(content, name, scale)
+    solid = CadPart if ending != "msh" else CurvedPart if contents.degree > 1 else SolidPart
+    return (PlanePart if contents.vertices.shape[1] == 2 else solid)(content, name, scale)
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,29 +79,14 @@ class Part(Primitive):
     @cached_property
     def bounds(self) -> Bounds:
         corners = self.contents.vertices[self.contents.facets[self.numbers]]
-        ends = zip(corners.min((0, 1)), corners.max((0, 1)))
+        digits = 14 - int(np.ceil(np.log10(np.abs(corners).max())))  # A face at 1 may be stored at 0.9999999999999999.
+        ends = ([round(float(end), digits) for end in pair] for pair in zip(corners.min((0, 1)), corners.max((0, 1))))
         return tuple((exact(low) * self.scale, exact(high) * self.scale) for low, high in ends)
 
     @cached_property
     def _scales(self) -> tuple[float, float]:
         vertices = self.contents.vertices * float(self.scale)
         return float(np.ptp(vertices, axis=0).min()), float(np.abs(vertices).max())
-
-
-class PlanePart(Part, Outline):
-    @cached_property
-    def walls(self) -> Walls:
-        return replace(Walls.none(2), simplices=self.corners)
-
-    def distance(self, points: Array) -> Array:
-        return np.abs(super().distance(points)) if self.is_side else super().distance(points)
-
-    @property
-    def piece_count(self) -> int:
-        return len(self.corners)
-
-    def piece(self, number: int) -> Piece:
-        return self._segment(*(tuple(map(exact, end)) for end in self.corners[number]))
 
 
 class SolidPart(Part, Faceted):
@@ -112,8 +98,12 @@ class SolidPart(Part, Faceted):
         return np.abs(super().distance(points)) if self.is_side else super().distance(points)
 
 
-class CadPart(SolidPart):
+class CurvedPart(SolidPart):
     """Curved triangles. Away from them, the flat ones with the same corners tell inside from outside."""
+
+    @property
+    def _element(self) -> Any:
+        return lagrange(2, self.contents.degree)
 
     @cached_property
     def _nodes(self) -> Array:
@@ -122,12 +112,12 @@ class CadPart(SolidPart):
     @cached_property
     def _bulges(self) -> Array:
         """Bounds on how far each curved triangle is from its flat one."""
-        flat = barycentric(lagrange(2, DEGREE).points) @ self.corners
-        return np.asarray(1.1 * np.linalg.norm(self._nodes - flat, axis=2).max(1))
+        flat, margin = barycentric(self._element.points) @ self.corners, 1.1 if self.contents.degree > 2 else 4 / 3
+        return np.asarray(margin * np.linalg.norm(self._nodes - flat, axis=2).max(1))
 
     @property
     def roughness(self) -> float:
-        """A STEP file's numbers have about twelve digits."""
+        """A file's numbers have about twelve digits."""
         return 4 * self.contents.error * float(self.scale) + 1e-10 * self._scales[1]
 
     @property
@@ -137,9 +127,12 @@ class CadPart(SolidPart):
     @cached_property
     def bounds(self) -> Bounds:
         """By a search that closes in from the outermost nodes, with each end at the fewest digits that fit."""
-        points, ends = lagrange(2, DEGREE).points, []
+        if self.contents.degree == 1:
+            return super().bounds
+        points, ends = lagrange(2, 10).points, []
+        table = self._element.tabulate(0, points)[0, :, :, 0]
         for sign, axis in np.ndindex(2, 3):
-            heights = (2 * sign - 1) * self._nodes[:, :, axis]
+            heights = (2 * sign - 1) * self._nodes[:, :, axis] @ table.T
             faces = np.argsort(-heights.max(1))[:16]
             best = points[heights[faces].argmax(1)]
             for step in 0.5 * 0.25 ** np.arange(8):
@@ -165,7 +158,7 @@ class CadPart(SolidPart):
         found = [np.empty((2 * order + 1, 0, 3))]
         for start in range(0, len(u), 8192):
             rows = slice(start, start + 8192)
-            table = lagrange(2, DEGREE).tabulate(order, np.ascontiguousarray(u[rows]))[..., 0]
+            table = self._element.tabulate(order, np.ascontiguousarray(u[rows]))[..., 0]
             found.append((table.transpose(1, 0, 2) @ self._nodes[faces[rows]]).transpose(1, 0, 2))
         return np.concatenate(found, axis=1)
 
@@ -215,3 +208,81 @@ class CadPart(SolidPart):
     def locate(self, point: Array) -> tuple[int, Array]:
         _, _, (number,), (u,) = self._closest(point[None])
         return int(number), np.array([u.sum(), u[1] / (u.sum() or 1)])
+
+
+class CadPart(CurvedPart):
+    """From a STEP file, whose faces the mesher can follow."""
+
+
+class PlanePart(Part, Outline):
+    """It answers as the section, at a middle coordinate of zero, of the solid that its segments or parabolas sweep."""
+
+    @cached_property
+    def _solid(self) -> CurvedPart:
+        return _Strips(self.content, self.name, self.scale, self.group)
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        return self._solid.bounds[::2]
+
+    @property
+    def roughness(self) -> float:
+        return self._solid.roughness if self.contents.degree > 1 else 0
+
+    @property
+    def piece_count(self) -> int:
+        return len(self.corners)
+
+    @cached_property
+    def walls(self) -> Walls:
+        if self.contents.degree == 1:
+            return replace(Walls.none(2), simplices=self.corners)
+        nodes = self.contents.nodes[self.numbers] * float(self.scale)
+
+        def image(numbers: Ints, u: Array) -> Array:
+            table = lagrange(1, 2).tabulate(0, np.ascontiguousarray(u))[0, :, :, 0]
+            return np.asarray(np.einsum("pn,pnd->pd", table, nodes[numbers]))
+
+        return replace(Walls.none(2), levels=(self.distance,), sheets=(Sheets(len(nodes), 2, image),))
+
+    def distance(self, points: Array) -> Array:
+        return self._solid.distance(np.insert(points, 1, 0, axis=1))
+
+    def gradient(self, points: Array) -> Array:
+        return self._solid.gradient(np.insert(points, 1, 0, axis=1))[:, ::2]
+
+    def piece(self, number: int) -> Piece:
+        self._solid.piece(2 * number)  # raises for a curved one
+        return self._segment(*(tuple(map(exact, end)) for end in self.corners[number]))
+
+    def locate(self, point: Array) -> tuple[int, Array]:
+        number = self._solid.locate(np.insert(point, 1, 0))[0] // 2
+        start, end = self.corners[number]
+        return number, np.array([(point - start) @ (end - start) / ((end - start) ** 2).sum()])
+
+
+class _Strips(CurvedPart):
+    @cached_property
+    def _normals(self) -> Array:
+        inward = triangles.area_vectors(self.corners)
+        return np.asarray(-inward / np.linalg.norm(inward, axis=1, keepdims=True))
+
+    @cached_property
+    def _scales(self) -> tuple[float, float]:
+        return PlanePart(self.content, self.name, self.scale)._scales
+
+    @cached_property
+    def contents(self) -> Contents:
+        """Two triangles on each segment of the plane part, about as wide as it is long."""
+        plane = read_part(self.content, False)
+        halves = barycentric(lagrange(2, plane.degree).points) @ [[[0, -1], [1, -1], [1, 2]], [[0, -1], [1, 2], [0, 2]]]
+        table = lagrange(1, plane.degree).tabulate(0, halves[..., :1].reshape(-1, 1).copy())[0, :, :, 0]
+        across = halves[..., 1].ravel() * np.linalg.norm(np.ptp(plane.vertices[plane.facets], axis=1), axis=1)[:, None]
+        along = table @ (plane.nodes if plane.degree > 1 else plane.vertices[plane.facets])
+        nodes = np.insert(along, 1, across, axis=2).reshape(-1, halves.shape[1], 3)
+        regions, sides = (
+            {name: np.column_stack([2 * numbers, 2 * numbers + 1]).ravel() for name, numbers in groups.items()}
+            for groups in (plane.regions, plane.sides)
+        )
+        corners = np.arange(3 * len(nodes)).reshape(-1, 3)
+        return Contents(nodes[:, :3].reshape(-1, 3), corners, regions, sides, None, nodes, plane.degree)

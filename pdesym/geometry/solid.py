@@ -192,6 +192,11 @@ class Primitive(Shape):
         return self.dimension == 1 or self.walls.are_flat
 
     @property
+    def whole(self) -> "Primitive":
+        """The part that it is a group of, in the same position; or else itself."""
+        return self
+
+    @property
     def is_side(self) -> bool:
         """Whether it is a piece of boundary, with no inside."""
         return False

@@ -218,6 +218,10 @@ class Placed(Parametrised):
         return self.original.is_flat
 
     @property
+    def whole(self) -> Primitive:
+        return replace(self, original=self.original.whole)
+
+    @property
     def is_side(self) -> bool:
         return self.original.is_side
 

@@ -17,13 +17,13 @@ _REACH = 0.1
 """The longest step, as a part of the cell's width. The Jacobian is far from linear over more."""
 
 
-def volumes_of(mesh: Mesh) -> tuple[Array, Flags]:
+def volumes_of(mesh: Mesh, folded: float = FOLDED) -> tuple[Array, Flags]:
     """Each cell's, and whether it is folded."""
     slopes, weights = _samples(mesh)
     batches = np.array_split(mesh.nodes, len(mesh) // 256 + 1)
     jacobians = np.concatenate([_determinants(_tangents(nodes, slopes)) for nodes in batches])
     volumes = jacobians[:, : len(weights)] @ weights
-    return np.abs(volumes), ~(jacobians * volumes[:, None] > FOLDED * volumes[:, None] ** 2 / weights.sum()).all(1)
+    return np.abs(volumes), ~(jacobians * volumes[:, None] > folded * volumes[:, None] ** 2 / weights.sum()).all(1)
 
 
 def flat_corners(mesh: Mesh) -> Flags:
@@ -80,7 +80,8 @@ def _samples(mesh: Mesh) -> tuple[Array, Array]:
 
     element = lagrange(mesh.dimension, mesh.degree)
     points, weights = basix.make_quadrature(element.cell_type, mesh.degree + 1)
-    points = np.vstack([points, lagrange(mesh.dimension, min(mesh.degree + 2, 8)).points])
+    if mesh.degree > 1:
+        points = np.vstack([points, lagrange(mesh.dimension, min(mesh.degree + 2, 8)).points])
     return element.tabulate(1, points)[1:, :, :, 0], weights
 
 

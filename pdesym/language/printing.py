@@ -1,7 +1,6 @@
 """A Problem as .pde text, which parses back to an equal Problem."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import count, groupby
 from typing import Any
 
@@ -68,8 +67,8 @@ class Printer(StrPrinter):  # type: ignore[misc]
             return f"{word}({self.vector(shape.centre)}, {self._print(shape.radius)})"
         if isinstance(shape, Polygon):
             return f"polygon({', '.join(map(self.vector, shape.vertices))})"
-        if name := _group(shape):
-            return f"{self.shape(_whole(shape))}." + (name if name.isascii() and name.isidentifier() else f'"{name}"')
+        if isinstance(shape, Placed | Part) and (name := _group(shape)):
+            return f"{self.shape(shape.whole)}." + (name if name.isascii() and name.isidentifier() else f'"{name}"')
         if isinstance(shape, Polyhedron | Part):
             scale = "" if shape.scale == 1 else f", scale = {self._print(shape.scale)}"
             return f'mesh("{shape.name}"{scale})'
@@ -231,11 +230,6 @@ class Printer(StrPrinter):  # type: ignore[misc]
 
 def _group(shape: Shape) -> str:
     return _group(shape.original) if isinstance(shape, Placed) else shape.group if isinstance(shape, Part) else ""
-
-
-def _whole(shape: Any) -> Shape:
-    """The part that a group belongs to, in the same position."""
-    return replace(shape, original=_whole(shape.original)) if isinstance(shape, Placed) else shape.whole  # type: ignore[arg-type]
 
 
 def expression_text(expression: sp.Basic) -> str:

@@ -9,8 +9,9 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.errors import Diagnostic, Position, UnsupportedError
-from pdesym.geometry.cad import MOST_FACES, Cut, Drawing, is_convertible, own_mesh
+from pdesym.geometry.cad import MOST_FACES, Cut, Drawing, is_convertible
 from pdesym.geometry.level_sets import LevelSet
+from pdesym.geometry.own_mesh import own_mesh
 from pdesym.geometry.parts import CadPart
 from pdesym.geometry.quadrics import quadric
 from pdesym.geometry.shapes import Ball, Box, Intersection, Shape, Union
@@ -49,7 +50,9 @@ def drawing_of(problem: Problem) -> Drawing:
     shapes = [problem.shape or reader.box, *(cut.shape for cut in cuts)]
     if not own_mesh(drawing) and not all(map(is_convertible, shapes)):
         reader.position = problem.space[0].position
-        raise reader.refusal(f"a part of more than {MOST_FACES:,} flat faces cannot be meshed anew")
+        part = f"a part with curved cells, or with more than {MOST_FACES:,} flat faces,"
+        fix = "give a STEP file, or a Gmsh file with a group for each region; or use: option method = collocation"
+        raise UnsupportedError(Diagnostic(reader.position, f"{part} cannot be meshed anew", fix))
     return drawing
 
 
@@ -116,10 +119,9 @@ class _Reader:
         if not covers(self.problem, Place(), x[None])[0]:
             return
         depth = min(-shape.level(x[None, : shape.dimension])[0] for shape in (self.box, self.problem.shape or self.box))
-        if len(at) == 3 and depth > self.box.slack(TYPED):  # Netgen passes over a lone vertex inside a solid.
-            self.cut(Box(tuple((at[s], at[s] + exact(depth / 2)) for s in self.space)), Place())
-        else:
-            self.points.append(tuple(x[: len(at)].tolist()))
+        if len(at) == 3 and depth > self.box.slack(TYPED):
+            self.cuts.append(Cut(Box(tuple((at[s], at[s] + exact(depth / 2)) for s in self.space)), is_marker=True))
+        self.points.append(tuple(x[: len(at)].tolist()))
 
     def expression(self, whole: sp.Basic, place: Place) -> None:
         terms = outside_nonlocal_terms(whole, NonlocalTerm)

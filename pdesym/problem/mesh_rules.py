@@ -58,7 +58,7 @@ def _simplices(problem: Problem) -> tuple[Mesh, list[tuple[Ints, Array]], float]
         mesh = meshing.mesh_of(problem, np.ptp(problem.bounds, axis=0).max() / 2, DEGREE, 2)
     except SpecError:
         return None
-    corners, error = np.eye(mesh.dimension + 1)[:, 1:], meshing.geometry_error(problem, mesh)
+    corners, error = np.eye(mesh.dimension + 1)[:, 1:], meshing.geometry_error(problem, mesh) if mesh.degree > 1 else 0
     if error > ROUGHEST:
         return None
     if place.is_interior:

@@ -6,9 +6,10 @@ import numpy as np
 
 from pdesym.arrays import Array, Flags
 from pdesym.errors import Diagnostic, PdesymError, SpecError, UnsupportedError
-from pdesym.geometry.cad import own_mesh, triangulate
+from pdesym.geometry.cad import triangulate
 from pdesym.geometry.level_sets import LevelSet
 from pdesym.geometry.mesh import Facets, Mesh, lagrange
+from pdesym.geometry.own_mesh import own_mesh
 from pdesym.geometry.shapes import Box, Shape
 from pdesym.geometry.solid import Primitive
 from pdesym.problem.drawing import drawing_of
@@ -50,32 +51,36 @@ def cells_in(problem: Problem, region: Place, mesh: Mesh) -> Flags:
 
 def facets_in(problem: Problem, place: Place, mesh: Mesh, facets: Facets) -> Flags:
     """Each facet is judged by one point, which is first moved onto the true surface that the facet stands for."""
-    if not len(facets):
-        return np.zeros(0, bool)
     box, space = _box(problem), problem.symbols[: mesh.dimension]
-    planes = [LevelSet(x - at, space, box.ranges) for x, at in place.fixed_coordinates if x in space]
+    planes = _leaves(*(LevelSet(x - at, space, box.ranges) for x, at in place.fixed_coordinates if x in space))
     inner = planes or _leaves(place.surface if place.surface != problem.shape else None)
-    x, surfaces = _samples(mesh, facets, 1), [*_outer_surfaces(problem), *inner]
-    gaps = _gaps(surfaces, x, mesh, facets, len(surfaces) - len(inner))
+    outer = _outer_surfaces(problem)
+    surfaces, (found, rows) = [*outer, *inner], _candidates(outer, inner, mesh, facets)
+    if not found.any():
+        return found
+    gaps = _gaps(surfaces, x := _samples(mesh, facets[found], 1), rows, mesh, len(outer))
     nearest, is_on, moved = gaps.argmin(0), np.isfinite(gaps.min(0)), x[:, 0].copy()
     for number in np.unique(nearest[is_on]):
-        rows, surface = is_on & (nearest == number), surfaces[number]
+        mine, surface = is_on & (nearest == number), surfaces[number]
         for _ in range(4):  # Newton's method, as a level's distance is right to first order only.
-            own = moved[rows, : surface.dimension]
+            own = moved[mine, : surface.dimension]
             if np.abs(distance := surface.distance(own)).max() <= surface.slack(0) + surface.roughness / 16:
                 break
-            moved[rows, : surface.dimension] -= distance[:, None] * surface.gradient(own)
+            moved[mine, : surface.dimension] -= distance[:, None] * surface.gradient(own)
     is_on[is_on] = covers(problem, place, _completed(problem, place, moved[is_on]))
-    return np.asarray(is_on)
+    found[found] = is_on
+    return found
 
 
 def geometry_error(problem: Problem, mesh: Mesh) -> float:
     """The largest distance of a facet from the surface that it stands for, over that surface's radius of curvature."""
-    inner = _leaves(*(cut.shape for cut in drawing_of(problem).cuts if not cut.is_imprint))
-    surfaces, worst = [*_outer_surfaces(problem), *inner], 0.0
-    for facets in mesh.facets[: 2 if inner and len(mesh.facets[1]) else 1]:
-        x = _samples(mesh, facets, steps := 5 if mesh.dimension == 2 else 3)
-        gaps = _gaps(surfaces, x, mesh, facets, len(surfaces) - len(inner))
+    cuts = [cut.shape for cut in drawing_of(problem).cuts if not (cut.is_imprint or cut.is_marker)]
+    inner = _leaves(*cuts)
+    surfaces, worst = [*(outer := _outer_surfaces(problem)), *inner], 0.0
+    for facets in mesh.facets[: 2 if inner else 1]:
+        found, candidates = _candidates(outer, inner, mesh, facets)
+        x = _samples(mesh, facets[found], steps := 5 if mesh.dimension == 2 else 3)
+        gaps = _gaps(surfaces, x, candidates, mesh, len(outer))
         nearest, gap = gaps.argmin(0), gaps.min(0)
         for number in np.unique(nearest[np.isfinite(gap)]):
             rows, surface = np.isfinite(gap) & (nearest == number), surfaces[number]
@@ -122,26 +127,32 @@ def _samples(mesh: Mesh, facets: Facets, steps: int) -> Array:
     return x
 
 
-def _gaps(surfaces: list[Primitive], x: Array, mesh: Mesh, facets: Facets, outer: int) -> Array:
-    """[surface, facet]: how far apart they are, or infinity if the facet is an inner one that is not on the surface.
+def _candidates(outer: list[Primitive], inner: list[Primitive], mesh: Mesh, facets: Facets) -> tuple[Flags, Flags]:
+    """The facets that may be on a surface, and for those a table [surface, facet].
 
-    The first `outer` surfaces bound the domain. An inner facet on another is near it, and parts two cells across it.
+    The outer surfaces bound the domain. An inner facet on another parts two cells across it.
     """
     _, one, other = mesh.facets
     beyond = np.full((len(mesh), mesh.dimension + 1), -1)
     beyond[one.cells, one.sides], beyond[other.cells, other.sides] = other.cells, one.cells
     across = beyond[facets.cells, facets.sides]
-    gaps = np.full((len(surfaces), len(facets)), np.inf)
-    reach = _spread(x)[:, None] + _NEAR * np.ptp(mesh.vertices, axis=0).max()
+    sides = (surface.distance(mesh.centres[:, : surface.dimension]) < 0 for surface in inner)
+    table = np.zeros((len(outer) + len(inner), len(facets)), bool)
+    table[: len(outer)] = across < 0
+    for row, is_inside in zip(table[len(outer) :], sides if (across >= 0).any() else ()):
+        row[:] = (across >= 0) & (is_inside[facets.cells] != is_inside[across])
+    return np.asarray(found := table.any(0)), table[:, found]
+
+
+def _gaps(surfaces: list[Primitive], x: Array, candidates: Flags, mesh: Mesh, outer: int) -> Array:
+    """[surface, facet]: how far apart they are, or infinity if the facet is plainly not on the surface."""
+    gaps, sizes = np.full(candidates.shape, np.inf), _spread(x)
+    reach = sizes[:, None] + _NEAR * np.ptp(mesh.vertices, axis=0).max()
     lower, upper = x[:, 0] - reach, x[:, 0] + reach
     for number, surface in enumerate(surfaces):
-        rows = across < 0
         low, high = surface.extent  # Of hundreds of holes, most are nowhere near a facet.
-        rows &= ((upper[:, : len(low)] >= low) & (lower[:, : len(low)] <= high)).all(1)
-        if number >= outer:
-            is_inside = surface.distance(mesh.centres[:, : surface.dimension]) < 0
-            rows = (across >= 0) & (is_inside[facets.cells] != is_inside[across])
+        rows = candidates[number] & ((upper[:, : len(low)] >= low) & (lower[:, : len(low)] <= high)).all(1)
         own = x[rows, :, : surface.dimension]
         gap = np.abs(surface.distance(own.reshape(-1, surface.dimension))).reshape(own.shape[:2]).max(1)
-        gaps[number, rows] = gap if number < outer else np.where(gap < _NEAR * _spread(x[rows]), gap, np.inf)
+        gaps[number, rows] = gap if number < outer else np.where(gap < _NEAR * sizes[rows], gap, np.inf)
     return gaps

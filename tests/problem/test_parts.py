@@ -11,9 +11,10 @@ import pdesym
 from pdesym.errors import SpecError
 from pdesym.geometry.isolation import isolated
 from pdesym.geometry.mesh import lagrange
+from pdesym.geometry.untangling import volumes_of
 from pdesym.language import parse_expression, to_spec
 from pdesym.problem import places
-from pdesym.problem.meshing import cells_in, facets_in, mesh_of
+from pdesym.problem.meshing import cells_in, facets_in, geometry_error, mesh_of
 from pdesym.problem.record import Place
 
 PLATE = "box(x = [0, 3], y = [0, 2])"
@@ -25,6 +26,8 @@ SHAPES = [
     (2, f"turn({PLATE}, pi/5)", 6, 10),
     (2, f"{PLATE} - repeat(repeat(disk([0.25, 0.2], 0.1), 6, [0.5, 0]), 5, [0, 0.4])", 6 - 0.3 * pi, 10 + 6 * pi),
     (2, "disk([0, 0], 2) - repeat(disk([1, 0], 0.2), 7, 2*pi/7)", 3.72 * pi, 6.8 * pi),
+    (2, "disk([5, 1], 2) - repeat(disk([6, 1], 0.2), 3, pi/2, about = [5, 1])", 3.88 * pi, 5.2 * pi),
+    (3, "revolve(box(x = [1, 2], y = [0, 1]), 4*pi/3)", 2 * pi, 8 * pi + 2),
     (3, "cylinder([1, 0, 0], [2, 2, 2], 0.5)", 0.75 * pi, 3.5 * pi),
     (3, "box(x = [0, 2], y = [0, 2], z = [0, 2]) - cylinder([0, 1, 1], [2, 1, 1], 0.5)", 8 - pi / 2, 24 + 1.5 * pi),
     (3, f"extrude({PLATE} - disk([1, 1], 0.5), [1, 3])", 12 - pi / 2, 32 + 1.5 * pi),
@@ -157,6 +160,84 @@ def test_a_gmsh_part_has_its_groups(dimension, content, expected, line):
     assert parse_expression(problem, "integral(u on part.hot)")
 
 
+# A triangle under y = 1 - x^2; and a tetrahedron whose slanted face bulges, as the middle of one edge is moved by (0.1, 0.1, 0).
+PARABOLA = [(-1, 0), (1, 0), (0, -2), (0, 1), (0.5, -1), (-0.5, -1)]
+BULGE = [*np.eye(4)[:, 1:], (0.5, 0, 0), (0.6, 0.6, 0), (0, 0.5, 0), (0, 0, 0.5), (0, 0.5, 0.5), (0.5, 0, 0.5)]
+ARCH = [(0, 0), (2, 0), (2, 1), (0, 1), (1, 0), (2, 0.5), (1, 1.3), (0, 0.5)]
+BRICK = [(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1)]
+HOUSE = [*BRICK, (0.5, 0, 2), (0.5, 1, 2), (2, 0.5, 0.5)]
+CURVED = gmsh(PARABOLA, [(1, "roof"), (2, "all")], [(8, 1, 1, 2, 4), (9, 2, *range(1, 7))])
+
+
+@pytest.mark.parametrize(
+    ("points", "elements", "volume"),
+    [
+        (PARABOLA, [(9, 1, *range(1, 7))], 10 / 3),
+        (ARCH, [(16, 1, *range(1, 9))], 2.4),
+        (BULGE, [(11, 1, *range(1, 11))], 0.2),
+        (HOUSE, [(5, 1, *range(1, 9)), (6, 1, 5, 6, 9, 8, 7, 10), (7, 1, 2, 3, 7, 6, 11)], 11 / 6),
+    ],
+    ids=["triangle6", "quad8", "tetra10", "hexahedron, prism and pyramid"],
+)
+def test_every_kind_of_gmsh_cell_has_its_volume(points, elements, volume):
+    dimension = len(points[0])
+    content = gmsh(points, [(dimension, "all")], elements)
+    problem = spec(dimension, 'turn(mesh("a.msh"), 1)', "u = 0 on boundary", a_msh=content)
+    mesh, rule = mesh_of(problem, 9, 3), places.quadrature(problem, problem.equations[1].place, 12)
+    assert volumes_of(mesh)[0].sum() == pytest.approx(volume)
+    assert rule.weight @ (rule.x * rule.normal).sum(1) == pytest.approx(dimension * volume)
+    assert facets_in(problem, problem.equations[1].place, mesh, mesh.facets[0]).all()
+
+
+def test_a_curved_gmsh_wall_has_its_points_and_normals():
+    problem = spec(2, 'mesh("a.msh")', "u = 0 on part.roof", a_msh=CURVED)
+    x, y = (points := np.random.default_rng(0).uniform(-1.2, 1.2, (3000, 2))).T
+    assert (problem.shape.contains(points) == ((y > 2 * abs(x) - 2) & (y < 1 - x**2))).all()
+    sample = places.sample(problem, problem.equations[1].place, 50, np.random.default_rng(0))
+    x, y = sample.x.T
+    assert y == pytest.approx(1 - x**2)
+    assert sample.normal == pytest.approx(np.column_stack([2 * x, x**0]) / np.hypot(2 * x, 1)[:, None])
+    assert measure(problem, problem.equations[1].place) == pytest.approx(sqrt(5) + np.arcsinh(2) / 2)
+    assert printed(problem) == problem
+
+
+@pytest.mark.parametrize(("content", "point"), [(CURVED, (0.4, 0.7)), (TETRAHEDRA, (0.2, 0.3, 0.1))])
+def test_a_gmsh_part_s_own_cells_are_split_at_a_point(content, point):
+    plain, pinned = (spec(len(point), 'mesh("a.msh")', line, a_msh=content) for line in ("", f"u{point} = 0"))
+    before, after = mesh_of(plain, 9, 3), mesh_of(pinned, 9, 3)
+    assert np.abs(after.vertices - point).sum(1).min() < 1e-9
+    assert len(after.vertices) == len(before.vertices) + len(point)
+    assert volumes_of(after)[0].sum() == pytest.approx(volumes_of(before)[0].sum())
+
+
+def test_three_hundred_holes_are_one_line():
+    holes = "shape holes = repeat(repeat(disk([0.5, 0.5], 0.3), 20, [1, 0]), 15, [0, 1])"
+    problem = spec(2, "box(x = [0, 20], y = [0, 15]) - holes", holes, "u = 0 on holes")
+    mesh = mesh_of(problem, 10, 6)
+    assert volumes_of(mesh)[0].sum() == pytest.approx(300 - 27 * pi, rel=1e-5)
+    is_hole = (np.abs(mesh.centres_of(mesh.facets[0]) - [10, 7.5]) < [9.9, 7.4]).all(1)
+    assert (facets_in(problem, problem.equations[1].place, mesh, mesh.facets[0]) == is_hole).all()
+    assert printed(problem) == problem
+
+
+def test_a_notch_keeps_its_own_side_where_it_continues_another():
+    notch, step = "box(x = [1, 2], y = [1, 2])", "polygon([0, 0], [3, 0], [3, 1], [2, 1], [2, 2], [0, 2])"
+    problem = spec(2, f"{step} - {notch}", f"u = 0 on {notch}")
+    mesh = mesh_of(problem, 10, 1)
+    facets = mesh.facets[0][facets_in(problem, problem.equations[1].place, mesh, mesh.facets[0])]
+    assert np.abs(np.diff(mesh.vertices[mesh.corners_of(facets)], axis=1)).sum() == pytest.approx(2)
+
+
+def test_a_thin_bent_pipe_has_few_cells_and_none_folds():
+    problem = spec(3, "revolve(disk([2, 0], 0.7) - disk([2, 0], 0.55), pi/2)")
+    volumes, is_folded = volumes_of(mesh := mesh_of(problem, 2, 6))
+    assert len(mesh) < 600
+    assert not is_folded.any()
+    assert volumes.sum() == pytest.approx(pi**2 * (0.7**2 - 0.55**2), rel=1e-4)
+    assert geometry_error(problem, mesh) < 1e-3
+    assert mesh.vertices.min(0)[::2] == pytest.approx([0, 0], abs=1e-9)
+
+
 def test_a_group_moves_with_its_part_and_may_have_any_name():
     problem = spec(2, 'turn(mesh("a.msh"), pi/2)', 'u = 1 on part."inner wall"', a_msh=FRAME)
     rule = places.quadrature(problem, problem.equations[1].place, 4)
@@ -252,6 +333,9 @@ def test_an_stl_part_is_scaled_and_meshed():
         ("disk([0, 0], 1)", "u = 1 on part.hot", ":5:10: error: part has no groups"),
         ("ellipse([0, 0], [1, 0])", "", ":1:14: error: an ellipse has"),
         ("repeat(disk([0, 0], 1), 2.5, [3, 0])", "", ":1:38: error: the number of copies"),
+        ("repeat(disk([0, 0], 1), 1e9, [3, 0])", "", ":1:38: error: these are too many copies"),
+        ("turn(disk([0, 0], 1), 90)", "", r":1:36: error: this is more than a full turn[\s\S]*radians"),
+        ('mesh("a.msh")', "u = 1 on part.hott", "its groups are: arch, foot, hot, inner wall"),
         ("move(disk([0, 0], 1), [1, 2, 3])", "", ":1:14: error: this shape has 2 dimensions, and the step has 3"),
         ("turn(disk([0, 0], 1))", "", ":1:14: error: these are not the arguments of turn"),
         ("ellipse([0, 0], [2, 1]) - disk([0, 0], 3)", "", ":2:15: error: this shape is empty"),
