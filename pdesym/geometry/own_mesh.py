@@ -44,7 +44,7 @@ def own_mesh(drawing: Drawing) -> Mesh | None:
                 mesh = _split(mesh, is_cut * first / np.where(is_cut, first - second, 1)).mesh
     for point in drawing.points:
         mesh = _with_vertex(mesh, np.array(point))
-    return mesh if all(_matches(mesh, axis, slack) for axis in drawing.periodic) else None
+    return mesh if all(ends_match(mesh, axis) for axis in drawing.periodic) else None
 
 
 def _cells(shape: Shape | None) -> Mesh | None:
@@ -78,12 +78,12 @@ def _with_vertex(mesh: Mesh, point: Array) -> Mesh:
     return mesh
 
 
-def _matches(mesh: Mesh, axis: int, slack: float) -> bool:
+def ends_match(mesh: Mesh, axis: int) -> bool:
     """Whether the two ends of an axis have the same facets."""
     from scipy.spatial import KDTree
 
     corners = mesh.vertices[mesh.corners_of(mesh.facets[0])]
-    heights = corners[:, :, axis]
+    heights, slack = corners[:, :, axis], _SAME * np.ptp(mesh.vertices, axis=0).max()
     low, high = (corners[(np.abs(heights - end) < slack).all(1)].mean(1) for end in (heights.min(), heights.max()))
     gaps = KDTree(np.delete(low, axis, 1)).query(np.delete(high, axis, 1))[0]
-    return len(low) == len(high) and bool((gaps < slack).all())
+    return 0 < len(low) == len(high) and bool((gaps < slack).all())

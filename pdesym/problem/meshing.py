@@ -9,7 +9,7 @@ from pdesym.errors import Diagnostic, PdesymError, SpecError, UnsupportedError
 from pdesym.geometry.cad import triangulate
 from pdesym.geometry.level_sets import LevelSet
 from pdesym.geometry.mesh import Facets, Mesh, lagrange
-from pdesym.geometry.own_mesh import own_mesh
+from pdesym.geometry.own_mesh import ends_match, own_mesh
 from pdesym.geometry.shapes import Box, Shape
 from pdesym.geometry.solid import Primitive
 from pdesym.problem.drawing import drawing_of
@@ -37,10 +37,14 @@ def mesh_of(problem: Problem, size: float, degree: int, curvature: float = 1) ->
     """
     drawing = drawing_of(problem)
     try:
-        return own_mesh(drawing) or triangulate(drawing, size, degree, curvature)
+        mesh = own_mesh(drawing) or triangulate(drawing, size, degree, curvature)
     except PdesymError as error:
         fix = "look for parts that only touch, or are very thin; or use: option method = collocation"
         raise SpecError(Diagnostic(problem.space[0].position, f"this domain will not mesh: {error}", fix)) from None
+    for c in (problem.space[axis] for axis in drawing.periodic if not ends_match(mesh, axis)):
+        message = f"{c.name} is periodic, but the domain's sides at its two ends are not copies of each other"
+        raise SpecError(Diagnostic(c.position, message, "whatever cuts one of the two must cut the other alike"))
+    return mesh
 
 
 def cells_in(problem: Problem, region: Place, mesh: Mesh) -> Flags:

@@ -139,6 +139,12 @@ def test_periodic_sides_have_the_same_vertices(domain):
         assert low == high != set()
 
 
+def test_periodic_sides_that_differ_are_refused():
+    problem = spec("space x, y in box(x = [0, 1], y = [0, 1]) - disk([0, 0.5], 0.2)", "periodic x", "lap(u) = 0")
+    with pytest.raises(SpecError, match=r":1:7: error: x is periodic, but"):
+        mesh_of(problem, 1, 2)
+
+
 def test_tiny_facets_beside_a_corner_keep_their_side():
     problem = spec("space x, y in disk([0, 0], 1) & box(x = [0, 2], y = [-2, 2])", "u = 0 on x = 0", "u_n = 0 on rest")
     coarse = mesh_of(problem, 2, 3)

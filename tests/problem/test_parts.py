@@ -160,7 +160,7 @@ def test_a_gmsh_part_has_its_groups(dimension, content, expected, line):
     assert parse_expression(problem, "integral(u on part.hot)")
 
 
-# A triangle under y = 1 - x^2; and a tetrahedron whose slanted face bulges, as the middle of one edge is moved by (0.1, 0.1, 0).
+# A triangle under y = 1 - x^2, and a tetrahedron with the middle of one edge moved by (0.1, 0.1, 0).
 PARABOLA = [(-1, 0), (1, 0), (0, -2), (0, 1), (0.5, -1), (-0.5, -1)]
 BULGE = [*np.eye(4)[:, 1:], (0.5, 0, 0), (0.6, 0.6, 0), (0, 0.5, 0), (0, 0, 0.5), (0, 0.5, 0.5), (0.5, 0, 0.5)]
 ARCH = [(0, 0), (2, 0), (2, 1), (0, 1), (1, 0), (2, 0.5), (1, 1.3), (0, 0.5)]
