@@ -75,7 +75,8 @@ def _split(mesh: Mesh, shares: Array) -> Refinement:
         share = shares[cut[turn], None]
         point = (1 - share) * corners[rows, first] + share * corners[rows, second]
         siblings = len(cells) + np.arange(len(rows))
-        cells, parents, pending, corners = (np.concatenate([a, a[rows]]) for a in (cells, parents, pending, corners))
+        cells, parents, pending = (np.concatenate([a, a[rows]]) for a in (cells, parents, pending))
+        corners = np.concatenate([corners, corners[rows]])
         for children, corner in ((rows, first), (siblings, second)):
             cells[children, corner], corners[children, corner] = count + turn, point
             pending[children] = np.where((pairs == corner[:, None, None]).any(2), len(cut), pending[children])

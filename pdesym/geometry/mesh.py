@@ -1,6 +1,5 @@
 """A mesh of curved triangles or tetrahedra."""
 
-import atexit
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -20,9 +19,6 @@ def lagrange(dimension: int, degree: int) -> Any:
 
     cell = (basix.CellType.interval, basix.CellType.triangle, basix.CellType.tetrahedron)[dimension - 1]
     return basix.create_element(basix.ElementFamily.P, cell, degree, basix.LagrangeVariant.gll_warped)
-
-
-atexit.register(lagrange.cache_clear)  # Basix reports any element that outlives its module.
 
 
 def barycentric(points: Array) -> Array:
@@ -124,7 +120,9 @@ class Mesh:
         among = np.arange(self.dimension + 1) != facets.sides[:, None] if among is None else among
         points = (among / among.sum(1, keepdims=True))[:, 1:].copy()
         table = lagrange(self.dimension, self.degree).tabulate(1, points)[1:, :, :, 0]
-        inverses = inverted(np.einsum("acn,cnd->cda", table, self.nodes[facets.cells] - self.nodes[facets.cells, :1]))[0]
+        inverses = inverted(np.einsum("acn,cnd->cda", table, self.nodes[facets.cells] - self.nodes[facets.cells, :1]))[
+            0
+        ]
         outward = np.vstack([np.ones(self.dimension), -np.eye(self.dimension)])[facets.sides]
         normals = np.einsum("ca,cad->cd", outward, inverses)
         return np.asarray(normals / np.linalg.norm(normals, axis=1, keepdims=True))
@@ -172,7 +170,9 @@ class Mesh:
         for corners, local in zip(basix.topology(element.cell_type), element.entity_dofs):
             if each := len(local[0]):
                 distinct, which = self.entities(corners)
-                numbers[:, np.ravel(local)] = (count + each * which[:, :, None] + np.arange(each)).reshape(len(self), -1)
+                numbers[:, np.ravel(local)] = (count + each * which[:, :, None] + np.arange(each)).reshape(
+                    len(self), -1
+                )
                 count += each * len(distinct)
         if not self.periodic:
             return numbers
@@ -213,7 +213,7 @@ def simplex_rule(dimension: int, degree: int) -> tuple[Array, Array]:
     """Points and positive weights that integrate polynomials of this degree."""
     import basix
 
-    is_tabulated = 1 < dimension and 0 < degree <= (30, 15)[dimension - 2]
+    is_tabulated = dimension > 1 and 0 < degree <= (30, 15)[dimension - 2]
     kind = basix.QuadratureType.xiao_gimbutas if is_tabulated else basix.QuadratureType.gauss_jacobi
     points, weights = basix.make_quadrature(lagrange(dimension, 1).cell_type, degree, kind)
     return np.asarray(points), np.asarray(weights)

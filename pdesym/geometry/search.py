@@ -33,8 +33,8 @@ class Search:
 
     def __call__(self, x: Array) -> tuple[Ints, Array]:
         """The cells and the reference points. A point outside the mesh gets the cell that it is least outside of."""
-        if found := self._found.get(key := x.tobytes()):
-            return found
+        if (key := x.tobytes()) in self._found:
+            return self._found[key]
         cells, points, depths = np.zeros(len(x), np.int64), np.zeros_like(x), np.full(len(x), -np.inf)
         for count in sorted({min(count, len(self.mesh)) for count in (6, 60, 1000, len(self.mesh))}):
             missing = np.flatnonzero(depths < -(SLACK if count <= 60 else OUTSIDE))

@@ -81,8 +81,12 @@ class _MeshQuadrature(Quadrature):
         x = np.vstack([rule.x.reshape(-1, mesh.dimension) for rule in rules])
         found = dict(zip(problem.symbols, x.T.copy()))
         if surface := node.place.surface:
-            signs = (mesh.orientations(Facets(r.cells, 0 * r.cells + r.side), surface)[:, None, None] for r in rules)
-            normals = [np.broadcast_to(s * r.normals, r.x.shape).reshape(-1, x.shape[1]) for s, r in zip(signs, rules)]
+            normals = [
+                np.broadcast_to(signs[:, None, None] * r.normals, r.x.shape).reshape(-1, mesh.dimension)
+                for r in rules
+                if r.normals is not None
+                for signs in [mesh.orientations(Facets(r.cells, 0 * r.cells + r.side), surface)]
+            ]
             found |= dict(zip(map(normal, problem.symbols), np.vstack(normals).T.copy()))
         self.space.search.remember(x, rules)
         weights = np.concatenate([(rule.scales * rule.weights).ravel() for rule in rules])
@@ -124,7 +128,9 @@ class Elements(Model):
         rules, lives = self.space.search.known.get(at.tobytes()), self.space.lives
         result = self.theta.new_zeros(len(derivatives), len(x))
         for kind in {(lives[d.field].tobytes(), self.space.degrees[d.field]) for d in derivatives}:
-            rows = [n for n, d in enumerate(derivatives) if (lives[d.field].tobytes(), self.space.degrees[d.field]) == kind]
+            rows = [
+                n for n, d in enumerate(derivatives) if (lives[d.field].tobytes(), self.space.degrees[d.field]) == kind
+            ]
             alike, field = [derivatives[row] for row in rows], derivatives[rows[0]].field
             if rules and all(lives[field, rule.cells].all() for rule in rules):
                 result[rows] = torch.cat([self._on_rule(alike, rule).flatten(1) for rule in rules], 1)
@@ -134,7 +140,9 @@ class Elements(Model):
                 part = slice(start, start + CHUNK)
                 distinct, which = np.unique(cells[part], return_inverse=True)
                 table = self.theta.new_tensor(self.space.table(field, points[part], 0)[0])
-                result[rows, part] = torch.stack([torch.linalg.vecdot(n[which], table) for n in self._nodal(alike, distinct)])
+                result[rows, part] = torch.stack(
+                    [torch.linalg.vecdot(n[which], table) for n in self._nodal(alike, distinct)]
+                )
         return result
 
     def _on_rule(self, derivatives: Sequence[Derivative], rule: MappedRule) -> Tensor:
@@ -161,7 +169,10 @@ class Elements(Model):
             values = self.theta[space.numbers[field][cells]]
             for axis in index:
                 if (degree := space.degrees[field]) not in maps:
-                    tables = space.table(field, nodes := space.nodes(field))[1:], inverted(space.mesh.geometry(cells, nodes)[1])[0]
+                    tables = (
+                        space.table(field, nodes := space.nodes(field))[1:],
+                        inverted(space.mesh.geometry(cells, nodes)[1])[0],
+                    )
                     maps[degree] = self.theta.new_tensor(tables[0]), self.theta.new_tensor(tables[1])
                 slopes, inverses = maps[degree]
                 values = (torch.einsum("aqn,cn->cqa", slopes, values - values[:, :1]) * inverses[..., axis]).sum(2)

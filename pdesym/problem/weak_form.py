@@ -172,9 +172,9 @@ def _paired(problem: Problem, equations: list[Equation]) -> tuple[tuple[WeakEqua
     for e in constraints:
         free.remove(field := min(free, key=lambda f: problem.fields[f].region != e.place.inside))
         found.append(_integrated(problem, e, field, -1, []))
-    for e in found:
-        if any(other.field == e.field and other.flux != e.flux for other in found):
-            decline(e.position, "one field with a different flux in each region: give each region its own field")
+    for one in found:
+        if any(other.field == one.field and other.flux != one.flux for other in found):
+            decline(one.position, "one field with a different flux in each region: give each region its own field")
     return tuple(sorted(found, key=lambda equation: equation.field)), tuple(left)
 
 

@@ -19,6 +19,8 @@ Coefficients = dict[Index, Array]
 
 SHIFTS = (0.83 + 0.57j, -0.41 + 1.13j)
 """Roots are found relative to each of two arbitrary points. The infinite ones that constraints add then disagree."""
+BAND = 1000.0
+"""How many times shorter than the resolved waves a growing one is looked for."""
 DEFINITE = 0.8
 """A coefficient has a sign if the mean of its signs exceeds this: it may turn at a few points of a rough solution."""
 

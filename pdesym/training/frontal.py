@@ -97,7 +97,7 @@ class Dissection:
         ranks, heights = np.argsort(order)[shared], heights[order]
         members = np.split(np.argsort(parts, kind="stable"), np.cumsum(np.bincount(parts, minlength=2**depth))[:-1])
 
-        def tensor(values: Ints) -> Tensor:
+        def tensor(values: Ints | Flags) -> Tensor:
             return torch.as_tensor(values, device=device)
 
         def visit(height: int, index: int) -> Ints:
@@ -107,7 +107,7 @@ class Dissection:
             own, places = int((heights[names] == height).sum()), [tensor(np.searchsorted(names, n)) for n in lists]
             elements = None if height else tensor(members[index])
             self.fronts.append(_Front(elements, places, tensor(order[names[:own]]), tensor(order[names[own:]])))
-            return names[own:]
+            return np.asarray(names[own:])
 
         self.fronts: list[_Front] = []
         self.private, self.shared, self.is_fixed = tensor(numbers[:, :private]), tensor(shared), tensor(is_fixed)
@@ -160,7 +160,9 @@ class _Elimination:
 
     def backward(self, partial: Tensor, known: Tensor) -> Tensor:
         partial = partial - self.upper @ known
-        return partial if self.pivots is not None else torch.linalg.solve_triangular(self.factor.mT, partial, upper=True)
+        return (
+            partial if self.pivots is not None else torch.linalg.solve_triangular(self.factor.mT, partial, upper=True)
+        )
 
 
 class Frontal:

@@ -42,18 +42,20 @@ class Root:
 
 def newton(system: System, theta: Tensor, accuracy: float, offset: Tensor | float = 0.0) -> Root:
     """For residual = offset. It gives up when a full step is no shorter than the last."""
-    solve, full, last, count = None, None, math.inf, 0
+    solve: Solve | None = None
+    full: Tensor | None = None
+    last, count = math.inf, 0
     for _ in range(SEMISMOOTH_STEPS if system.is_semismooth else STEPS):
         if not bool((residual := system.residual(theta) - offset).isfinite().all()):
             break
         step = solve(residual) if solve else residual
         if not (solve and (system.is_linear or system.norm(step, theta) <= max(KEEP * last, accuracy))):
-            del solve
-            step, before, count = (solve := system.linearised(theta))(residual), full, count + 1
+            solve = system.linearised(theta)
+            step, count = solve(residual), count + 1
+            is_lenient = system.is_semismooth or last < ROUNDING
+            if not (full is None or is_lenient or system.norm(step, theta) < system.norm(full, theta)):
+                break
             full = step
-            if before is not None and not (system.is_semismooth or last < ROUNDING):
-                if not system.norm(step, theta) < system.norm(before, theta):
-                    break
         size, theta = system.norm(step, theta - step), theta - step
         if size <= accuracy or (2 * size > last and (system.is_linear or size < ROUNDING)):
             return Root(theta, size, count)

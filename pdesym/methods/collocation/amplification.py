@@ -16,13 +16,11 @@ from pdesym.models.chebyshev import Chebyshev
 from pdesym.problem import places
 from pdesym.problem.record import Place
 from pdesym.solver.context import Context
-from pdesym.solver.linearised import Dispersion, coefficients
+from pdesym.solver.linearised import BAND, Dispersion, coefficients
 
 POINTS = 12
 RESOLVED = 1.3
 """A polynomial of degree n on a width h follows wavenumbers up to about this times n / h."""
-BAND = 1000.0
-"""How many times shorter than the resolved waves a growing one is looked for."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from pdesym.methods.collocation.least_squares import LeastSquares
 from pdesym.methods.collocation.refinement import first_target
 from pdesym.methods.collocation.sparse import refiner_for
 from pdesym.methods.collocation.spectrum.eigenpairs import EigenFitter
-from pdesym.solver.pencil import require_pencil
 from pdesym.methods.collocation.spectrum.search import search
 from pdesym.methods.collocation.start import first_guess, first_mesh
 from pdesym.methods.collocation.steady import Steady
@@ -19,6 +18,7 @@ from pdesym.models.chebyshev import Chebyshev
 from pdesym.solver.context import Context
 from pdesym.solver.method import Comparison
 from pdesym.solver.outcome import Outcome
+from pdesym.solver.pencil import require_pencil
 
 
 @dataclass(frozen=True)

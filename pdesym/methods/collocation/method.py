@@ -7,7 +7,7 @@ from pdesym.methods.collocation.eigen import Eigen
 from pdesym.methods.collocation.least_squares import GRID_DIMENSIONS
 from pdesym.methods.collocation.marching import Marching
 from pdesym.methods.collocation.perceptrons import Perceptrons
-from pdesym.methods.collocation.relaxation import PseudoTime
+from pdesym.methods.collocation.relaxation import CellRelaxation
 from pdesym.methods.collocation.steady import Steady
 from pdesym.models.base import Model
 from pdesym.solver.context import Context
@@ -36,7 +36,7 @@ class Collocation:
                 yield Perceptrons.of(context, ())
 
     def relaxation(self, context: Context, solution: Model) -> Relaxation | None:
-        return PseudoTime.of(context, solution)
+        return CellRelaxation.of(context, solution)
 
 
 def _is_easy(polynomials: Steady | Marching) -> bool:

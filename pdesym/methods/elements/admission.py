@@ -13,7 +13,12 @@ from pdesym.solver.plan import Plan
 def require(plan: Plan) -> None:
     problem = plan.problem
     position = problem.equations[0].position
-    if plan.asks_for_perceptrons or plan.settings.network != "auto" or plan.is_staged or plan.settings.weighting != "fixed":
+    if (
+        plan.asks_for_perceptrons
+        or plan.settings.network != "auto"
+        or plan.is_staged
+        or plan.settings.weighting != "fixed"
+    ):
         decline(position, "a network's settings or a stage")
     for c in problem.coordinates[len(problem.space) :]:
         decline(c.position, "time or a param")
@@ -40,7 +45,9 @@ def suits(plan: Plan) -> str | None:
     reasons = {
         "it has a point source": any(e.loads for e in form.equations),
         "it has an obstacle": form.has_obstacle,
-        "it has several materials": is_curved or any(f.region for f in problem.fields) or any(discontinuities(f) for e in form.equations for f in e.flux),
+        "it has several materials": is_curved
+        or any(f.region for f in problem.fields)
+        or any(discontinuities(f) for e in form.equations for f in e.flux),
         "it has a constraint": bool(form.multipliers),
         "a condition changes along a side": any(e.place.predicate != sp.true or e.place.on for e in problem.equations),
         "its corners may be singular": len(form.equations) > 1 and bool(form.natural and form.essential),

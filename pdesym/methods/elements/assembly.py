@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import torch
@@ -38,7 +38,9 @@ class Galerkin:
         for side in tags.sides:
             for rule in mapped_rules(space.mesh, side.facets, degree + 1):
                 signs = {orientation(c): 1.0 * tags.covered[first + c, rule.cells, rule.side] for c in side.conditions}
-                self.facets.append(part := FacetIntegrals(space, rule, kernels.face(side.free, side.conditions), like, signs))
+                self.facets.append(
+                    part := FacetIntegrals(space, rule, kernels.face(side.free, side.conditions), like, signs)
+                )
                 part.side = side
         self.parts = [*self.cells, *self.facets]
         self.is_fixed, values, self.conflicts = self._constraints()
@@ -48,7 +50,10 @@ class Galerkin:
     def _constraints(self) -> tuple[Flags, Array, Array]:
         """Where two conditions disagree, the smaller value holds. Also gives those points."""
         space, mesh, problem = self.space, self.space.mesh, self.form.problem
-        found, is_fixed = [(np.zeros(0, np.int64), np.zeros(0), np.zeros((0, mesh.dimension)))], np.ones(len(space), bool)
+        found, is_fixed = (
+            [(np.zeros(0, np.int64), np.zeros(0), np.zeros((0, mesh.dimension)))],
+            np.ones(len(space), bool),
+        )
         for numbers, lives in zip(space.numbers, space.lives):
             is_fixed[numbers[lives]] = False
         for essential, covered in zip(self.form.essential, self.tags.covered):
@@ -61,9 +66,13 @@ class Galerkin:
                 step = 16 * np.spacing(np.abs(mesh.vertices).max()) / np.abs(inward).max((1, 2), keepdims=True)
                 x = (x + 8 * step * inward).reshape(-1, mesh.dimension)
                 is_oriented = surface and not essential.value.free_symbols <= {*problem.symbols}
-                values = evaluate(essential.value, point_inputs(problem, x, surface.normal(x) if surface and is_oriented else None))
+                values = evaluate(
+                    essential.value, point_inputs(problem, x, surface.normal(x) if surface and is_oriented else None)
+                )
                 if not np.isfinite(values).all():
-                    raise SpecError(Diagnostic(essential.line.position, "this is not a finite real number on all its side"))
+                    raise SpecError(
+                        Diagnostic(essential.line.position, "this is not a finite real number on all its side")
+                    )
                 found.append((space.numbers[essential.field][cells][:, on].ravel(), values, x))
         numbers, values, x = map(np.concatenate, zip(*found))
         order, table = np.argsort(-np.abs(values)), np.zeros(len(space))
@@ -75,7 +84,9 @@ class Galerkin:
         space, problem, pinned = self.space, self.form.problem, []
         for pin in self.form.pins:
             at = {x: np.array([float(value)]) for x, value in pin.line.place.fixed_coordinates}
-            (cell,), point = space.search.among(space.lives[pin.field], np.column_stack([at[x] for x in problem.symbols]))
+            (cell,), point = space.search.among(
+                space.lives[pin.field], np.column_stack([at[x] for x in problem.symbols])
+            )
             number = space.numbers[pin.field][cell, barycentric(point).argmax()]
             values[number] = evaluate(pin.value, at)[0]
             pinned.append((pin.field, number, pin.line))
@@ -92,7 +103,7 @@ class Galerkin:
         counts = [len(lagrange(dimension, degree).entity_dofs[dimension][0]) for degree in self.space.degrees]
         outer = [numbers.shape[1] - count for numbers, count in zip(self.space.numbers, counts)]
         starts = np.cumsum([0, *counts, *outer]).tolist()
-        spans = [slice(a, b) for a, b in zip(starts, starts[1:])]
+        spans = [slice(*ends) for ends in pairwise(starts)]
         places = [((spans[f], slice(n, None)), (spans[len(outer) + f], slice(n))) for f, n in enumerate(outer)]
         columns = [numbers[:, place[k][1]] for k in (0, 1) for numbers, place in zip(self.space.numbers, places)]
         return np.hstack(columns), places, sum(counts)
@@ -165,5 +176,8 @@ class Galerkin:
     def energies(self, matrices: CellMatrices, field: int, nodal: Tensor) -> Tensor:
         """For each cell: the quadratic form of one field's diagonal block, on values [cell, node]."""
         blocks = product(self._layout[1][field], repeat=2)
-        parts = [nodal[:, None, a] @ matrices.values[:, rows, columns] @ nodal[:, b, None] for (rows, a), (columns, b) in blocks]
+        parts = [
+            nodal[:, None, a] @ matrices.values[:, rows, columns] @ nodal[:, b, None]
+            for (rows, a), (columns, b) in blocks
+        ]
         return torch.stack(parts).sum(0).flatten().abs()

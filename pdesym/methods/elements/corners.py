@@ -32,11 +32,15 @@ def corners_of(tags: Tags) -> Corners:
     order = np.lexsort(keys.T)
     pairs = np.flatnonzero(~np.diff(keys[order], axis=0).any(1))
     first, second, shared = facets[order[pairs] // count], facets[order[pairs + 1] // count], ridges[order[pairs]]
-    normals = [mesh.normals_of(side, (mesh.cells[side.cells, :, None] == shared[:, None]).any(2)) for side in (first, second)]
+    normals = [
+        mesh.normals_of(side, (mesh.cells[side.cells, :, None] == shared[:, None]).any(2)) for side in (first, second)
+    ]
     angles = np.arccos((normals[0] * normals[1]).sum(1).clip(-1, 1))
     toward = mesh.vertices[mesh.corners_of(second)].mean(1) - mesh.vertices[shared].mean(1)
     is_reentrant = (angles > KINK) & ((toward * (normals[0] - normals[1])).sum(1) > 0)
-    held, covered = ([table[:, s.cells, s.sides] != 0 for s in (first, second)] for table in (tags.is_held, tags.covered))
+    held, covered = (
+        [table[:, s.cells, s.sides] != 0 for s in (first, second)] for table in (tags.is_held, tags.covered)
+    )
     # At a right angle, a field that is held alone reflects smoothly. Several that are held together do not.
     is_clamped = np.maximum(held[0].sum(0), held[1].sum(0)) > 1
     is_mixed = (held[0] != held[1]).any(0) & (is_clamped | (angles < np.pi / 2 - KINK))

@@ -42,7 +42,7 @@ def eigenpairs(context: Context, galerkin: Galerkin, start: tuple[Elements, ...]
     is_indefinite = bool(diagonal.min() < -1e-9 * diagonal.max() and diagonal.max() > -1e-9 * diagonal.min())
     sign = 1.0 if is_indefinite else float(diagonal.sum().sign())
     mass.values.mul_(sign)
-    floor = NEAR_ZERO * float((stiffness.diagonal()[free].abs().median() / diagonal[diagonal != 0].abs().median()))
+    floor = NEAR_ZERO * float(stiffness.diagonal()[free].abs().median() / diagonal[diagonal != 0].abs().median())
     values = np.sort([sign * float(model.unknowns) for model in start])
     shift, step = (values[0], max(floor, np.ptp(values) / 10, abs(values[0]) / 100)) if start else (0.0, floor)
     for _ in range(1 if is_indefinite else 40):
@@ -59,7 +59,9 @@ def eigenpairs(context: Context, galerkin: Galerkin, start: tuple[Elements, ...]
     block = torch.stack([model.on(space).theta for model in start]) * free if start else zero[None][:0]
     for extra in range(SPARE, 20, 2 * SPARE):
         fresh = like.new_tensor(context.rng.normal(size=(len(space), max(wanted + extra - len(block), 1))))
-        block = torch.cat([block, factors.solve(mass @ factors.solve(mass @ (fresh * free[:, None]))).T])[: max(wanted + extra, len(block))]
+        block = torch.cat([block, factors.solve(mass @ factors.solve(mass @ (fresh * free[:, None]))).T])[
+            : max(wanted + extra, len(block))
+        ]
         *_, (_, block, is_done) = arnoldi(lambda v: factors.solve(mass @ v.T).T, lambda v: v, block, wanted, accuracy)
         values, block = _ritz(shifted, mass, block)
         values = values + (0 if is_indefinite else shift - step)

@@ -28,7 +28,11 @@ def fixed_hiding_cells(tags: Tags) -> Flags:
     formulas += [(line, Facets(*np.nonzero(covered))) for line, covered in zip(lines, tags.covered)]
     for formula, where in formulas:
         parts = [p for p in steep_parts(formula) if not (is_step(p) or isinstance(p, sp.Min | sp.Max))]
-        parts = [p for p in parts if p.free_symbols <= {*form.problem.symbols} and not p.has(*(f.function for f in form.problem.fields))]
+        parts = [
+            p
+            for p in parts
+            if p.free_symbols <= {*form.problem.symbols} and not p.has(*(f.function for f in form.problem.fields))
+        ]
         parts = [p for p in parts if not (p.is_Pow and p.exp.is_negative)]
         if parts and (rules := [*mapped_rules(tags.mesh, where, 6)]):
             inputs = [point_inputs(form.problem, rule.x.reshape(-1, rule.x.shape[2])) for rule in rules]
@@ -45,7 +49,9 @@ def hiding_cells(galerkin: Galerkin, model: Elements) -> Ints:
         if parts := [p for p in steep if np.isfinite(enclose(p, everything)).all()]:
             mine = [part for part in galerkin.parts if part.bound.kernel is kernel]
             values = [zip(kernel.variables, part.evaluated(nodal, model.unknowns).variables) for part in mine]
-            inputs = [p.inputs | {s: v.expand(p.bound.count).cpu().numpy() for s, v in own} for p, own in zip(mine, values)]
+            inputs = [
+                p.inputs | {s: v.expand(p.bound.count).cpu().numpy() for s, v in own} for p, own in zip(mine, values)
+            ]
             found += _hiding(parts, [part.rule for part in mine], inputs, False)
     return np.unique(np.concatenate(found))
 

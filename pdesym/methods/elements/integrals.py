@@ -24,7 +24,9 @@ NITSCHE = 20
 
 
 class CellIntegrals:
-    def __init__(self, space: Space, rule: MappedRule, kernel: Kernel, like: Tensor, inputs: Inputs | None = None) -> None:
+    def __init__(
+        self, space: Space, rule: MappedRule, kernel: Kernel, like: Tensor, inputs: Inputs | None = None
+    ) -> None:
         self.rule, self.shape, dimension = rule, rule.x.shape[:2], rule.x.shape[2]
         self.cells = torch.as_tensor(rule.cells, device=like.device)
         self.resolution = space.mesh.widths[rule.cells] / max(space.degrees) ** 2
@@ -77,7 +79,8 @@ class CellIntegrals:
             rows, columns = (slice(int(min(s) > 0), None if max(s) else 1) for s in zip(*mine))
             left, right = self.tables[test][rows] * self.weights[:, None], self.tables[trial][columns]
             tangent = sum(
-                self.maps[rows, None, row] * sum(self.maps[columns, c] * (s * self.scales) for (r, c), s in mine.items() if r == row)
+                self.maps[rows, None, row]
+                * sum(self.maps[columns, c] * (s * self.scales) for (r, c), s in mine.items() if r == row)
                 for row in {row for row, _ in mine}
             )
             assert isinstance(tangent, Tensor)
@@ -85,7 +88,9 @@ class CellIntegrals:
                 reference = torch.einsum("aqm,bqn->abmn", left, right)
                 yield test, trial, torch.tensordot(tangent[..., 0], reference, ([0, 1], [0, 1]))
             else:
-                images = tangent.permute(3, 0, 2, 1).flatten(1, 2) @ right.transpose(0, 1)  # [point, slot and cell, node]
+                images = tangent.permute(3, 0, 2, 1).flatten(1, 2) @ right.transpose(
+                    0, 1
+                )  # [point, slot and cell, node]
                 block = left.permute(2, 1, 0).flatten(1) @ images.view(len(left) * self.shape[1], -1)
                 yield test, trial, block.view(len(block), self.shape[0], -1).transpose(0, 1)
 
@@ -104,11 +109,17 @@ class FacetIntegrals(CellIntegrals):
         leading = (table[..., free, 1:] * table.new_tensor(self.rule.normals)[:, :, None, None]).sum(-1)
         is_here = table.new_tensor([field not in self.side.beyond for field in free])
         sizes = table[..., count:, :, 1:].abs().amax((3, 4))[..., None]
-        penalties = table[:, :, count:, free, 0] * is_here * table.new_tensor(self.resolution / NITSCHE)[:, None, None, None]
-        conditions = torch.where(leading[:, :, count:].abs().amax(3, True) > 1e-9 * sizes, leading[:, :, count:], penalties)
+        penalties = (
+            table[:, :, count:, free, 0] * is_here * table.new_tensor(self.resolution / NITSCHE)[:, None, None, None]
+        )
+        conditions = torch.where(
+            leading[:, :, count:].abs().amax(3, True) > 1e-9 * sizes, leading[:, :, count:], penalties
+        )
         factors, failed = torch.linalg.solve_ex(conditions, leading[:, :, :count], left=False)
         if self.bound.kernel.is_linear and bool(failed.any()):
-            decline(self.bound.kernel.problem.fields[free[0]].position, "conditions that leave a normal derivative open")
+            decline(
+                self.bound.kernel.problem.fields[free[0]].position, "conditions that leave a normal derivative open"
+            )
         identity = torch.eye(count).to(table).expand(*self.shape, -1, -1)
         return torch.cat([-identity, factors.nan_to_num(0, 0, 0)], 3) * (2 * is_here - 1)[:, None], table.flatten(3)
 

@@ -26,7 +26,15 @@ RANK = 1e-8
 def inferred(context: Context, galerkin: Galerkin, start: Elements | None) -> Fit:
     problem, closing = context.problem, [*galerkin.form.closing]
     columns = [(t.term, context.domain.observations(t.term)) for t in context.terms if t.term.observations]
-    readings = [(problem.fields.index(next(f for f in problem.fields if f.name == term.observations[1])), np.column_stack([inputs[x] for x in problem.symbols]), term.observations[0].columns[term.observations[1]]) for term, inputs in columns if term.observations]
+    readings = [
+        (
+            problem.fields.index(next(f for f in problem.fields if f.name == term.observations[1])),
+            np.column_stack([inputs[x] for x in problem.symbols]),
+            term.observations[0].columns[term.observations[1]],
+        )
+        for term, inputs in columns
+        if term.observations
+    ]
     readings = [(field, x, values[np.isfinite(values)]) for field, x, values in readings]
     column = np.repeat(np.arange(len(readings)), [len(x) for _, x, _ in readings])
     keeps_sign = np.array([u.symbol in divisors(problem) and u.guess != 0 for u in problem.unknowns])
@@ -59,7 +67,11 @@ def inferred(context: Context, galerkin: Galerkin, start: Elements | None) -> Fi
         weights = np.ones(len(residuals))
         weights[len(column) :] = CONSTRAINT / np.linalg.norm(jacobian[len(column) :], axis=1).clip(1e-300)
         lengths = np.linalg.norm(jacobian * weights[:, None], axis=0).clip(1e-300)
-        influence = np.linalg.pinv(jacobian * weights[:, None] / lengths, RANK / CONSTRAINT**bool(closing)) * weights / lengths[:, None]
+        influence = (
+            np.linalg.pinv(jacobian * weights[:, None] / lengths, RANK / CONSTRAINT ** bool(closing))
+            * weights
+            / lengths[:, None]
+        )
         step, least = -influence @ residuals, np.linalg.norm(weights * residuals)
         for _ in range(HALVINGS * (np.abs(step).max() > ACCURACY * context.settings.tol)):
             if not (keeps_sign & ((unknowns + scales * step) * unknowns <= 0)).any():
@@ -71,8 +83,12 @@ def inferred(context: Context, galerkin: Galerkin, start: Elements | None) -> Fi
         else:
             fit = fit_of(system, model.theta, error)
             is_free = np.abs(np.diag(influence @ jacobian) - 1) > 1e-3
-            noise = np.bincount(column, residuals[: len(column)] ** 2) / np.bincount(column) if readings else np.zeros(0)
-            variances = influence[:, : len(column)] ** 2 @ noise[column] * len(column) / max(1, len(column) - len(scales))
+            noise = (
+                np.bincount(column, residuals[: len(column)] ** 2) / np.bincount(column) if readings else np.zeros(0)
+            )
+            variances = (
+                influence[:, : len(column)] ** 2 @ noise[column] * len(column) / max(1, len(column) - len(scales))
+            )
             fit = replace(fit, uncertainties=np.where(is_free, np.inf, scales * np.sqrt(variances)))
             if is_free.any():
                 return replace(fit, error=math.inf, advice=diagnosis.not_unique(problem, is_free), is_final=True)

@@ -40,14 +40,21 @@ class Kernels:
         if (free, conditions) not in self._known:
             normals = [normal(c.symbol) for c in self.form.problem.space]
             fluxes = {e.field: sp.Add(*(f * n for f, n in zip(e.flux, normals))) for e in self.form.equations}
-            lines = [self.form.natural[c].residual.xreplace({n: orientation(c) * n for n in normals}) for c in conditions]
+            lines = [
+                self.form.natural[c].residual.xreplace({n: orientation(c) * n for n in normals}) for c in conditions
+            ]
             self._known[free, conditions] = Kernel(self.form.problem, [*(fluxes[f] for f in free), *lines])
         return self._known[free, conditions]
 
     @cached_property
     def is_linear(self) -> bool:
         """In the fields, whatever the unknowns do."""
-        kernels = [self.volume(tuple(range(len(self.form.equations)))), self.face((), tuple(range(len(self.form.natural))))]
+        kernels = [
+            self.volume(tuple(range(len(self.form.equations)))),
+            self.face((), tuple(range(len(self.form.natural)))),
+        ]
         if len({e.field for e in self.form.equations}) < len(self.form.equations):
             kernels += [self.volume((number,)) for number in range(len(self.form.equations))]
-        return all(kernel.is_linear_in(kernel.variables[: len(kernel.variables) - len(kernel.unknowns)]) for kernel in kernels)
+        return all(
+            kernel.is_linear_in(kernel.variables[: len(kernel.variables) - len(kernel.unknowns)]) for kernel in kernels
+        )

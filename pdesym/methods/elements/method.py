@@ -1,4 +1,4 @@
-"""Finite elements under the adaptive loop. Three degrees on one mesh give the estimate, and the highest is the answer."""
+"""Finite elements under the adaptive loop. Three degrees on one mesh give the estimate; the highest is the answer."""
 
 import math
 from collections.abc import Generator, Iterator
@@ -10,10 +10,13 @@ import numpy as np
 
 from pdesym.arrays import Array
 from pdesym.compiler.kernels import Derivative
+from pdesym.errors import Diagnostic
+from pdesym.geometry.bisection import bisected
 from pdesym.geometry.mesh import mapped_rules
 from pdesym.geometry.search import Search
 from pdesym.methods.elements import refinement
 from pdesym.methods.elements.assembly import Galerkin
+from pdesym.methods.elements.corners import corners_of
 from pdesym.methods.elements.eigen import aligned, eigenpairs
 from pdesym.methods.elements.fit import Fit
 from pdesym.methods.elements.inverse import inferred
@@ -113,10 +116,12 @@ class Adaptive:
         if reference.error == math.inf:
             return replace(comparison, uncertainties=reference.uncertainties)
         rough = self.fits[self.degree - 2]
-        coarser, middle = (aligned(self.context, f.models, finest) if problem.is_eigenproblem else f.models for f in (rough, fit))
+        coarser, middle = (
+            aligned(self.context, f.models, finest) if problem.is_eigenproblem else f.models for f in (rough, fit)
+        )
         before, last, notes = self._changes(coarser, middle, finest, reference.conflicts)
         ratios = last / before.clip(1e-300) if rough.error < math.inf else np.ones(len(last))
-        is_smooth = not (refinement.corners_of(self.tags).is_singular.any() or len(reference.conflicts))
+        is_smooth = not (corners_of(self.tags).is_singular.any() or len(reference.conflicts))
         left = partial(remainder, self.degree, 1.2 * self.degree if is_smooth else SINGULAR_ORDER)
         self.errors[:] = [last * [left(ratio) for ratio in ratios]]
         hidden = reference.error + self.geometry + (math.inf if len(reference.unresolved) else 0)
@@ -129,7 +134,8 @@ class Adaptive:
             ratio=float(ratios[self.errors[0].argmax()]),
             advice=advice,
             hidden=hidden,
-            is_promising=bool(last.max() > NO_DIGIT / 10 or len(reference.unresolved)) and len(self.trail) < HALVINGS // 3,
+            is_promising=bool(last.max() > NO_DIGIT / 10 or len(reference.unresolved))
+            and len(self.trail) < HALVINGS // 3,
             keeps_finer=True,
             remainder=left,
             coarser=coarser[0],
@@ -141,14 +147,14 @@ class Adaptive:
 
     def _changes(
         self, coarser: tuple[Elements, ...], middle: tuple[Elements, ...], finest: tuple[Elements, ...], jumps: Array
-    ) -> tuple[Array, Array, tuple[diagnosis.Diagnostic, ...]]:
+    ) -> tuple[Array, Array, tuple[Diagnostic, ...]]:
         """By field, from each degree to the next. Where a velocity jumps, the pressure is not square-integrable."""
         problem, mesh, multipliers = self.context.problem, self.tags.mesh, [*self.kernels.form.multipliers]
         rules, count = [*mapped_rules(mesh, np.arange(len(mesh)), 2 * self.degree)], len(problem.fields)
         x = np.vstack([rule.x.reshape(-1, mesh.dimension) for rule in rules])
         weights = np.concatenate([(rule.scales * rule.weights).ravel() for rule in rules])
         weights = weights * self.tags.lives[:count, np.concatenate([r.cells.repeat(len(r.points)) for r in rules])]
-        notes: tuple[diagnosis.Diagnostic, ...] = ()
+        notes: tuple[Diagnostic, ...] = ()
         if multipliers and len(jumps):
             from scipy.spatial import KDTree
 
@@ -157,15 +163,20 @@ class Adaptive:
             notes = (diagnosis.unbounded(problem, [problem.fields[f].name for f in multipliers], radius),)
         norm, changes, fields = Norm.weighted(problem, x, weights), [], [*map(Derivative, range(count))]
         for models in zip(coarser, middle, finest):
-            a, b, c = (np.hstack([m.in_cells(fields, r.cells, r.points).flatten(1).cpu().numpy() for r in rules]) for m in models)
-            changes.append([norm.errors(c + a - b, c, self.context.scales.size), norm.errors(b, c, self.context.scales.size)])
+            a, b, c = (
+                np.hstack([m.in_cells(fields, r.cells, r.points).flatten(1).cpu().numpy() for r in rules])
+                for m in models
+            )
+            changes.append(
+                [norm.errors(c + a - b, c, self.context.scales.size), norm.errors(b, c, self.context.scales.size)]
+            )
         before, last = np.max(changes, 0)
         return before, last, notes
 
     def refined(self, fit: Fit, reference: Fit, goal: Goal) -> Self | None:
         tags, tol = self.tags, self.context.settings.tol
         if reference.error == math.inf:
-            tags = tags.refined(refinement.bisected(tags.mesh, np.ones(len(tags.mesh), bool)))
+            tags = tags.refined(bisected(tags.mesh, np.ones(len(tags.mesh), bool)))
             return replace(self, tags=tags, fits={}, errors=[])
         errors = np.pad(self.errors[0], (0, len(tags.lives) - len(self.errors[0]))).clip(1e-100, 1)
         excess = refinement.excess_of(tags, reference, errors, goal.reduction)
@@ -173,12 +184,21 @@ class Adaptive:
         if len(tags.mesh) == len(self.tags.mesh) and degree == self.degree:
             return None
         fits = self.fits if len(tags.mesh) == len(self.tags.mesh) else {}
-        depth = float(np.log2(np.ptp(self.tags.mesh.vertices, axis=0).max() * self.degree**2 / self.tags.mesh.widths.min()))
+        depth = float(
+            np.log2(np.ptp(self.tags.mesh.vertices, axis=0).max() * self.degree**2 / self.tags.mesh.widths.min())
+        )
         trail = (*self.trail, (depth, reference.models[0]))
-        return replace(self, tags=self.tags if fits else tags, degree=degree, start=reference.models, trail=trail, fits=fits, errors=[])
+        return replace(
+            self,
+            tags=self.tags if fits else tags,
+            degree=degree,
+            start=reference.models,
+            trail=trail,
+            fits=fits,
+            errors=[],
+        )
 
 
-@dataclass
 class FiniteElements:
     def discretisations(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Adaptive]:
         """An earlier solution's mesh is kept unless its curved cells are too rough."""
@@ -193,7 +213,9 @@ class FiniteElements:
         yield Adaptive(context, Kernels(form), tags, degree, error, start)
 
     def relaxation(self, context: Context, solution: Model) -> Relaxation | None:
-        return ElementRelaxation.of(context, solution)
+        """One degree lower is accurate enough."""
+        found = next(self.discretisations(context, (solution,) * isinstance(solution, Elements)))
+        return ElementRelaxation(context, solution, found.galerkin(found.degree - 1))
 
 
 METHOD = FiniteElements()

@@ -26,10 +26,10 @@ def with_reactions(galerkin: Galerkin, model: Elements) -> Elements:
     size = max(numbers.shape[1] for numbers in space.numbers)
     moments, shares = like.new_zeros(2, len(ends), len(facets), size)
     is_known = torch.zeros(len(ends), len(facets), 1, dtype=torch.bool, device=like.device)
-    for part in galerkin.facets:
-        own = rows[part.rule.cells, part.rule.side]
-        for field, vectors in part.vectors(part.values(part.evaluated(nodal, model.unknowns))):
-            if field not in part.side.beyond:
+    for given in galerkin.facets:
+        own = rows[given.rule.cells, given.rule.side]
+        for field, vectors in given.vectors(given.values(given.evaluated(nodal, model.unknowns))):
+            if field not in given.side.beyond:
                 moments[field, own], is_known[field, own] = -vectors, True
     left = galerkin.residual(model.theta, model.unknowns, galerkin.cells)
     kinds, which = np.unique(ends[:, facets.cells, facets.sides], axis=1, return_inverse=True)
@@ -41,8 +41,13 @@ def with_reactions(galerkin: Galerkin, model: Elements) -> Elements:
             evaluation, own = part.evaluated(nodal, model.unknowns), rows[rule.cells, rule.side]
             is_on = like.new_tensor(barycentric(space.nodes(fields[0]))[:, rule.side] < 1e-9)
             for field, flux in zip(fields, evaluation.values):
-                ((_, direct),), numbers = part.vectors({(field, 0): flux.view(part.shape)}), galerkin.numbers[field][part.cells]
-                left.index_add_(0, numbers.flatten(), -moments[field, own].where(is_known[field, own], direct).flatten())
+                ((_, direct),), numbers = (
+                    part.vectors({(field, 0): flux.view(part.shape)}),
+                    galerkin.numbers[field][part.cells],
+                )
+                left.index_add_(
+                    0, numbers.flatten(), -moments[field, own].where(is_known[field, own], direct).flatten()
+                )
                 moments[field, own] = (moments[field, own] - direct) * is_known[field, own]
                 shares[field, own] = part.scales.mean(1, True) * is_on * ~is_known[field, own]
                 totals.index_add_(0, numbers.flatten(), shares[field, own].flatten())
@@ -50,8 +55,12 @@ def with_reactions(galerkin: Galerkin, model: Elements) -> Elements:
     left, slopes = left / totals.where(totals > 0, 1), torch.zeros_like(moments)
     for part, fields, own, is_on, leading in systems:
         table = part.tables[fields[0]][0][:, is_on]
-        matrices = torch.einsum("cqfg,qm,qn->cfmgn", leading * (part.scales * part.weights)[..., None, None], table, table)
-        right = torch.stack([moments[f, own] + shares[f, own] * left[galerkin.numbers[f][part.cells]] for f in fields], 1)
+        matrices = torch.einsum(
+            "cqfg,qm,qn->cfmgn", leading * (part.scales * part.weights)[..., None, None], table, table
+        )
+        right = torch.stack(
+            [moments[f, own] + shares[f, own] * left[galerkin.numbers[f][part.cells]] for f in fields], 1
+        )
         found = torch.linalg.solve_ex(matrices.flatten(3).flatten(1, 2), right[:, :, is_on].flatten(1))[0]
         right[:, :, is_on], right[:, :, ~is_on] = found.view(len(own), len(fields), -1).nan_to_num(0, 0, 0), 0
         for column, field in enumerate(fields):
@@ -61,7 +70,10 @@ def with_reactions(galerkin: Galerkin, model: Elements) -> Elements:
 
 def _leading(part: CellIntegrals, slopes: list[tuple[int, tuple[int, int], Tensor]], fields: list[int]) -> Tensor:
     """[cell, point, flux, field]: what multiplies each normal derivative."""
-    leading, normals = part.maps.new_zeros(*part.shape, len(fields), len(fields)), part.maps.new_tensor(part.rule.normals)
+    leading, normals = (
+        part.maps.new_zeros(*part.shape, len(fields), len(fields)),
+        part.maps.new_tensor(part.rule.normals),
+    )
     for row, (field, slot), slope in slopes:
         if slot and field in fields:
             leading[:, :, row, fields.index(field)] += slope * normals[:, :, slot - 1]

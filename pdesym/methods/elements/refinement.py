@@ -34,7 +34,9 @@ MOST_FEATURE_CELLS = 50_000
 
 def first_degree(problem: Problem, tol: float) -> int:
     digits = -math.log10(tol)
-    return int(np.clip(round(2.6 + digits), 5, 10) if len(problem.space) == 2 else np.clip(round(2.2 + digits / 2), 4, 6))
+    return int(
+        np.clip(round(2.6 + digits), 5, 10) if len(problem.space) == 2 else np.clip(round(2.2 + digits / 2), 4, 6)
+    )
 
 
 def first_mesh(form: WeakForm, tol: float) -> tuple[Tags, float]:
@@ -130,4 +132,6 @@ def refined(tags: Tags, degree: int, fit: Fit, excess: Array, reduction: float, 
 
 def _lies_on(mesh: Mesh, pieces: Ints, ridges: Ints) -> Flags:
     """Bisection may have cut the ridges. Each piece then starts at a ridge's end, or follows one that does."""
-    return np.asarray(np.isin(pieces, ridges).any(1) & (np.isin(pieces, ridges) | (pieces > ridges.max(initial=0))).all(1))
+    return np.asarray(
+        np.isin(pieces, ridges).any(1) & (np.isin(pieces, ridges) | (pieces > ridges.max(initial=0))).all(1)
+    )

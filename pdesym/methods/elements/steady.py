@@ -83,14 +83,21 @@ def fit_of(system: SteadySystem, theta: Tensor, error: float) -> Fit:
         system.residual(theta)
         moved = system.norm(system.factors.solve(system.reactions[number] * galerkin.uniform_load(field)), theta)
         if moved > fit.error:
-            fit = replace(fit, error=moved, advice=diagnosis.point_reaction(line.position) if moved > system.context.settings.tol / 2 else None)
+            fit = replace(
+                fit,
+                error=moved,
+                advice=diagnosis.point_reaction(line.position) if moved > system.context.settings.tol / 2 else None,
+            )
     return fit
 
 
 def residuals_of(model: Elements, galerkin: Galerkin, lines: list[Equation]) -> Tensor:
     """Of conditions that are each one number."""
     problem = galerkin.form.problem
-    rows = [At(e.residual, *(sp.Tuple(*part) for part in zip(*e.place.fixed_coordinates))) if e.place.fixed else e.residual for e in lines]
+    rows = [
+        At(e.residual, *(sp.Tuple(*part) for part in zip(*e.place.fixed_coordinates))) if e.place.fixed else e.residual
+        for e in lines
+    ]
     return model.evaluate(problem, galerkin.kernels.of(tuple(rows)), problem.bounds.mean(0)[None])[:, 0]
 
 

@@ -78,7 +78,9 @@ class SteadySystem:
 
     def solve(self, right: Tensor) -> Tensor:
         given = right * self.galerkin.pattern.fixed
-        return self.factors.solve(right - self.matrix @ given) + given if bool(given.any()) else self.factors.solve(right)
+        return (
+            self.factors.solve(right - self.matrix @ given) + given if bool(given.any()) else self.factors.solve(right)
+        )
 
     def norm(self, step: Tensor, theta: Tensor) -> float:
         """The largest root mean square of a field's nodal values. A multiplier follows the others."""

@@ -70,7 +70,11 @@ class Tags:
         parts = [part for e in form.equations for part in e.flux]
         levels = [level for level in frozenset().union(*map(discontinuities, parts)) if level.free_symbols]
         inputs = dict(zip(problem.symbols, mesh.centres.T))
-        signs = [evaluate(level, inputs) > 0 for level in levels if not level.atoms(*(f.function.func for f in problem.fields)) and level.free_symbols <= {*inputs}]
+        signs = [
+            evaluate(level, inputs) > 0
+            for level in levels
+            if not level.atoms(*(f.function.func for f in problem.fields)) and level.free_symbols <= {*inputs}
+        ]
         materials = np.unique(np.array([*lives, *signs]), axis=1, return_inverse=True)[1].ravel()
         return cls(form, mesh, lives, holds, materials, covered, is_open)
 
@@ -100,7 +104,7 @@ class Tags:
         across = np.zeros((len(self.lives), *self.is_open.shape), int)
         across[:, one.cells, one.sides] = self.lives[:, other.cells]
         across[:, other.cells, other.sides] = self.lives[:, one.cells]
-        ends = self.lives[:, :, None] - across
+        ends: Ints = self.lives[:, :, None] - across
         ends[[*self.form.multipliers]] = 0
         return ends
 
@@ -116,7 +120,9 @@ class Tags:
         """One for the fields that live here, with those across that a condition ties to them."""
         fields, natural = self.form.problem.fields, self.form.natural
         ends, lines = kind[: len(fields)], np.flatnonzero(kind[len(fields) :]).tolist()
-        read = {n: {f for f in np.flatnonzero(ends).tolist() if natural[n].residual.has(fields[f].function)} for n in lines}
+        read = {
+            n: {f for f in np.flatnonzero(ends).tolist() if natural[n].residual.has(fields[f].function)} for n in lines
+        }
         groups = [{f} for f in np.flatnonzero(ends).tolist()]
         for number, held in read.items():
             if not held:

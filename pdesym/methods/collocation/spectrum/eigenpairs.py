@@ -11,9 +11,9 @@ from pdesym.methods.collocation.fitting import Fitter, Minimum, Networks
 from pdesym.methods.collocation.least_squares import Samples
 from pdesym.methods.collocation.mass import MassMatrix
 from pdesym.methods.collocation.spectrum.pencil import Pairs, Pencil, Shifted
-from pdesym.solver.pencil import refusal
 from pdesym.methods.collocation.spectrum.symbol import Order
 from pdesym.solver.modes import value_of
+from pdesym.solver.pencil import refusal
 from pdesym.training.linearisation import Linearisation
 
 ACCURACY = 1e-3
