@@ -59,7 +59,7 @@ class ElementRelaxation(PseudoTime[Elements]):
     def scaled(self, state: Elements) -> Tensor:
         """With nodal values for integrals."""
         moved, sizes = state.theta - self.flat().theta, self.context.scales.size
-        return torch.cat([moved[span] / size for span, size in zip(state.space.spans, sizes)]) / len(moved) ** 0.5
+        return torch.cat([moved[span] / (size * math.sqrt(len(moved))) for span, size in zip(state.space.spans, sizes)])
 
     def nearest(self, solution: Elements, shift: float) -> tuple[Mode | None, float]:
         system = self._system(solution, shift)
