@@ -118,9 +118,13 @@ _NOISE = 1e-12
 def _gmsh(path: str) -> Contents | str:
     import meshio
 
-    if b"$EndElements" not in Path(path).read_bytes():  # meshio reads on where a section has no end.
-        return "is not a readable Gmsh file, or is cut short; export it again"
-    source = meshio.gmsh.read(path)
+    content, damaged = Path(path).read_bytes(), "is not a readable Gmsh file, or is cut short; export it again"
+    if (end := content.find(b"$EndElements")) < 0:  # meshio reads on where a section has no end,
+        return damaged
+    source, section = meshio.gmsh.read(path), content[content.find(b"$Elements") : end]
+    lines = sum(map(bool, map(bytes.strip, section.splitlines()))) if section.isascii() and b"\0" not in section else 0
+    if lines > 2 + sum(len(block) + 1 for block in source.cells):  # and skips the cells that its header does not count.
+        return damaged
     dimension, noise = max((block.dim for block in source.cells), default=0), _NOISE * np.abs(source.points).max()
     if dimension < 2 or (dimension == 2 and np.ptp(source.points[:, 2]) > noise):
         return "holds no cells that fill an area or a volume; mesh the part's inside, and put it in a physical group"

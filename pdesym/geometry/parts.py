@@ -164,11 +164,13 @@ class CurvedPart(SolidPart):
 
     def _closest(self, points: Array) -> tuple[Array, Array, Ints, Array]:
         """Signed distances (infinite far away), outward normals, the nearest triangles and the parameters there."""
-        reach = 3 * self._bulges.max() + self.slack(1e-4)
+        room = 0.2 * self._bulges.max() + self.slack(1e-4)  # for a mesh's own error
+        reach = 2 * self._bulges.max() + room + self._bulges
         distance, rows, faces, gaps = self._near(points, self._normals, reach)
+        is_close = np.bincount(rows[gaps <= self._bulges[faces] + room], minlength=len(points)) > 0
         least = np.full(len(points), np.inf)
         np.minimum.at(least, rows, gaps + self._bulges[faces])
-        kept = (gaps - self._bulges[faces] <= least[rows] + self.slack(0)) & (gaps <= reach)
+        kept = (gaps - self._bulges[faces] <= least[rows] + self.slack(0)) & is_close[rows]
         rows, faces, x = rows[kept], faces[kept], points[rows[kept]]
         corners = self.corners[faces]
         u = triangles.closest(x - corners[:, 0], corners[:, 1:] - corners[:, :1])

@@ -43,24 +43,30 @@ class Faceted(Primitive):
     def walls(self) -> Walls:
         return replace(Walls.none(3), simplices=self._loaded[0])
 
-    def _near(self, points: Array, normals: Array | None, pad: float) -> tuple[Array, Ints, Ints, Array]:
+    @cached_property
+    def _boxes(self) -> tuple[Array, Array]:
+        return self._loaded[0].min(axis=1), self._loaded[0].max(axis=1)
+
+    def _near(self, points: Array, normals: Array | None, pad: float | Array) -> tuple[Array, Ints, Ints, Array]:
         """Infinity with each point's sign; then points, triangles and distances that include all those within `pad`."""
         corners, sides = self._loaded[0], np.full(len(points), np.inf)
-        lowest, highest = corners[:, :, 2].min(axis=1), corners[:, :, 2].max(axis=1)
         found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))]
-        within = np.flatnonzero(((points >= self.extent[0] - pad) & (points <= self.extent[1] + pad)).all(axis=1))
+        (lowest, highest), pads, reach = self._boxes, np.broadcast_to(pad, len(corners)), float(np.max(pad))
+        within = np.flatnonzero(((points >= self.extent[0] - reach) & (points <= self.extent[1] + reach)).all(axis=1))
         for start in range(0, len(within), _BATCH):
             rows = within[start : start + _BATCH]
             batch = points[rows]
-            point, face = triangles.candidates(corners, batch, pad)
-            above = triangles.heights(corners[face], batch[point]) > batch[point, 2]
-            sides[rows[np.bincount(point[above], minlength=len(rows)) % 2 == 1]] *= -1
+            point, face = triangles.candidates(corners, batch, reach)
+            beyond = np.maximum(lowest[face] - batch[point], batch[point] - highest[face])
+            aside = np.maximum(beyond[:, 0], beyond[:, 1])
+            over = np.flatnonzero(aside <= 0)
+            above = triangles.heights(corners[face[over]], batch[point[over]]) > batch[point[over], 2]
+            sides[rows[np.bincount(point[over[above]], minlength=len(rows)) % 2 == 1]] *= -1
             if normals is not None:
-                height = batch[point, 2]
-                is_level = (height >= lowest[face] - pad) & (height <= highest[face] + pad)
-                point, face = point[is_level], face[is_level]
+                is_near = np.maximum(aside, beyond[:, 2]) <= pads[face]
+                point, face = point[is_near], face[is_near]
                 plane = np.einsum("ni,ni->n", batch[point] - corners[face, 0], normals[face])
-                close = (np.abs(plane) <= pad) & normals[face].any(axis=1)
+                close = (np.abs(plane) <= pads[face]) & normals[face].any(axis=1)
                 point, face = rows[point[close]], face[close]
                 found.append((point, face, triangles.distances(corners[face], normals[face], points[point])))
         point, face, gaps = (np.concatenate(column) for column in zip(*found))

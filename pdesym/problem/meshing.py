@@ -86,6 +86,8 @@ def geometry_error(problem: Problem, mesh: Mesh) -> float:
         x = _samples(mesh, facets[found], steps := 5 if mesh.dimension == 2 else 3)
         gaps = _gaps(surfaces, x, candidates, mesh, len(outer))
         nearest, gap = gaps.argmin(0), gaps.min(0)
+        if facets is mesh.facets[0] and np.isinf(gap).any():  # so far from a part's faces that it has no place
+            return 1
         for number in np.unique(nearest[np.isfinite(gap)]):
             rows, surface = np.isfinite(gap) & (nearest == number), surfaces[number]
             own = x[rows][:, [1, steps + 1, -1], : surface.dimension]  # the lattice's corners

@@ -329,6 +329,7 @@ def test_an_stl_part_is_scaled_and_meshed():
         ('mesh("a.msh")', "u = np.sin(x)", ":5:7: error: unexpected '.'"),
         ('mesh("a.msh", scale = -1)', "", ":1:14: error: the scale is -1"),
         ('mesh("cut.msh")', "", ":1:14: error: cut.msh is not a readable Gmsh file"),
+        ('mesh("few.msh")', "", ":1:14: error: few.msh is not a readable Gmsh file, or is cut short"),
         ('mesh("cut.step")', "", ":1:14: error: cut.step is not a readable STEP file"),
         ("disk([0, 0], 1)", "u = 1 on part.hot", ":5:10: error: part has no groups"),
         ("ellipse([0, 0], [1, 0])", "", ":1:14: error: an ellipse has"),
@@ -342,6 +343,18 @@ def test_an_stl_part_is_scaled_and_meshed():
     ],
 )
 def test_a_bad_part_gets_a_located_error(shape, line, message, sleeve, capfd):
+    few = FRAME.replace(b"$Elements\n8", b"$Elements\n4")
     with pytest.raises(SpecError, match=message):
-        spec(2, shape, line, a_msh=FRAME, cut_msh=FRAME[:-60], cut_step=sleeve[:3000])
+        spec(2, shape, line, a_msh=FRAME, few_msh=few, cut_msh=FRAME[:-60], cut_step=sleeve[:3000])
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_stored_run_opens_without_its_part_s_file(tmp_path):
+    (tmp_path / "a.msh").write_bytes(FRAME)
+    lines = 'shape part = mesh("a.msh", scale = 2)', "space x, y in part", "field u", "lap(u) = 0"
+    text = "\n".join([*lines, "u = y on part.hot", "u = x + y on rest", "output heat = integral(u_n on part.hot)"])
+    pdesym.solve(pdesym.parse(text, folder=tmp_path)).save(tmp_path / "a.run")
+    (tmp_path / "a.msh").unlink()
+    solution = pdesym.load_run(tmp_path / "a.run")
+    assert solution(x=[1, 3], y=[5, 3], outside="nan")["u"] == pytest.approx([6, np.nan], nan_ok=True)
+    assert solution.report.outputs["heat"] == pytest.approx(-6)
