@@ -12,7 +12,8 @@ FOLDED = 0.05
 """A map comes near to folding where its Jacobian falls to this part of its mean."""
 _ENOUGH, _AIM = 0.12, 0.25
 """A cell below the first share is pushed towards the second. Aiming beyond the goal makes the iteration finite."""
-_STEPS = 200
+_STEPS = 2000
+"""The last few cells may take most of these, which costs far less than meshing again."""
 _REACH = 0.1
 """The longest step, as a part of the cell's width. The Jacobian is far from linear over more."""
 

@@ -357,4 +357,4 @@ def test_a_stored_run_opens_without_its_part_s_file(tmp_path):
     (tmp_path / "a.msh").unlink()
     solution = pdesym.load_run(tmp_path / "a.run")
     assert solution(x=[1, 3], y=[5, 3], outside="nan")["u"] == pytest.approx([6, np.nan], nan_ok=True)
-    assert solution.report.outputs["heat"] == pytest.approx(-6)
+    assert solution.summary.outputs["heat"] == pytest.approx(-6)
