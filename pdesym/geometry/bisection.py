@@ -87,8 +87,11 @@ def _split(mesh: Mesh, shares: Array) -> Refinement:
     is_new, is_curved = cells.max(1) >= count, mesh.is_curved[parents]
     nodes[~is_new] = mesh.nodes[parents[~is_new]]
     if len(bent := np.flatnonzero(is_new & is_curved)):
-        table = lagrange(dimension, mesh.degree).tabulate(0, points[bent, :, 1:].reshape(-1, dimension).copy())
-        nodes[bent] = table.reshape(len(bent), points.shape[1], -1) @ mesh.nodes[parents[bent]]
+        _, first, kinds = np.unique(corners[bent].reshape(len(bent), -1), True, True, axis=0)
+        for kind, cell in enumerate(bent[first]):
+            table = lagrange(dimension, mesh.degree).tabulate(0, points[cell, :, 1:].copy())[0, :, :, 0]
+            alike = bent[kinds.ravel() == kind]
+            nodes[alike] = table @ mesh.nodes[parents[alike]]
     vertices = np.vstack([mesh.vertices, np.empty((len(cut), dimension))])
     vertices[cells[cells >= count]] = nodes[:, : dimension + 1][cells >= count]
     is_off = corners > 0

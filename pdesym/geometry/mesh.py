@@ -1,7 +1,7 @@
 """A mesh of curved triangles or tetrahedra."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import combinations, product
 from typing import Any
@@ -192,6 +192,20 @@ class Mesh:
             twins[high] = low[KDTree(across[low]).query(across[high])[1]]
             found = twins[found]
         return found
+
+    def isoparametric(self, degree: int) -> "Mesh":
+        """With maps of at most this degree, so that elements of this degree can turn rigidly."""
+        if degree >= self.degree:
+            return self
+        table = lagrange(self.dimension, self.degree).tabulate(0, lagrange(self.dimension, degree).points)[0, :, :, 0]
+        mesh = replace(self, nodes=self.nodes[:, :1] + table @ (self.nodes - self.nodes[:, :1]), degree=degree)
+        vars(mesh).update(finest=self, facets=self.facets, is_curved=self.is_curved, widths=self.widths)
+        return mesh
+
+    @cached_property
+    def finest(self) -> "Mesh":
+        """The same cells, with the most accurate maps that are known."""
+        return self
 
     def part(self, chosen: Flags) -> "Mesh":
         return Mesh(self.vertices, self.cells[chosen], self.nodes[chosen], self.degree)

@@ -10,7 +10,7 @@ from pdesym.geometry.mesh import MappedRule, Mesh, barycentric, lagrange
 
 SLACK = 1e-7
 """In barycentric coordinates: a point this far outside a cell may be read from it."""
-OUTSIDE = 1e-3
+OUTSIDE = 1e-2
 """A point of a curved boundary may be this far outside the mesh, and is not looked for in distant cells."""
 REMEMBERED = 16
 
@@ -37,7 +37,7 @@ class Search:
             return self._found[key]
         cells, points, depths = np.zeros(len(x), np.int64), np.zeros_like(x), np.full(len(x), -np.inf)
         for count in sorted({min(count, len(self.mesh)) for count in (6, 60, 1000, len(self.mesh))}):
-            missing = np.flatnonzero(depths < -(SLACK if count <= 60 else OUTSIDE))
+            missing = np.flatnonzero(depths < -np.where(self.mesh.is_curved[cells] & (count > 60), OUTSIDE, SLACK))
             for rows in np.array_split(missing, 1 + len(missing) * count // 500_000) if len(missing) else ():
                 near = self._tree.query(x[rows], count)[1].reshape(len(rows), -1)
                 guesses = np.einsum("pkad,pkd->pka", self._inverses[near], x[rows, None] - self._origins[near])

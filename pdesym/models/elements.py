@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Self
 
@@ -19,7 +19,7 @@ from pdesym.geometry.mesh import Facets, MappedRule, Mesh, inverted, lagrange, m
 from pdesym.geometry.search import Search
 from pdesym.models.base import Model, StateDict
 from pdesym.problem.meshing import cells_in, facets_in
-from pdesym.problem.record import Problem
+from pdesym.problem.record import Place, Problem
 from pdesym.symbolic.features import is_step, steep_parts
 from pdesym.symbolic.nodes import NonlocalTerm, SpaceIntegral, normal
 
@@ -66,6 +66,13 @@ class Space:
         return distinct, self.mesh.geometry(cells, self.nodes(field))[0].reshape(-1, self.mesh.dimension)[first]
 
 
+@lru_cache(maxsize=8)
+def _facets_on(problem: Problem, place: Place, mesh: Mesh) -> tuple[Facets, Facets, Facets]:
+    outer, one, other = mesh.facets
+    is_on = facets_in(problem, place, mesh, one)
+    return outer[facets_in(problem, place, mesh, outer)], one[is_on], other[is_on]
+
+
 @dataclass(frozen=True)
 class _MeshQuadrature(Quadrature):
     """An integral over cells or facets takes their own rule, unless it may have a narrow feature."""
@@ -94,12 +101,10 @@ class _MeshQuadrature(Quadrature):
 
     def _where(self, problem: Problem, node: SpaceIntegral) -> Ints | Facets:
         """An inner facet is seen from the side where the fields live, or else from inside its surface."""
-        mesh, place = self.space.mesh, node.place
+        mesh, place = self.space.mesh.finest, node.place
         if place.is_interior:
             return np.flatnonzero(cells_in(problem, place, mesh))
-        outer, one, other = mesh.facets
-        is_on = facets_in(problem, place, mesh, one)
-        outer, one, other = outer[facets_in(problem, place, mesh, outer)], one[is_on], other[is_on]
+        outer, one, other = _facets_on(problem, place, mesh)
         counts = self.space.lives[[n for n, f in enumerate(problem.fields) if node.body.has(f.function)]].sum(0)
         is_first = 2 * (counts[one.cells] - counts[other.cells]) + mesh.orientations(one, place.surface) > 0
         return Facets.joined([outer, one[is_first], other[~is_first]])
@@ -184,7 +189,7 @@ class Elements(Model):
         """The same function, interpolated in another space."""
         theta = self.theta.new_zeros(len(space))
         for field, numbers in enumerate(space.numbers):
-            if space.mesh is self.space.mesh:
+            if space.mesh.cells is self.space.mesh.cells:
                 cells = np.flatnonzero(space.lives[field])
                 theta[numbers[cells]] = self.in_cells([Derivative(field)], cells, space.nodes(field))[0]
             else:

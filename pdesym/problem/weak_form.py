@@ -210,10 +210,11 @@ def _integrated(problem: Problem, line: Equation, field: int, sign: float, by_pa
     space = [c.symbol for c in problem.space]
     terms, source = divergence_form(int(sign) * problem.measure * line.residual, space)
     # A factor that jumps outside the derivative, as in k*lap(u), is divided out: it is the gradient that is continuous.
-    outside = next((sp.Mul(*filter(is_rough, sp.Mul.make_args(t.factor))) for t in terms if order_of(t.flux) > 0), 1)
-    flux, source = dict.fromkeys(space, sp.S.Zero), source / outside
+    outside = next(([*filter(is_rough, sp.Mul.make_args(t.factor))] for t in terms if order_of(t.flux) > 0), [])
+    flux, source = dict.fromkeys(space, sp.S.Zero), source / sp.Mul(*outside)
     for factor, x, inner in terms:
-        factor /= outside
+        own = sp.Mul.make_args(factor)
+        factor = sp.Mul(*(f for f in own if f not in outside)) / sp.Mul(*(f for f in outside if f not in own))
         if order_of(inner) < 1 and not inner.has(*by_parts) and not discontinuities(inner):
             source += factor * inner.diff(x)
         elif is_rough(factor):

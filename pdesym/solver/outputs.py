@@ -137,9 +137,12 @@ def _remainder(depths: Array, values: Array) -> tuple[float, bool]:
 
 
 def _left(comparison: Comparison, last: float, before: float) -> float:
-    """After these two changes. Either may be small by chance, so neither is trusted alone."""
+    """After these two changes. Either may be small by chance, so neither is trusted alone.
+
+    A value at a point may converge at half the rate of the fields.
+    """
     ratio = last / before if last * before > 0 else 0.0
-    factor = max(1.0, comparison.remainder(ratio), comparison.remainder(comparison.ratio))
+    factor = max(1.0, comparison.remainder(ratio), comparison.remainder(comparison.ratio**0.5))
     return factor * max(abs(last), min(comparison.ratio, 1 / 2) * abs(before))
 
 

@@ -1,6 +1,8 @@
 """The lowest modes of K u = lambda M u. A Cholesky factor of K - shift M proves that none lies below the shift."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -25,6 +27,7 @@ HUGE = 1e60
 """An eigenvalue beside which the rest of the equations is lost in rounding."""
 SPARE = 2
 """Modes beyond those wanted, which speed the iteration and show whether the last is repeated."""
+SHIFTS = 6
 NEAR_ZERO = 1e-10
 """Of the mean eigenvalue: a shift that is far above rounding, and far below the lowest of a stiff part."""
 
@@ -42,35 +45,48 @@ def eigenpairs(context: Context, galerkin: Galerkin, start: tuple[Elements, ...]
     is_indefinite = bool(diagonal.min() < -1e-9 * diagonal.max() and diagonal.max() > -1e-9 * diagonal.min())
     sign = 1.0 if is_indefinite else float(diagonal.sum().sign())
     mass.values.mul_(sign)
-    floor = NEAR_ZERO * float(stiffness.diagonal()[free].abs().median() / diagonal[diagonal != 0].abs().median())
+    floor = NEAR_ZERO * float(stiffness.diagonal()[free].abs().sum() / diagonal.abs().sum())
+    wanted, block = context.settings.modes, zero[None][:0]
     values = np.sort([sign * float(model.unknowns) for model in start])
-    shift, step = (values[0], max(floor, np.ptp(values) / 10, abs(values[0]) / 100)) if start else (0.0, floor)
-    for _ in range(1 if is_indefinite else 40):
-        try:
-            shifted = stiffness.plus(0 if is_indefinite else step - shift, mass)
-            require_memory(context, (COPIES + 2) * shifted.values.numel() + 2 * galerkin.pattern.dissection.entries)
-            factors = Frontal(shifted, True, context.monitor.tick)
-            break
-        except NotDefiniteError:
-            step *= 4 if start else 30
-    else:
-        decline(position, "an eigenvalue problem whose spectrum has no lower bound")
-    wanted, accuracy = context.settings.modes, context.settings.tol / 30
-    block = torch.stack([model.on(space).theta for model in start]) * free if start else zero[None][:0]
-    for extra in range(SPARE, 20, 2 * SPARE):
-        fresh = like.new_tensor(context.rng.normal(size=(len(space), max(wanted + extra - len(block), 1))))
-        block = torch.cat([block, factors.solve(mass @ factors.solve(mass @ (fresh * free[:, None]))).T])[
-            : max(wanted + extra, len(block))
-        ]
-        *_, (_, block, is_done) = arnoldi(lambda v: factors.solve(mass @ v.T).T, lambda v: v, block, wanted, accuracy)
+    if start:
+        block = torch.stack([model.on(space).theta for model in start]) * free
+    width, step = max(len(block), wanted + SPARE), floor
+    for _ in range(SHIFTS):
+        lowest = values[0] if len(values) else 0.0
+        step = max(floor, np.ptp(values) / 10, abs(lowest) / 100) if len(values) > 1 else step
+        shift, shifted, factors = _below(context, stiffness, mass, lowest, 0 if is_indefinite else step)
+        inverted = partial(_inverted, factors, mass)
+        fresh = like.new_tensor(context.rng.normal(size=(max(width - len(block), 1), len(space)))) * free
+        block = torch.cat([block, inverted(fresh)])[:width]
+        *_, (_, block, is_done) = arnoldi(inverted, lambda v: v, block, wanted, context.settings.tol / 30)
         values, block = _ritz(shifted, mass, block)
-        values = values + (0 if is_indefinite else shift - step)
-        if len(values) <= wanted or not _are_equal(values, floor)[wanted - 1, -1]:
+        values = values + shift
+        if len(block) < width:  # An eigenvalue at the shift has swamped the others.
+            step, is_done = 1e3 * step, False
+        elif _are_equal(values, floor)[wanted - 1, -1]:
+            width, is_done = width + 2 * SPARE, False
+        if is_done:
             break
     models = tuple(Elements(space, theta, like.new_tensor([sign * value])) for theta, value in zip(block, values))
     beyond = np.abs(values)[np.abs(values) > floor].min(initial=np.inf)
     fit = Fit(models, tails_of(galerkin, shifted, models[:wanted]), galerkin.conflicts, 0.0 if is_done else np.inf)
     return replace(fit, uncertainties=np.array([beyond / 100 if beyond < np.inf else floor]))
+
+
+def _below(
+    context: Context, stiffness: CellMatrices, mass: CellMatrices, lowest: float, step: float
+) -> tuple[float, CellMatrices, Frontal]:
+    """A shift below every eigenvalue, in ever longer steps; the shifted matrix, and its factors. No step asks for 0."""
+    for shift in lowest - step * 8.0 ** np.arange(30) if step else [0.0]:
+        shifted = stiffness.plus(-shift, mass)
+        require_memory(context, (COPIES + 2) * shifted.values.numel() + 2 * shifted.pattern.dissection.entries)
+        with suppress(NotDefiniteError):
+            return float(shift), shifted, Frontal(shifted, True, context.monitor.tick)
+    decline(context.problem.unknowns[0].position, "an eigenvalue problem whose spectrum has no lower bound")
+
+
+def _inverted(factors: Frontal, mass: CellMatrices, block: Tensor) -> Tensor:
+    return factors.solve(mass @ block.T).T
 
 
 def _ritz(definite: CellMatrices, mass: CellMatrices, block: Tensor) -> tuple[Array, Tensor]:

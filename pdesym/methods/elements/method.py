@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,13 +14,14 @@ from pdesym.errors import Diagnostic
 from pdesym.geometry.bisection import bisected
 from pdesym.geometry.mesh import mapped_rules
 from pdesym.geometry.search import Search
-from pdesym.methods.elements import refinement
 from pdesym.methods.elements.assembly import Galerkin
 from pdesym.methods.elements.corners import corners_of
 from pdesym.methods.elements.eigen import aligned, eigenpairs
+from pdesym.methods.elements.first_mesh import GEOMETRY, first_degree, first_mesh
 from pdesym.methods.elements.fit import Fit
 from pdesym.methods.elements.inverse import inferred
 from pdesym.methods.elements.kernels import Kernels
+from pdesym.methods.elements.refinement import refined
 from pdesym.methods.elements.relaxation import ElementRelaxation
 from pdesym.methods.elements.steady import steady
 from pdesym.methods.elements.tags import Tags
@@ -42,6 +43,8 @@ NEIGHBOURHOOD = 0.02
 """Of the domain's diagonal."""
 GROWTH = 2
 """By how much one more degree may change the response to a smooth load."""
+PASSES = 10
+"""That may be spent before a first digit is resolved."""
 SINGULAR_ORDER = 4
 """At a corner the error falls as the degree to the power -4a, and a is at most one."""
 
@@ -67,14 +70,10 @@ class Adaptive:
     """By degree."""
     errors: list[Array] = field(default_factory=list)
 
-    @cached_property
-    def search(self) -> Search:
-        return next((fit.models[0].space.search for fit in self.fits.values()), Search(self.tags.mesh))
-
     def galerkin(self, degree: int) -> Galerkin:
         form = self.kernels.form
         degrees = tuple(degree - (f in form.lowered) for f in range(len(form.problem.fields)))
-        space = Space(self.search, self.tags.lives, degrees)
+        space = Space(Search(self.tags.mesh.isoparametric(degree)), self.tags.lives, degrees)
         return Galerkin(self.kernels, self.tags, space, self.context.like, self.context.monitor.tick)
 
     def _fit(self, degree: int) -> Fit:
@@ -96,10 +95,17 @@ class Adaptive:
     def _answer(self, fit: Fit) -> tuple[Elements, ...]:
         return fit.models[: self.context.settings.modes]
 
+    def _graded(self, fit: Fit) -> tuple[tuple[float, Model], ...]:
+        mesh = self.tags.mesh
+        depth = math.log2(np.ptp(mesh.vertices, axis=0).max() * self.degree**2 / mesh.widths.min())
+        return (*self.trail, (depth, fit.models[0]))
+
     def solve(self, most_work: float) -> Generator[Outcome, None, Fit | None]:
         self.context.monitor.activity = "refining"
         for degree in (self.degree - 2, self.degree - 1):
             fit = self._fit(degree)
+            if fit.is_final and self.trail:  # The matrix was regular on coarser meshes, so this is rounding.
+                return None
             yield Outcome(self._answer(fit), advice=(fit.advice or diagnosis.no_estimate(self.context.problem),))
             if fit.is_final:
                 break
@@ -110,9 +116,10 @@ class Adaptive:
 
     def compare(self, fit: Fit, reference: Fit) -> Comparison:
         problem, mesh, finest = self.context.problem, self.tags.mesh, self._answer(reference)
-        advice = reference.advice or diagnosis.roughest(problem, mesh.boxes[reference.tails[1].max(0).argmax()])
+        advice = reference.advice or diagnosis.roughest(problem, mesh.boxes[reference.tails.energy.max(0).argmax()])
         work = len(finest[0].theta) * self.degree ** (2 * mesh.dimension)
-        comparison = Comparison(finest, finest, 1, advice, math.inf, reference.is_final, distance=0, work=work)
+        is_final = reference.is_final and not self.trail
+        comparison = Comparison(finest, finest, 1, advice, math.inf, is_final, distance=0, work=work)
         if reference.error == math.inf:
             return replace(comparison, uncertainties=reference.uncertainties)
         rough = self.fits[self.degree - 2]
@@ -125,24 +132,24 @@ class Adaptive:
         left = partial(remainder, self.degree, 1.2 * self.degree if is_smooth else SINGULAR_ORDER)
         self.errors[:] = [last * [left(ratio) for ratio in ratios]]
         hidden = reference.error + self.geometry + (math.inf if len(reference.unresolved) else 0)
-        if fit.stability and not 1 / GROWTH < reference.stability / fit.stability < GROWTH and reference.stability:
+        if fit.stability and reference.stability and not 1 / GROWTH < reference.stability / fit.stability < GROWTH:
             hidden, advice = math.inf, diagnosis.ill_posed(problem)
-        depth = float(np.log2(np.ptp(mesh.vertices, axis=0).max() * self.degree**2 / mesh.widths.min()))
+        is_unresolved = last.max() > NO_DIGIT / 10 or len(reference.unresolved)
         return replace(
             comparison,
             models=middle,
             ratio=float(ratios[self.errors[0].argmax()]),
             advice=advice,
             hidden=hidden,
-            is_promising=bool(last.max() > NO_DIGIT / 10 or len(reference.unresolved))
-            and len(self.trail) < HALVINGS // 3,
+            is_final=abs(reference.clash - fit.clash) < (reference.clash - self.context.settings.tol) / 10,
+            is_promising=bool(is_unresolved) and len(self.trail) < PASSES,
             keeps_finer=True,
             remainder=left,
             coarser=coarser[0],
             distance=float(last.max()),
             notes=notes,
             uncertainties=reference.uncertainties,
-            graded=(*self.trail, (depth, finest[0])),
+            graded=self._graded(reference),
         )
 
     def _changes(
@@ -174,41 +181,30 @@ class Adaptive:
         return before, last, notes
 
     def refined(self, fit: Fit, reference: Fit, goal: Goal) -> Self | None:
-        tags, tol = self.tags, self.context.settings.tol
-        if reference.error == math.inf:
-            tags = tags.refined(bisected(tags.mesh, np.ones(len(tags.mesh), bool)))
-            return replace(self, tags=tags, fits={}, errors=[])
-        errors = np.pad(self.errors[0], (0, len(tags.lives) - len(self.errors[0]))).clip(1e-100, 1)
-        excess = refinement.excess_of(tags, reference, errors, goal.reduction)
-        tags, degree = refinement.refined(tags, self.degree, reference, excess, goal.reduction, goal.field_error <= tol)
-        if len(tags.mesh) == len(self.tags.mesh) and degree == self.degree:
+        tags, tol, trail = self.tags, self.context.settings.tol, self._graded(reference)
+        if reference.is_final or self.geometry > goal.estimate / 2:
             return None
-        fits = self.fits if len(tags.mesh) == len(self.tags.mesh) else {}
-        depth = float(
-            np.log2(np.ptp(self.tags.mesh.vertices, axis=0).max() * self.degree**2 / self.tags.mesh.widths.min())
-        )
-        trail = (*self.trail, (depth, reference.models[0]))
-        return replace(
-            self,
-            tags=self.tags if fits else tags,
-            degree=degree,
-            start=reference.models,
-            trail=trail,
-            fits=fits,
-            errors=[],
-        )
+        if reference.error == math.inf:
+            return replace(
+                self, tags=tags.refined(bisected(tags.mesh, np.ones(len(tags.mesh), bool))), fits={}, errors=[]
+            )
+        errors = np.pad(self.errors[0], (0, len(tags.lives) - len(self.errors[0]))).clip(1e-100, 1)
+        tags, degree = refined(tags, self.degree, reference, errors, goal.reduction, goal.field_error <= tol)
+        if len(tags.mesh) > len(self.tags.mesh):
+            return replace(self, tags=tags, degree=degree, start=reference.models, trail=trail, fits={}, errors=[])
+        return replace(self, degree=degree, trail=trail, errors=[]) if degree > self.degree else None
 
 
 class FiniteElements:
     def discretisations(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Adaptive]:
         """An earlier solution's mesh is kept unless its curved cells are too rough."""
         form, tol = weak_form_of(context.problem), context.settings.tol
-        start, degree = tuple(m for m in earlier if isinstance(m, Elements)), refinement.first_degree(form.problem, tol)
-        context.monitor.activity = "meshing"
-        if start and (error := geometry_error(context.problem, start[0].space.mesh)) <= refinement.GEOMETRY * tol:
-            tags, degree = Tags.of(form, start[0].space.mesh), max(degree, *start[0].space.degrees)
+        start, degree = tuple(m for m in earlier if isinstance(m, Elements)), first_degree(form.problem, tol)
+        context.monitor.activity, accuracy = "meshing", GEOMETRY[len(form.problem.space)] * tol
+        if start and (error := geometry_error(context.problem, start[0].space.mesh.finest)) <= max(accuracy, tol / 10):
+            tags, degree = Tags.of(form, start[0].space.mesh.finest), max(degree, *start[0].space.degrees)
         else:
-            tags, error = refinement.first_mesh(form, tol)
+            tags, error = first_mesh(form, tol, accuracy)
         context = context.starting_from(earlier[0]) if earlier and not start and context.takes_a_guess else context
         yield Adaptive(context, Kernels(form), tags, degree, error, start)
 

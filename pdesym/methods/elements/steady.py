@@ -82,12 +82,8 @@ def fit_of(system: SteadySystem, theta: Tensor, error: float) -> Fit:
         # A point cannot carry a reaction. If one is needed there, spreading it out shows by how much the data clash.
         system.residual(theta)
         moved = system.norm(system.factors.solve(system.reactions[number] * galerkin.uniform_load(field)), theta)
-        if moved > fit.error:
-            fit = replace(
-                fit,
-                error=moved,
-                advice=diagnosis.point_reaction(line.position) if moved > system.context.settings.tol / 2 else None,
-            )
+        if moved > max(fit.error, ACCURACY * system.context.settings.tol):
+            fit = replace(fit, error=moved, clash=moved, advice=diagnosis.point_reaction(line.position))
     return fit
 
 

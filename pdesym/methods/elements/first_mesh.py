@@ -1,0 +1,65 @@
+"""The first mesh and degree, from the tolerance and what the spec shows to be singular or narrow."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from pdesym.geometry.bisection import GRADING, bisected
+from pdesym.geometry.mesh import Mesh, mapped_rules
+from pdesym.methods.elements.corners import corners_of
+from pdesym.methods.elements.features import fixed_hiding_cells
+from pdesym.methods.elements.refinement import HIGHEST, layered, may_shrink, source_vertices
+from pdesym.methods.elements.tags import Tags
+from pdesym.problem.meshing import geometry_error, mesh_of
+from pdesym.problem.record import Problem
+from pdesym.problem.weak_form import WeakForm, decline
+
+ACROSS = 4, 10
+"""The fewest cells along the domain's diagonal, and the most that a thin solid starts with."""
+GEOMETRY = {2: 1e-3, 3: 0.1}
+"""By dimension, the part of the tolerance by which the maps may miss a curved surface. In the plane, degrees are cheap."""
+MOST_FEATURE_CELLS = 50_000
+
+
+def first_degree(problem: Problem, tol: float) -> int:
+    """Each degree gives about a digit in the plane. In space a degree costs more, and cells are smaller."""
+    digits = -math.log10(tol)
+    return int(np.clip(2.6 + digits, 5, 10).round() if len(problem.space) == 2 else np.clip(2 + digits / 2, 4, 6))
+
+
+def first_mesh(form: WeakForm, tol: float, accuracy: float) -> tuple[Tags, float]:
+    """With the error of its curved cells, which aims at `accuracy`."""
+    mesh, error = _curved(form.problem, accuracy, len(form.equations) > 1)
+    periodic = tuple(axis for axis, x in enumerate(form.problem.symbols) if x in form.problem.fields[0].periodic)
+    tags = Tags.of(form, replace(mesh, periodic=periodic))
+    while (hiding := fixed_hiding_cells(tags) & may_shrink(tags.mesh)).any():
+        if len((tags := tags.refined(bisected(tags.mesh, hiding))).mesh) > MOST_FEATURE_CELLS:
+            decline(form.equations[0].position, "features that are this narrow and this long")
+    corners, halvings = corners_of(tags), math.log(tol) / math.log(GRADING)
+    # A layer gains the power 2a of its ratio at a corner, and 2 - d/2 at a point source, or 2 more in a plate.
+    count = round(halvings / (1.4 if mesh.dimension == 2 else 2.5 if len(form.equations) > 1 else 5))
+    tags = layered(tags, corners.ridges[corners.is_singular], np.full(int(corners.is_singular.sum()), count))[0]
+    sources, power = source_vertices(tags)[:, None], 2 - mesh.dimension / 2 + 2 * form.has_supports
+    return layered(tags, sources, np.full(len(sources), max(0, round(halvings / power) - 1)))[0], error
+
+
+def _curved(problem: Problem, accuracy: float, bends: bool) -> tuple[Mesh, float]:
+    """A degree gains about a digit. A solid that `bends` gets cells of twice its walls' thickness."""
+    dimension, diagonal = len(problem.space), float(np.linalg.norm(np.ptp(problem.bounds, axis=0)))
+    size, degree, least = diagonal / ACROSS[0], max(4, math.ceil(dimension - 1 - math.log10(accuracy))), math.inf
+    if dimension == 3 and bends:
+        mesh = mesh_of(problem, size, 1)
+        places = np.arange(len(mesh)), mesh.facets[0]
+        volume, area = (sum((r.scales * r.weights).sum() for r in mapped_rules(mesh, at, 1)) for at in places)
+        size = float(np.clip(4 * volume / area, diagonal / ACROSS[1], size))
+    for extra, curvature in ((0, 1.0), (2, 1.0), (3, 2.0), (4, 4.0)):
+        mesh = mesh_of(problem, size, min(degree + extra, HIGHEST[dimension] + 1), curvature)
+        error = geometry_error(problem, mesh) if mesh.degree > 1 else 0.0
+        if error < least / 2:
+            best, least = mesh, error
+        elif curvature > 1:  # As at the tip of a cone.
+            break
+        if error <= accuracy:
+            break
+    return best, least
