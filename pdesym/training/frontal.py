@@ -7,26 +7,32 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pdesym.arrays import Flags, Ints
-from pdesym.training.cholesky import NotDefiniteError, add_gram
+from pdesym.training.cholesky import NotDefiniteError
 
 LEAF = 160
 """Unknowns in a part that is not worth dissecting further."""
+PANEL = 96
 
 
-@dataclass(frozen=True)
-class _Front:
-    elements: Tensor | None
-    """A leaf's. Any other front takes what its two children leave."""
-    places: list[Tensor]
-    """Where the unknowns of the elements, or of each child, go."""
-    own: Tensor
-    rest: Tensor
+def zeros(like: Tensor, *shape: int) -> Tensor:
+    """NumPy asks for huge pages, which are ten times quicker to touch for the first time than torch's."""
+    return torch.from_numpy(np.zeros(shape, like.numpy().dtype)) if like.is_cpu else like.new_zeros(shape)
+
+
+def _taken(rows: Tensor, indices: Tensor) -> Tensor:
+    """[element, row, unknown]"""
+    return rows.gather(1, indices.view(1, -1).expand(len(rows), -1)).view(len(rows), *indices.shape).transpose(0, 1)
+
+
+def _added(rows: Tensor, indices: Tensor, values: Tensor) -> Tensor:
+    return rows.scatter_add_(1, indices.view(1, -1).expand(len(rows), -1), values.transpose(0, 1).flatten(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +55,7 @@ class Pattern:
 
     @cached_property
     def dissection(self) -> "Dissection":
-        return Dissection(self.numbers, self.private, self.is_fixed, self.neighbours, self.device)
+        return Dissection(self)
 
 
 @dataclass(frozen=True)
@@ -61,12 +67,12 @@ class CellMatrices:
 
     def __matmul__(self, x: Tensor) -> Tensor:
         """With a vector, or with each column of a matrix."""
-        indices, columns = self.pattern.indices, x.reshape(len(x), -1)
-        products = (columns[indices].mT @ self.values.mT).mT.flatten(0, 1)
-        return torch.zeros_like(columns).index_add_(0, indices.flatten(), products).view(x.shape)
+        rows = x.reshape(len(x), -1).T.contiguous()
+        products = _taken(rows, self.pattern.indices) @ self.values.mT
+        return _added(torch.zeros_like(rows), self.pattern.indices, products).T.reshape(x.shape)
 
     def plus(self, factor: float, other: "CellMatrices") -> "CellMatrices":
-        return CellMatrices(self.pattern, self.values.add(other.values, alpha=factor))
+        return CellMatrices(self.pattern, torch.add(self.values, other.values, alpha=factor, out=zeros(self.values, *self.values.shape)))
 
     def diagonal(self) -> Tensor:
         total = self.values.new_zeros(len(self.pattern.is_fixed))
@@ -80,42 +86,79 @@ class CellMatrices:
         return bool(((one - other).norm(dim=1) <= 1e-10 * one.norm(dim=1)).all())
 
 
-class Dissection:
-    """The order of elimination."""
+class _Front(NamedTuple):
+    height: int
+    start: int
+    own: int
+    """How many unknowns it eliminates, which follow each other from `start`."""
+    size: int
+    rest: Tensor
+    places: Tensor
+    """Of the rest, in the parent."""
+    parent_size: int
+    is_first: bool
+    """Of its parent's two children."""
+    elements: tuple[Tensor, Tensor] | None
+    """A leaf's, and the places of their shared unknowns."""
 
-    def __init__(self, numbers: Ints, private: int, is_fixed: Flags, neighbours: Ints, device: torch.device) -> None:
+
+class Dissection:
+    """The order of elimination. It ends in one spare unknown, which stands for all the fixed ones."""
+
+    def __init__(self, pattern: Pattern) -> None:
+        numbers, private, is_fixed = pattern.numbers, pattern.private, pattern.is_fixed
         shared, count = numbers[:, private:], len(is_fixed)
         skeleton = int((~is_fixed).sum() - (~is_fixed[numbers[:, :private]]).sum())
         depth = int(np.clip(math.log2(max(1, skeleton / LEAF)), 0, math.log2(max(1, len(numbers) / 4))))
-        parts = _parts(neighbours, len(numbers), 2**depth)
-        low, high = np.full(count, 2**depth), np.zeros(count, np.int64)
-        np.minimum.at(low, shared, parts[:, None])
-        np.maximum.at(high, shared, parts[:, None])
+        parts = _parts(pattern.neighbours, len(numbers), 2**depth)
+        low, high, own = np.full(count, 2**depth), np.full(count, -1), parts.repeat(shared.shape[1])
+        np.minimum.at(low, shared.ravel(), own)
+        np.maximum.at(high, shared.ravel(), own)
         # An unknown is eliminated at the height where all its elements have met. Sorting by that keeps fronts in order.
-        heights = np.where(is_fixed, depth + 1, np.frexp(low ^ high)[1])
-        order = np.argsort(heights, kind="stable")
-        ranks, heights = np.argsort(order)[shared], heights[order]
-        members = np.split(np.argsort(parts, kind="stable"), np.cumsum(np.bincount(parts, minlength=2**depth))[:-1])
+        order = np.flatnonzero(~is_fixed & (high >= 0))
+        heights = np.frexp(low ^ high)[1].astype(np.int64)
+        fronts = (heights << depth) + (low >> heights)
+        order = order[np.argsort(fronts[order], kind="stable")]
+        fronts, ranks, members = fronts[order], np.full(count, len(order)), np.argsort(parts, kind="stable")
+        ranks[order] = np.arange(len(order))
 
-        def tensor(values: Ints | Flags) -> Tensor:
-            return torch.as_tensor(values, device=device)
+        def tensor(values: Ints) -> Tensor:
+            return torch.as_tensor(np.ascontiguousarray(values), device=pattern.device)
 
-        def visit(height: int, index: int) -> Ints:
-            lists = [visit(height - 1, 2 * index + side) for side in (0, 1)] if height else [ranks[members[index]]]
-            names = np.unique(np.concatenate(lists))
-            names = names[heights[names] <= depth]
-            own, places = int((heights[names] == height).sum()), [tensor(np.searchsorted(names, n)) for n in lists]
-            elements = None if height else tensor(members[index])
-            self.fronts.append(_Front(elements, places, tensor(order[names[:own]]), tensor(order[names[own:]])))
-            return np.asarray(names[own:])
+        def merged(owners: Ints, names: Ints, fronts: int) -> tuple[Ints, Ints, Ints, Ints]:
+            """The distinct pairs of a front and an unknown, each front's size, and each given pair's place in it."""
+            distinct, which = np.unique(owners * (count + 1) + names, return_inverse=True)
+            sizes = np.bincount(distinct // (count + 1), minlength=fronts)
+            return *np.divmod(distinct, count + 1), sizes, which - (np.cumsum(sizes) - sizes)[owners]
 
-        self.fronts: list[_Front] = []
-        self.private, self.shared, self.is_fixed = tensor(numbers[:, :private]), tensor(shared), tensor(is_fixed)
-        visit(depth, 0)
+        owners, names, sizes, places = merged(parts[members, None], ranks[shared[members]], 2**depth)
+        counts, levels = np.bincount(parts, minlength=2**depth).tolist(), []
+        leaves = [*zip(tensor(members).split(counts), tensor(places).split(counts))]
+        for height in range(depth + 1):
+            starts = np.searchsorted(fronts, (height << depth) + np.arange(len(sizes) + 1))
+            is_left, counts = names >= starts[-1], (sizes - np.diff(starts)).tolist()
+            own, rests = [starts.tolist(), np.diff(starts).tolist(), sizes.tolist()], tensor(names[is_left])
+            owners, names, sizes, places = merged(owners[is_left] // 2, names[is_left], (len(sizes) + 1) // 2)
+            rows = enumerate(zip(*own, rests.split(counts), tensor(places).split(counts), sizes.repeat(2).tolist()))
+            levels.append([_Front(height, *row, n % 2 == 0, None if height else leaves[n]) for n, row in rows])
+        # Each front follows its last leaf.
+        self.fronts = [
+            levels[height][leaf >> height]
+            for leaf in range(2**depth)
+            for height in range((leaf ^ (leaf + 1)).bit_length())
+        ]
+        self.order, self.private, self.shared = tensor(order), tensor(numbers[:, :private]), tensor(ranks[shared])
+        self.areas = [max(front.size for front in level) ** 2 for level in levels] + [1]
+        """Of the largest front at each height."""
+
+    def entries(self, is_definite: bool) -> int:
+        """Of the fronts' factors."""
+        return sum(f.own * (f.size if is_definite else 2 * f.size - f.own) for f in self.fronts)
 
     @property
-    def entries(self) -> int:
-        return sum(len(front.own) * (len(front.own) + len(front.rest)) for front in self.fronts)
+    def operations(self) -> float:
+        """Of a Cholesky factorisation."""
+        return sum(f.size**3 - (f.size - f.own) ** 3 for f in self.fronts) / 3
 
 
 def _parts(pairs: Ints, count: int, parts: int) -> Ints:
@@ -131,88 +174,87 @@ def _parts(pairs: Ints, count: int, parts: int) -> Ints:
 
 
 class _Elimination:
-    """Of the first unknowns of a matrix or a batch, by Cholesky or by LU. `rest` is the Schur complement."""
+    """Of the first unknowns of a matrix or a batch, by Cholesky or by LU. The rest then lose `lower @ upper`.
 
-    def __init__(self, matrix: Tensor, count: int, is_definite: bool) -> None:
-        head, self.lower, self.pivots = matrix[..., :count, :count], matrix[..., count:, :count], None
-        self.rest = matrix[..., count:, count:]
+    The factors are kept in `store`. Right sides are rows.
+    """
+
+    def __init__(self, matrix: Tensor, own: int, is_definite: bool, store: Tensor) -> None:
+        *batch, size, _ = matrix.shape
+        cells, rest = math.prod(batch), size - own
+        head, lower, upper = store.tensor_split([cells * own * own, cells * own * size])
+        self.lower, self.pivots = lower.view(*batch, rest, own).copy_(matrix[..., own:, :own]), None
+        self.factor, failed = head.view(*batch, own, own).mT, matrix.new_empty(batch, dtype=torch.int32)
         if is_definite:
-            self.factor, failed = torch.linalg.cholesky_ex(head)
+            torch.linalg.cholesky_ex(matrix[..., :own, :own], out=(self.factor, failed))
             if failed.any():
                 raise NotDefiniteError
-            self.upper = torch.linalg.solve_triangular(self.factor, self.lower.mT, upper=False)
-            self.lower = self.upper.mT
+            self.upper = self.lower.mT
+            torch.linalg.solve_triangular(self.factor, self.upper, upper=False, out=self.upper)
         else:
-            self.factor, self.pivots, _ = torch.linalg.lu_factor_ex(head)
-            self.upper = torch.linalg.lu_solve(self.factor, self.pivots, matrix[..., :count, count:])
-            self.lower = self.lower.clone()
-        if matrix.ndim == 3:
-            self.rest = torch.baddbmm(self.rest, self.lower, self.upper, alpha=-1)
-        elif is_definite:
-            add_gram(self.rest, self.lower, -1)
-        else:
-            self.rest.addmm_(self.lower, self.upper, alpha=-1)
+            self.pivots = failed.new_empty(*batch, own)
+            torch.linalg.lu_factor_ex(matrix[..., :own, :own].mT, out=(self.factor, self.pivots, failed))
+            torch.linalg.lu_solve(self.factor, self.pivots, self.lower.mT, out=self.lower.mT)
+            self.upper = upper.view(*batch, own, rest).copy_(matrix[..., :own, own:])
 
-    def forward(self, right: Tensor) -> Tensor:
+    def forward(self, own: Tensor) -> Tensor:
+        """Updates `own`, and gives what the rest lose."""
         if self.pivots is None:
-            return torch.linalg.solve_triangular(self.factor, right, upper=False)  # type: ignore[no-any-return]
-        return torch.linalg.lu_solve(self.factor, self.pivots, right)  # type: ignore[no-any-return]
+            own.copy_(torch.linalg.solve_triangular(self.factor.mT, own, upper=True, left=False))
+        return own @ self.lower.mT
 
-    def backward(self, partial: Tensor, known: Tensor) -> Tensor:
-        partial = partial - self.upper @ known
-        return (
-            partial if self.pivots is not None else torch.linalg.solve_triangular(self.factor.mT, partial, upper=True)
-        )
+    def backward(self, own: Tensor, rest: Tensor) -> Tensor:
+        own = own - rest @ self.upper.mT
+        if self.pivots is None:
+            return torch.linalg.solve_triangular(self.factor, own, upper=False, left=False)  # type: ignore[no-any-return]
+        return torch.linalg.lu_solve(self.factor, self.pivots, own.mT.conj(), adjoint=True).mH  # type: ignore[no-any-return]
 
 
 class Frontal:
     """Factors of a matrix, without its fixed unknowns. If it `is_definite`, only lower triangles are read."""
 
     def __init__(self, matrix: CellMatrices, is_definite: bool, tick: Callable[[], None]) -> None:
-        plan, matrices = matrix.pattern.dissection, matrix.values
-        self.plan, self.is_definite, self.steps = plan, is_definite, list[_Elimination]()
+        plan, values, private = matrix.pattern.dissection, matrix.values, matrix.pattern.private
+        self.pattern, self.is_definite, self.steps = matrix.pattern, is_definite, list[_Elimination]()
+        shapes = [(len(values), private, values.shape[1]), *((1, front.own, front.size) for front in plan.fronts)]
+        lengths = [cells * own * (size if is_definite else 2 * size - own) for cells, own, size in shapes]
+        stores, work = zeros(values, sum(lengths)).split(lengths), zeros(values, sum(plan.areas)).split(plan.areas)
         # An unknown outside its field's region is in no equation.
-        matrices.diagonal(0, 1, 2)[:, : plan.private.shape[1]].masked_fill_(plan.is_fixed[plan.private], 1)
-        self.condensed = _Elimination(matrices, plan.private.shape[1], is_definite)
-        stack: list[Tensor] = []
-        for front in plan.fronts:
+        values.diagonal(0, 1, 2)[:, :private].masked_fill_(matrix.pattern.fixed[plan.private], 1)
+        self.condensed = inner = _Elimination(values, private, is_definite, stores[0])
+        for front, store in zip(plan.fronts, stores[1:]):
             tick()
-            size = len(front.own) + len(front.rest)
+            dense, parent = work[front.height][: front.size**2], work[front.height + 1][: front.parent_size**2]
             if front.elements is not None:
-                # Fixed unknowns go to a spare row and column.
-                (at,), dense = front.places, matrices.new_zeros(size + 1, size + 1)
-                flat = (at[:, :, None] * (size + 1) + at[:, None]).view(-1)
-                dense.view(-1).scatter_add_(0, flat, self.condensed.rest[front.elements].view(-1))
-                dense = dense[:size, :size]
-            else:
-                dense = matrices.new_zeros(size, size)
-                for at in reversed(front.places):
-                    _extend_add(dense, at, stack.pop(), is_definite)
-            self.steps.append(step := _Elimination(dense, len(front.own), is_definite))
-            stack.append(step.rest)
-            del step.rest
-        del self.condensed.rest
+                cells, at = front.elements
+                update = values[:, private:, private:].index_select(0, cells)
+                if private:
+                    update.baddbmm_(inner.lower[cells], inner.upper[cells], alpha=-1)
+                dense.zero_().scatter_add_(0, (at[:, :, None] * front.size + at[:, None]).view(-1), update.view(-1))
+            dense = dense.view(front.size, front.size)
+            self.steps.append(step := _Elimination(dense, front.own, is_definite, store))
+            if front.is_first:
+                parent.zero_()
+            # The Schur complement goes to the parent by panels of rows, which stay in cache.
+            rest, at, count = dense[front.own :, front.own :], front.places, front.size - front.own
+            rows, stride = at[:, None] * front.parent_size, min(max(PANEL, count // 8), 256)
+            for start in range(0, count, stride):
+                panel, columns = slice(start, start + stride), slice(start + stride if is_definite else None)
+                update = torch.addmm(rest[panel, columns], step.lower[panel], step.upper[:, columns], alpha=-1)
+                parent.scatter_add_(0, (rows[panel] + at[columns]).view(-1), update.view(-1))
 
     def solve(self, right: Tensor) -> Tensor:
         """The solution that is zero at the fixed unknowns, for one right side or for each column of several."""
-        plan, x = self.plan, right.reshape(len(right), -1).masked_fill(self.plan.is_fixed[:, None], 0)
-        x[plan.private] = partial = self.condensed.forward(x[plan.private])
-        x.index_add_(0, plan.shared.flatten(), (self.condensed.lower @ partial).flatten(0, 1), alpha=-1)
-        for front, step in zip(plan.fronts, self.steps):
-            x[front.own] = partial = step.forward(x[front.own])
-            x.index_add_(0, front.rest, step.lower @ partial, alpha=-1)
-        x[plan.is_fixed] = 0
-        for front, step in zip(reversed(plan.fronts), reversed(self.steps)):
-            x[front.own] = step.backward(x[front.own], x[front.rest])
-        x[plan.private] = self.condensed.backward(x[plan.private], x[plan.shared])
-        return x.view(right.shape)
-
-
-def _extend_add(matrix: Tensor, at: Tensor, update: Tensor, is_lower: bool) -> None:
-    """By panels of rows, which stay in cache."""
-    for start in range(0, len(at), 128):
-        rows = at[start : start + 128]
-        columns = at[: start + len(rows)] if is_lower else at
-        width = int(columns[-1]) + 1
-        panel = matrix.new_zeros(len(rows), width).index_copy_(1, columns, update[start : start + 128, : len(columns)])
-        matrix[:, :width].index_add_(0, rows, panel)
+        plan, given = self.pattern.dissection, right.reshape(len(right), -1).T.masked_fill(self.pattern.fixed, 0)
+        count, inner = len(given), _taken(given, plan.private)
+        x = torch.cat([given[:, plan.order], given.new_zeros(count, 1)], 1)
+        _added(x, plan.shared, self.condensed.forward(inner).neg_())
+        parts = [(x[:, f.start : f.start + f.own], f.rest.expand(count, -1), s) for f, s in zip(plan.fronts, self.steps)]
+        for own, rest, step in parts:
+            x.scatter_add_(1, rest, step.forward(own).neg_())
+        x[:, -1] = 0
+        for own, rest, step in reversed(parts):
+            own.copy_(step.backward(own, x.gather(1, rest)))
+        _added(given.zero_(), plan.private, self.condensed.backward(inner, _taken(x, plan.shared)))
+        given[:, plan.order] = x[:, :-1]
+        return given.T.reshape(right.shape)

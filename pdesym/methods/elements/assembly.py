@@ -18,7 +18,10 @@ from pdesym.methods.elements.tags import Tags
 from pdesym.models.elements import Space
 from pdesym.problem.record import Equation
 from pdesym.symbolic.numeric import evaluate
-from pdesym.training.frontal import CellMatrices, Pattern
+from pdesym.training.frontal import CellMatrices, Pattern, zeros
+
+CACHE = 2**19
+"""Entries of the cells' matrices that are made at once."""
 
 
 class Galerkin:
@@ -165,12 +168,17 @@ class Galerkin:
 
     def _matrices(self, integrands: Iterable[tuple[CellIntegrals, Partials]]) -> CellMatrices:
         numbers, places, _ = self._layout
-        matrices = self.like.new_zeros(len(numbers), numbers.shape[1], numbers.shape[1])
+        matrices, stride = zeros(self.like, *numbers.shape, numbers.shape[1]), 1 + CACHE // numbers.shape[1] ** 2
         for part, partials in integrands:
             self.tick()
-            for test, trial, block in part.blocks(partials):
-                for (rows, own_rows), (columns, own_columns) in product(places[test], places[trial]):
-                    matrices[:, rows, columns].index_add_(0, part.cells, block[:, own_rows, own_columns])
+            blocks, whole = [*part.blocks(partials)], torch.zeros_like(matrices[: min(stride, len(part.cells))])
+            for start in range(0, len(part.cells), stride) if blocks else ():
+                some = whole[: len(cells := part.cells[start : start + stride])]
+                for test, trial, block_of in blocks:
+                    block = block_of(slice(start, start + stride))
+                    for (rows, own_rows), (columns, own_columns) in product(places[test], places[trial]):
+                        some[:, rows, columns] = block[:, own_rows, own_columns]
+                matrices.index_add_(0, cells, some)
         return CellMatrices(self.pattern, matrices)
 
     def energies(self, matrices: CellMatrices, field: int, nodal: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The weak form's integrals over cells or facets that share a rule, as matrix products over all of them at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -72,8 +72,8 @@ class CellIntegrals:
                 reference[rows].addcmul_(self.maps[rows, slot], values[field, slot])
             yield field, (reference.mul_(self.scales) @ (self.tables[field] * self.weights[:, None])).sum(0)
 
-    def blocks(self, partials: Partials) -> Iterator[tuple[int, int, Tensor]]:
-        """[cell, test node, trial node]. With straight cells and constant factors, from one reference tensor."""
+    def blocks(self, partials: Partials) -> Iterator[tuple[int, int, Callable[[slice], Tensor]]]:
+        """For each test and trial field: what gives [cell, test node, trial node] for some of the cells."""
         for test, trial in {(row[0], column[0]) for row, column in partials}:
             mine = {(r[1], c[1]): slope for (r, c), slope in partials.items() if (r[0], c[0]) == (test, trial)}
             rows, columns = (slice(int(min(s) > 0), None if max(s) else 1) for s in zip(*mine))
@@ -84,15 +84,23 @@ class CellIntegrals:
                 for row in {row for row, _ in mine}
             )
             assert isinstance(tangent, Tensor)
-            if tangent.shape[3] == 1:
-                reference = torch.einsum("aqm,bqn->abmn", left, right)
-                yield test, trial, torch.tensordot(tangent[..., 0], reference, ([0, 1], [0, 1]))
-            else:
-                images = tangent.permute(3, 0, 2, 1).flatten(1, 2) @ right.transpose(
-                    0, 1
-                )  # [point, slot and cell, node]
-                block = left.permute(2, 1, 0).flatten(1) @ images.view(len(left) * self.shape[1], -1)
-                yield test, trial, block.view(len(block), self.shape[0], -1).transpose(0, 1)
+            yield test, trial, (_by_reference if tangent.shape[3] == 1 else _by_points)(left, tangent, right)
+
+
+def _by_reference(left: Tensor, tangent: Tensor, right: Tensor) -> Callable[[slice], Tensor]:
+    """With straight cells and constant factors, each block mixes the same few."""
+    reference, mixes = (left.mT[:, None] @ right).flatten(0, 1), tangent.flatten(0, 1)[..., 0].T
+    return lambda cells: (mixes[cells] @ reference.flatten(1)).view(-1, *reference.shape[1:])
+
+
+def _by_points(left: Tensor, tangent: Tensor, right: Tensor) -> Callable[[slice], Tensor]:
+    tests, trials = left.permute(2, 1, 0).flatten(1), right.transpose(0, 1).contiguous()
+
+    def block(cells: slice) -> Tensor:
+        images = tangent[:, :, cells].permute(3, 0, 2, 1).flatten(1, 2) @ trials  # [point, slot and cell, node]
+        return (tests @ images.view(tests.shape[1], -1)).view(len(tests), -1, right.shape[2]).transpose(0, 1)
+
+    return block
 
 
 class FacetIntegrals(CellIntegrals):

@@ -30,7 +30,7 @@ def require_memory(context: Context, entries: float) -> None:
 
 def factored(context: Context, matrix: CellMatrices, may_be_definite: bool = True) -> Frontal:
     """By Cholesky's method if the matrix is symmetric and positive definite."""
-    held, entries = COPIES * matrix.values.numel(), matrix.pattern.dissection.entries
+    held, entries = COPIES * matrix.values.numel(), matrix.pattern.dissection.entries(True)
     if may_be_definite and matrix.is_symmetric:
         require_memory(context, held + 2 * entries)
         with suppress(NotDefiniteError):
