@@ -18,7 +18,8 @@ from pdesym.training.cholesky import NotDefiniteError
 
 LEAF = 160
 """Unknowns in a part that is not worth dissecting further."""
-PANEL = 96
+PANELS = 96, 256
+"""The fewest rows that repay a call, and the most that stay in cache."""
 
 
 def zeros(like: Tensor, *shape: int) -> Tensor:
@@ -72,7 +73,9 @@ class CellMatrices:
         return _added(torch.zeros_like(rows), self.pattern.indices, products).T.reshape(x.shape)
 
     def plus(self, factor: float, other: "CellMatrices") -> "CellMatrices":
-        return CellMatrices(self.pattern, torch.add(self.values, other.values, alpha=factor, out=zeros(self.values, *self.values.shape)))
+        return CellMatrices(
+            self.pattern, torch.add(self.values, other.values, alpha=factor, out=zeros(self.values, *self.values.shape))
+        )
 
     def diagonal(self) -> Tensor:
         total = self.values.new_zeros(len(self.pattern.is_fixed))
@@ -137,10 +140,15 @@ class Dissection:
         for height in range(depth + 1):
             starts = np.searchsorted(fronts, (height << depth) + np.arange(len(sizes) + 1))
             is_left, counts = names >= starts[-1], (sizes - np.diff(starts)).tolist()
-            own, rests = [starts.tolist(), np.diff(starts).tolist(), sizes.tolist()], tensor(names[is_left])
+            spans, rests = zip(starts.tolist(), sizes.tolist(), counts), tensor(names[is_left]).split(counts)
             owners, names, sizes, places = merged(owners[is_left] // 2, names[is_left], (len(sizes) + 1) // 2)
-            rows = enumerate(zip(*own, rests.split(counts), tensor(places).split(counts), sizes.repeat(2).tolist()))
-            levels.append([_Front(height, *row, n % 2 == 0, None if height else leaves[n]) for n, row in rows])
+            rows = zip(spans, rests, tensor(places).split(counts), sizes.repeat(2).tolist())
+            levels.append(
+                [
+                    _Front(height, start, size - left, size, rest, at, above, n % 2 == 0, None if height else leaves[n])
+                    for n, ((start, size, left), rest, at, above) in enumerate(rows)
+                ]
+            )
         # Each front follows its last leaf.
         self.fronts = [
             levels[height][leaf >> height]
@@ -151,9 +159,15 @@ class Dissection:
         self.areas = [max(front.size for front in level) ** 2 for level in levels] + [1]
         """Of the largest front at each height."""
 
+    def lengths(self, is_definite: bool) -> list[int]:
+        """Of the factors of the elements, and of each front."""
+        cells, private = self.private.shape
+        shapes = [(cells, private, private + self.shared.shape[1]), *((1, f.own, f.size) for f in self.fronts)]
+        return [count * own * (size if is_definite else 2 * size - own) for count, own, size in shapes]
+
     def entries(self, is_definite: bool) -> int:
-        """Of the fronts' factors."""
-        return sum(f.own * (f.size if is_definite else 2 * f.size - f.own) for f in self.fronts)
+        """That a factorisation allocates."""
+        return sum(self.lengths(is_definite)) + sum(self.areas)
 
     @property
     def operations(self) -> float:
@@ -216,8 +230,7 @@ class Frontal:
     def __init__(self, matrix: CellMatrices, is_definite: bool, tick: Callable[[], None]) -> None:
         plan, values, private = matrix.pattern.dissection, matrix.values, matrix.pattern.private
         self.pattern, self.is_definite, self.steps = matrix.pattern, is_definite, list[_Elimination]()
-        shapes = [(len(values), private, values.shape[1]), *((1, front.own, front.size) for front in plan.fronts)]
-        lengths = [cells * own * (size if is_definite else 2 * size - own) for cells, own, size in shapes]
+        lengths = plan.lengths(is_definite)
         stores, work = zeros(values, sum(lengths)).split(lengths), zeros(values, sum(plan.areas)).split(plan.areas)
         # An unknown outside its field's region is in no equation.
         values.diagonal(0, 1, 2)[:, :private].masked_fill_(matrix.pattern.fixed[plan.private], 1)
@@ -235,9 +248,9 @@ class Frontal:
             self.steps.append(step := _Elimination(dense, front.own, is_definite, store))
             if front.is_first:
                 parent.zero_()
-            # The Schur complement goes to the parent by panels of rows, which stay in cache.
+            # The Schur complement goes to the parent by panels of rows, which need not pass the diagonal.
             rest, at, count = dense[front.own :, front.own :], front.places, front.size - front.own
-            rows, stride = at[:, None] * front.parent_size, min(max(PANEL, count // 8), 256)
+            rows, stride = at[:, None] * front.parent_size, min(max(PANELS[0], count // 8), PANELS[1])
             for start in range(0, count, stride):
                 panel, columns = slice(start, start + stride), slice(start + stride if is_definite else None)
                 update = torch.addmm(rest[panel, columns], step.lower[panel], step.upper[:, columns], alpha=-1)
@@ -249,7 +262,9 @@ class Frontal:
         count, inner = len(given), _taken(given, plan.private)
         x = torch.cat([given[:, plan.order], given.new_zeros(count, 1)], 1)
         _added(x, plan.shared, self.condensed.forward(inner).neg_())
-        parts = [(x[:, f.start : f.start + f.own], f.rest.expand(count, -1), s) for f, s in zip(plan.fronts, self.steps)]
+        parts = [
+            (x[:, f.start : f.start + f.own], f.rest.expand(count, -1), s) for f, s in zip(plan.fronts, self.steps)
+        ]
         for own, rest, step in parts:
             x.scatter_add_(1, rest, step.forward(own).neg_())
         x[:, -1] = 0

@@ -79,7 +79,7 @@ def _below(
     """A shift below every eigenvalue, in ever longer steps; the shifted matrix, and its factors. No step asks for 0."""
     for shift in lowest - step * 8.0 ** np.arange(30) if step else [0.0]:
         shifted = stiffness.plus(-shift, mass)
-        require_memory(context, (COPIES + 2) * shifted.values.numel() + 2 * shifted.pattern.dissection.entries)
+        require_memory(context, (COPIES + 2) * shifted.values.numel() + shifted.pattern.dissection.entries(True))
         with suppress(NotDefiniteError):
             return float(shift), shifted, Frontal(shifted, True, context.monitor.tick)
     decline(context.problem.unknowns[0].position, "an eigenvalue problem whose spectrum has no lower bound")

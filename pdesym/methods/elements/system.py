@@ -18,8 +18,8 @@ from pdesym.training.newton import Solve
 
 FAINT = 1e-3
 """A field that is zero is measured against this part of the size that the equations suggest."""
-COPIES = 3
-"""Of the cells' matrices that are held at once, with those that assembly and condensation make."""
+COPIES = 2
+"""The cells' matrices, and as much again for their integrals and for the lower degrees."""
 
 
 def require_memory(context: Context, entries: float) -> None:
@@ -30,12 +30,12 @@ def require_memory(context: Context, entries: float) -> None:
 
 def factored(context: Context, matrix: CellMatrices, may_be_definite: bool = True) -> Frontal:
     """By Cholesky's method if the matrix is symmetric and positive definite."""
-    held, entries = COPIES * matrix.values.numel(), matrix.pattern.dissection.entries(True)
+    held, entries = COPIES * matrix.values.numel(), matrix.pattern.dissection.entries
     if may_be_definite and matrix.is_symmetric:
-        require_memory(context, held + 2 * entries)
+        require_memory(context, held + entries(True))
         with suppress(NotDefiniteError):
             return Frontal(matrix, True, context.monitor.tick)
-    require_memory(context, held + 3 * entries)
+    require_memory(context, held + entries(False))
     return Frontal(matrix, False, context.monitor.tick)
 
 
