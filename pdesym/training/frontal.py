@@ -16,7 +16,7 @@ from torch import Tensor
 from pdesym.arrays import Flags, Ints
 from pdesym.training.cholesky import NotDefiniteError
 
-LEAF = 160
+LEAF = 60
 """Unknowns in a part that is not worth dissecting further."""
 PANELS = 96, 256
 """The fewest rows that repay a call, and the most that stay in cache."""
