@@ -70,6 +70,8 @@ class WeakForm:
     """A field that only occurs differentiated, and the line with an integral that fixes its constant."""
     closing: tuple[Equation, ...] = ()
     """Further conditions at points or on integrals, which determine the unknowns."""
+    wavenumber: float = 0.0
+    """The greatest at which a source balances diffusion, if waves can."""
     has_obstacle: bool = False
     has_supports: bool = False
     """Whether a point can carry a reaction, as in a plate."""
@@ -84,6 +86,7 @@ def weak_form(problem: Problem) -> WeakForm:
     equations, multipliers = _paired(problem, penalised)
     has_obstacle = any(new.residual != old.residual for new, old in zip(penalised, interior))
     form = WeakForm(problem, equations, multipliers, multipliers, has_obstacle=has_obstacle)
+    form = replace(form, wavenumber=max(_wavenumber(problem, line) for line in interior))
     for line in dict.fromkeys(e for e in problem.equations if e not in interior and e.residual != 0):
         form = _with_condition(form, line)
     return form
@@ -199,6 +202,15 @@ def _diffusion(problem: Problem, equation: Equation) -> list[float]:
     if order_of(equation.residual) == 2 and not any(means):
         decline(equation.position, "equations that are not elliptic in each component, such as curl(curl(E))")
     return means
+
+
+def _wavenumber(problem: Problem, line: Equation) -> float:
+    x = problem.symbols[0]
+    values, seconds = np.split(
+        frozen_factors(problem, line, [f.function.diff(x, n) for n in (0, 2) for f in problem.fields]), 2
+    )
+    squares = np.nan_to_num(values * seconds) / np.maximum(np.nan_to_num(seconds**2).max(0), 1e-300)
+    return float(np.sqrt(squares.max(initial=0)))
 
 
 def _integrated(problem: Problem, line: Equation, field: int, sign: float, by_parts: list[sp.Expr]) -> WeakEquation:

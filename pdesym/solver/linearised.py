@@ -137,4 +137,5 @@ def _roots(powers: Complexes, shift: complex) -> Complexes:
     lead = np.where(is_regular[..., None, None], taylor[0], np.eye(size))
     companion[..., :size, :] = -np.linalg.solve(lead, np.concatenate(taylor[1:], -1))
     inverses = np.linalg.eigvals(np.nan_to_num(companion, posinf=0, neginf=0))
-    return np.where(is_regular[..., None], shift + 1 / inverses, np.nan)
+    is_finite = np.abs(inverses) > 1e-14 * np.abs(inverses).max(-1, keepdims=True)
+    return np.where(is_regular[..., None] & is_finite, shift + 1 / inverses, np.nan)

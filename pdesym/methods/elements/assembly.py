@@ -128,6 +128,12 @@ class Galerkin:
                     residual.index_add_(0, self.numbers[e.field][cell], theta.new_tensor(load))
         return residual
 
+    def sources(self, theta: Tensor, unknowns: Tensor) -> Tensor:
+        """The part of the residual that is not from fluxes."""
+        nodal = [theta[numbers] for numbers in self.numbers]
+        values = ((part, part.values(part.evaluated(nodal, unknowns))) for part in self.cells)
+        return self._vector((part, {slot: v for slot, v in own.items() if not slot[1]}) for part, own in values)
+
     def uniform_load(self, field: int) -> Tensor:
         """Of total one."""
         ones = [(part, {(field, 0): self.like.new_ones(1, 1)}) for part in self.cells]

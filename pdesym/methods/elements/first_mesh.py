@@ -15,22 +15,41 @@ from pdesym.problem.meshing import geometry_error, mesh_of
 from pdesym.problem.record import Problem
 from pdesym.problem.weak_form import WeakForm, decline
 
-ACROSS = 4, 10
-"""The fewest cells along the domain's diagonal, and the most that a thin solid starts with."""
+ACROSS = {2: (8, 8, 150), 3: (4, 10, 30)}
+"""Cells along the domain's diagonal: the fewest, the most for thin walls, and the most for short waves."""
+PHASE = 0.5
+"""The radians of a wave that a cell takes for each degree. At least pi points are needed for each wavelength."""
 GEOMETRY = {2: 1e-3, 3: 0.1}
 """By dimension, the part of the tolerance by which the maps may miss a curved surface. In the plane, degrees are cheap."""
 MOST_FEATURE_CELLS = 50_000
 
 
-def first_degree(problem: Problem, tol: float) -> int:
-    """Each degree gives about a digit in the plane. In space a degree costs more, and cells are smaller."""
-    digits = -math.log10(tol)
-    return int(np.clip(2.6 + digits, 5, 10).round() if len(problem.space) == 2 else np.clip(2 + digits / 2, 4, 6))
+def first_degree(form: WeakForm, tol: float) -> int:
+    """Each degree gives about a digit in the plane. In space it costs more. Many waves call for high degrees."""
+    digits = -math.log10(tol) + 3 * (form.wavenumber * _diagonal(form.problem) > 4 * math.pi)
+    is_plane = len(form.problem.space) == 2
+    return int(np.clip(2.6 + digits, 5, 10).round() if is_plane else np.clip(2 + digits / 2, 4, 6))
+
+
+def _diagonal(problem: Problem) -> float:
+    return float(np.linalg.norm(np.ptp(problem.bounds[:, : len(problem.space)], axis=0)))
+
+
+def _size(form: WeakForm, degree: int) -> float:
+    """A solid's cells start at twice the thickness of its walls."""
+    problem = form.problem
+    size, thin, shortest = _diagonal(problem) / np.array(ACROSS[len(problem.space)])
+    if thin < size:
+        mesh = mesh_of(problem, size, 1)
+        places = np.arange(len(mesh)), mesh.facets[0]
+        volume, area = (sum((r.scales * r.weights).sum() for r in mapped_rules(mesh, at, 1)) for at in places)
+        size = np.clip(4 * volume / area, thin, size)
+    return float(np.clip(PHASE * degree / max(form.wavenumber, 1e-300), shortest, size))
 
 
 def first_mesh(form: WeakForm, tol: float, accuracy: float) -> tuple[Tags, float]:
     """With the error of its curved cells, which aims at `accuracy`."""
-    mesh, error = _curved(form.problem, accuracy, len(form.equations) > 1)
+    mesh, error = _curved(form.problem, _size(form, first_degree(form, tol)), accuracy)
     periodic = tuple(axis for axis, x in enumerate(form.problem.symbols) if x in form.problem.fields[0].periodic)
     tags = Tags.of(form, replace(mesh, periodic=periodic))
     while (hiding := fixed_hiding_cells(tags) & may_shrink(tags.mesh)).any():
@@ -38,27 +57,22 @@ def first_mesh(form: WeakForm, tol: float, accuracy: float) -> tuple[Tags, float
             decline(form.equations[0].position, "features that are this narrow and this long")
     corners, halvings = corners_of(tags), math.log(tol) / math.log(GRADING)
     # A layer gains the power 2a of its ratio at a corner, and 2 - d/2 at a point source, or 2 more in a plate.
-    count = round(halvings / (1.4 if mesh.dimension == 2 else 2.5 if len(form.equations) > 1 else 5))
+    count = round(halvings / (1.4 if mesh.dimension == 2 else 2.5 if len(form.equations) > 1 else 9))
     tags = layered(tags, corners.ridges[corners.is_singular], np.full(int(corners.is_singular.sum()), count))[0]
     sources, power = source_vertices(tags)[:, None], 2 - mesh.dimension / 2 + 2 * form.has_supports
     return layered(tags, sources, np.full(len(sources), max(0, round(halvings / power) - 1)))[0], error
 
 
-def _curved(problem: Problem, accuracy: float, bends: bool) -> tuple[Mesh, float]:
-    """A degree gains about a digit. A solid that `bends` gets cells of twice its walls' thickness."""
-    dimension, diagonal = len(problem.space), float(np.linalg.norm(np.ptp(problem.bounds, axis=0)))
-    size, degree, least = diagonal / ACROSS[0], max(4, math.ceil(dimension - 1 - math.log10(accuracy))), math.inf
-    if dimension == 3 and bends:
-        mesh = mesh_of(problem, size, 1)
-        places = np.arange(len(mesh)), mesh.facets[0]
-        volume, area = (sum((r.scales * r.weights).sum() for r in mapped_rules(mesh, at, 1)) for at in places)
-        size = float(np.clip(4 * volume / area, diagonal / ACROSS[1], size))
-    for extra, curvature in ((0, 1.0), (2, 1.0), (3, 2.0), (4, 4.0)):
+def _curved(problem: Problem, size: float, accuracy: float) -> tuple[Mesh, float]:
+    """A degree gains about a digit."""
+    dimension, least = len(problem.space), math.inf
+    degree = max(4, math.ceil(dimension - 1 - math.log10(accuracy)))
+    for extra, curvature in ((0, 1.0), (1, 2.0), (4, 4.0)):
         mesh = mesh_of(problem, size, min(degree + extra, HIGHEST[dimension] + 1), curvature)
         error = geometry_error(problem, mesh) if mesh.degree > 1 else 0.0
         if error < least / 2:
             best, least = mesh, error
-        elif curvature > 1:  # As at the tip of a cone.
+        else:  # As at the tip of a cone.
             break
         if error <= accuracy:
             break

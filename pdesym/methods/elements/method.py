@@ -49,11 +49,11 @@ SINGULAR_ORDER = 4
 """At a corner the error falls as the degree to the power -4a, and a is at most one."""
 
 
-def remainder(degree: int, fastest: float, ratio: float) -> float:
+def remainder(degree: int, fastest: float, most: float, ratio: float) -> float:
     """The error over the last change, if it goes as a power of the degree and the last two changes have this ratio."""
     powers = np.geomspace(fastest, 0.1, 60)
     coarse, middle = ((degree / lower) ** powers for lower in (degree - 2, degree - 1))
-    return float(min(HALVINGS, np.interp(ratio, (middle - 1) / (coarse - middle), 1 / (middle - 1))))
+    return float(min(most, np.interp(ratio, (middle - 1) / (coarse - middle), 1 / (middle - 1))))
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ class Adaptive:
     fits: dict[int, Fit] = field(default_factory=dict)
     """By degree."""
     errors: list[Array] = field(default_factory=list)
+    ends: list[Fit] = field(default_factory=list)
+    """Gets the last fit, if refining the cells cannot help it."""
 
     def galerkin(self, degree: int) -> Galerkin:
         form = self.kernels.form
@@ -129,11 +131,16 @@ class Adaptive:
         before, last, notes = self._changes(coarser, middle, finest, reference.conflicts)
         ratios = last / before.clip(1e-300) if rough.error < math.inf else np.ones(len(last))
         is_smooth = not (corners_of(self.tags).is_singular.any() or len(reference.conflicts))
-        left = partial(remainder, self.degree, 1.2 * self.degree if is_smooth else SINGULAR_ORDER)
+        most = float(np.clip(1 / (2 * last.max() + 1e-300), 1, HALVINGS))  # No error is much above one.
+        left = partial(remainder, self.degree, 1.2 * self.degree if is_smooth else SINGULAR_ORDER, most)
         self.errors[:] = [last * [left(ratio) for ratio in ratios]]
-        hidden = reference.error + self.geometry + (math.inf if len(reference.unresolved) else 0)
+        hidden = (
+            reference.error + self.geometry * reference.sensitivity + (math.inf if len(reference.unresolved) else 0)
+        )
         if fit.stability and reference.stability and not 1 / GROWTH < reference.stability / fit.stability < GROWTH:
             hidden, advice = math.inf, diagnosis.ill_posed(problem)
+        elif self.geometry * reference.sensitivity > NO_DIGIT / 10 > self.geometry * 1e3:
+            advice = diagnosis.ill_posed(problem)
         is_unresolved = last.max() > NO_DIGIT / 10 or len(reference.unresolved)
         return replace(
             comparison,
@@ -182,7 +189,8 @@ class Adaptive:
 
     def refined(self, fit: Fit, reference: Fit, goal: Goal) -> Self | None:
         tags, tol, trail = self.tags, self.context.settings.tol, self._graded(reference)
-        if reference.is_final or self.geometry > goal.estimate / 2:
+        if reference.is_final or self.geometry * reference.sensitivity > goal.estimate / 2:
+            self.ends.append(reference)
             return None
         if reference.error == math.inf:
             return replace(
@@ -199,14 +207,16 @@ class FiniteElements:
     def discretisations(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Adaptive]:
         """An earlier solution's mesh is kept unless its curved cells are too rough."""
         form, tol = weak_form_of(context.problem), context.settings.tol
-        start, degree = tuple(m for m in earlier if isinstance(m, Elements)), first_degree(form.problem, tol)
+        start, degree = tuple(m for m in earlier if isinstance(m, Elements)), first_degree(form, tol)
         context.monitor.activity, accuracy = "meshing", GEOMETRY[len(form.problem.space)] * tol
         if start and (error := geometry_error(context.problem, start[0].space.mesh.finest)) <= max(accuracy, tol / 10):
             tags, degree = Tags.of(form, start[0].space.mesh.finest), max(degree, *start[0].space.degrees)
         else:
             tags, error = first_mesh(form, tol, accuracy)
         context = context.starting_from(earlier[0]) if earlier and not start and context.takes_a_guess else context
-        yield Adaptive(context, Kernels(form), tags, degree, error, start)
+        yield (first := Adaptive(context, Kernels(form), tags, degree, error, start))
+        if first.ends and (finer := first_mesh(form, tol, accuracy / first.ends[0].sensitivity))[1] < error / 2:
+            yield Adaptive(context, first.kernels, finer[0], degree, finer[1], first.ends[0].models)
 
     def relaxation(self, context: Context, solution: Model) -> Relaxation | None:
         """One degree lower is accurate enough."""

@@ -72,7 +72,8 @@ class ElementRelaxation(PseudoTime[Elements]):
         for offset, mix in zip(distances[distances.real < shift].tolist(), mixes):
             parts = basis.new_tensor(np.array([mix.real, mix.imag]))
             misfit = float((offset * torch.complex(*parts @ images) - torch.complex(*parts @ basis)).norm())
-            if misfit < CONVERGED and shift - offset.real > (misfit + NEUTRAL) * abs(offset):
+            is_finite = NEUTRAL * abs(offset) < nearest  # A constraint adds infinite rates.
+            if is_finite and misfit < CONVERGED and shift - offset.real > (misfit + NEUTRAL) * abs(offset):
                 shape, spans = parts[0] @ basis, solution.space.spans
                 size = max(
                     float(shape[span].square().mean().sqrt()) / s for span, s in zip(spans, self._sizes(solution))

@@ -77,6 +77,11 @@ def fit_of(system: SteadySystem, theta: Tensor, error: float) -> Fit:
         advice = diagnosis.free_to_move(problem, sizes[: len(problem.fields)] >= SINGULAR * sizes.max())
         return replace(fit, error=math.inf, advice=advice, is_final=system.is_linear)
     fit = replace(fit, stability=0.0 if system.factors.is_definite else abs(float(load @ response)))
+    if galerkin.form.wavenumber and galerkin.space.mesh.is_curved.any():
+        # To stretch the domain is to change the sources against the fluxes, and near a resonance that matters much.
+        step = response * 1e-6 * (float(theta.abs().max()) or 1) / response.abs().max()
+        change = galerkin.sources(theta + step, system.unknowns) - galerkin.sources(theta, system.unknowns)
+        fit = replace(fit, sensitivity=max(1.0, float(system.factors.solve(change).norm() / step.norm())))
     fit = replace(fit, unresolved=hiding_cells(galerkin, model))
     for field, number, line in galerkin.pinned if not galerkin.form.has_supports else ():
         # A point cannot carry a reaction. If one is needed there, spreading it out shows by how much the data clash.
