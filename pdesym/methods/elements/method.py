@@ -3,25 +3,20 @@
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
 
-from pdesym.arrays import Array
-from pdesym.compiler.kernels import Derivative
-from pdesym.errors import Diagnostic
 from pdesym.geometry.bisection import bisected
-from pdesym.geometry.mesh import mapped_rules
 from pdesym.geometry.search import Search
 from pdesym.methods.elements.assembly import Galerkin
-from pdesym.methods.elements.corners import corners_of
-from pdesym.methods.elements.eigen import aligned, eigenpairs
+from pdesym.methods.elements.comparison import Convergence, compared
+from pdesym.methods.elements.eigen import eigenpairs
 from pdesym.methods.elements.first_mesh import GEOMETRY, first_degree, first_mesh
 from pdesym.methods.elements.fit import Fit
 from pdesym.methods.elements.inverse import inferred
 from pdesym.methods.elements.kernels import Kernels
-from pdesym.methods.elements.refinement import refined
+from pdesym.methods.elements.refinement import HIGHEST, refined
 from pdesym.methods.elements.relaxation import ElementRelaxation
 from pdesym.methods.elements.steady import steady
 from pdesym.methods.elements.tags import Tags
@@ -33,27 +28,14 @@ from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
 from pdesym.solver.method import Comparison, Goal, Relaxation
-from pdesym.solver.norms import Norm
-from pdesym.solver.outcome import NO_DIGIT, Outcome
-from pdesym.solver.outputs import HALVINGS
+from pdesym.solver.outcome import Outcome
 
 HEAVY = 3e6
 """Entries in the cells' matrices from which several threads pay."""
-NEIGHBOURHOOD = 0.02
-"""Of the domain's diagonal."""
-GROWTH = 2
-"""By how much one more degree may change the response to a smooth load."""
 PASSES = 10
 """That may be spent before a first digit is resolved."""
-SINGULAR_ORDER = 4
-"""At a corner the error falls as the degree to the power -4a, and a is at most one."""
-
-
-def remainder(degree: int, fastest: float, most: float, ratio: float) -> float:
-    """The error over the last change, if it goes as a power of the degree and the last two changes have this ratio."""
-    powers = np.geomspace(fastest, 0.1, 60)
-    coarse, middle = ((degree / lower) ** powers for lower in (degree - 2, degree - 1))
-    return float(min(most, np.interp(ratio, (middle - 1) / (coarse - middle), 1 / (middle - 1))))
+HOPEFUL = 1.2
+"""Of the tolerance: a predicted estimate that is worth trying for. The prediction is cautious."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +50,7 @@ class Adaptive:
     trail: tuple[tuple[float, Model], ...] = ()
     fits: dict[int, Fit] = field(default_factory=dict)
     """By degree."""
-    errors: list[Array] = field(default_factory=list)
+    convergence: dict[int, Convergence | None] = field(default_factory=dict)
     ends: list[Fit] = field(default_factory=list)
     """Gets the last fit, if refining the cells cannot help it."""
 
@@ -117,90 +99,34 @@ class Adaptive:
         return self._fit(self.degree) if fit.error < math.inf else fit
 
     def compare(self, fit: Fit, reference: Fit) -> Comparison:
-        problem, mesh, finest = self.context.problem, self.tags.mesh, self._answer(reference)
-        advice = reference.advice or diagnosis.roughest(problem, mesh.boxes[reference.tails.energy.max(0).argmax()])
-        work = len(finest[0].theta) * self.degree ** (2 * mesh.dimension)
-        is_final = reference.is_final and not self.trail
-        comparison = Comparison(finest, finest, 1, advice, math.inf, is_final, distance=0, work=work)
-        if reference.error == math.inf:
-            return replace(comparison, uncertainties=reference.uncertainties)
-        rough = self.fits[self.degree - 2]
-        coarser, middle = (
-            aligned(self.context, f.models, finest) if problem.is_eigenproblem else f.models for f in (rough, fit)
-        )
-        before, last, notes = self._changes(coarser, middle, finest, reference.conflicts)
-        ratios = last / before.clip(1e-300) if rough.error < math.inf else np.ones(len(last))
-        is_smooth = not (corners_of(self.tags).is_singular.any() or len(reference.conflicts))
-        most = float(np.clip(1 / (2 * last.max() + 1e-300), 1, HALVINGS))  # No error is much above one.
-        left = partial(remainder, self.degree, 1.2 * self.degree if is_smooth else SINGULAR_ORDER, most)
-        self.errors[:] = [last * [left(ratio) for ratio in ratios]]
-        hidden = (
-            reference.error + self.geometry * reference.sensitivity + (math.inf if len(reference.unresolved) else 0)
-        )
-        if fit.stability and reference.stability and not 1 / GROWTH < reference.stability / fit.stability < GROWTH:
-            hidden, advice = math.inf, diagnosis.ill_posed(problem)
-        elif self.geometry * reference.sensitivity > NO_DIGIT / 10 > self.geometry * 1e3:
-            advice = diagnosis.ill_posed(problem)
-        is_unresolved = last.max() > NO_DIGIT / 10 or len(reference.unresolved)
+        fits = [self.fits[degree] for degree in range(self.degree - 2, self.degree + 1) if degree in self.fits]
+        comparison, self.convergence[self.degree] = compared(self.context, self.tags, fits, self.geometry)
+        is_rounding = bool(reference.is_final and self.trail)
         return replace(
             comparison,
-            models=middle,
-            ratio=float(ratios[self.errors[0].argmax()]),
-            advice=advice,
-            hidden=hidden,
-            is_final=abs(reference.clash - fit.clash) < (reference.clash - self.context.settings.tol) / 10,
-            is_promising=bool(is_unresolved) and len(self.trail) < PASSES,
-            keeps_finer=True,
-            remainder=left,
-            coarser=coarser[0],
-            distance=float(last.max()),
-            notes=notes,
-            uncertainties=reference.uncertainties,
+            is_final=comparison.is_final and not is_rounding,
+            is_promising=comparison.is_promising and len(self.trail) < PASSES,
             graded=self._graded(reference),
         )
-
-    def _changes(
-        self, coarser: tuple[Elements, ...], middle: tuple[Elements, ...], finest: tuple[Elements, ...], jumps: Array
-    ) -> tuple[Array, Array, tuple[Diagnostic, ...]]:
-        """By field, from each degree to the next. Where a velocity jumps, the pressure is not square-integrable."""
-        problem, mesh, multipliers = self.context.problem, self.tags.mesh, [*self.kernels.form.multipliers]
-        rules, count = [*mapped_rules(mesh, np.arange(len(mesh)), 2 * self.degree)], len(problem.fields)
-        x = np.vstack([rule.x.reshape(-1, mesh.dimension) for rule in rules])
-        weights = np.concatenate([(rule.scales * rule.weights).ravel() for rule in rules])
-        weights = weights * self.tags.lives[:count, np.concatenate([r.cells.repeat(len(r.points)) for r in rules])]
-        notes: tuple[Diagnostic, ...] = ()
-        if multipliers and len(jumps):
-            from scipy.spatial import KDTree
-
-            radius = NEIGHBOURHOOD * float(np.linalg.norm(np.ptp(problem.bounds, axis=0)))
-            weights[multipliers] *= KDTree(jumps).query(x, distance_upper_bound=radius)[0] > radius
-            notes = (diagnosis.unbounded(problem, [problem.fields[f].name for f in multipliers], radius),)
-        norm, changes, fields = Norm.weighted(problem, x, weights), [], [*map(Derivative, range(count))]
-        for models in zip(coarser, middle, finest):
-            a, b, c = (
-                np.hstack([m.in_cells(fields, r.cells, r.points).flatten(1).cpu().numpy() for r in rules])
-                for m in models
-            )
-            changes.append(
-                [norm.errors(c + a - b, c, self.context.scales.size), norm.errors(b, c, self.context.scales.size)]
-            )
-        before, last = np.max(changes, 0)
-        return before, last, notes
 
     def refined(self, fit: Fit, reference: Fit, goal: Goal) -> Self | None:
         tags, tol, trail = self.tags, self.context.settings.tol, self._graded(reference)
         if reference.is_final or self.geometry * reference.sensitivity > goal.estimate / 2:
             self.ends.append(reference)
             return None
-        if reference.error == math.inf:
-            return replace(
-                self, tags=tags.refined(bisected(tags.mesh, np.ones(len(tags.mesh), bool))), fits={}, errors=[]
-            )
-        errors = np.pad(self.errors[0], (0, len(tags.lives) - len(self.errors[0]))).clip(1e-100, 1)
+        if (convergence := self.convergence[self.degree]) is None:
+            return replace(self, tags=tags.refined(bisected(tags.mesh, np.ones(len(tags.mesh), bool))), fits={})
+        # A higher degree on this mesh reuses solutions.
+        for degree in range(
+            self.degree + 1, min(self.degree + 4 - tags.mesh.dimension, HIGHEST[tags.mesh.dimension]) + 1
+        ):
+            if goal.estimate * (self.degree / degree) ** convergence.power(convergence.ratio) < HOPEFUL * tol:
+                return replace(self, degree=degree, trail=trail)
+        errors = np.pad(convergence.errors, (0, len(tags.lives) - len(convergence.last))).clip(1e-100, 1)
         tags, degree = refined(tags, self.degree, reference, errors, goal.reduction, goal.field_error <= tol)
         if len(tags.mesh) > len(self.tags.mesh):
-            return replace(self, tags=tags, degree=degree, start=reference.models, trail=trail, fits={}, errors=[])
-        return replace(self, degree=degree, trail=trail, errors=[]) if degree > self.degree else None
+            return replace(self, tags=tags, degree=degree, start=reference.models, trail=trail, fits={})
+        return replace(self, degree=degree, trail=trail) if degree > self.degree else None
 
 
 class FiniteElements:
@@ -219,9 +145,10 @@ class FiniteElements:
             yield Adaptive(context, first.kernels, finer[0], degree, finer[1], first.ends[0].models)
 
     def relaxation(self, context: Context, solution: Model) -> Relaxation | None:
-        """One degree lower is accurate enough."""
+        """The lowest of the three degrees is accurate enough."""
         found = next(self.discretisations(context, (solution,) * isinstance(solution, Elements)))
-        return ElementRelaxation(context, solution, found.galerkin(found.degree - 1))
+        context.monitor.activity = "relaxing"
+        return ElementRelaxation(context, solution, found.galerkin(found.degree - 2))
 
 
 METHOD = FiniteElements()

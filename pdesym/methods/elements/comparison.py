@@ -1,0 +1,123 @@
+"""The error of the highest of three degrees on one mesh."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pdesym.arrays import Array
+from pdesym.compiler.kernels import Derivative
+from pdesym.errors import Diagnostic
+from pdesym.geometry.mesh import mapped_rules
+from pdesym.methods.elements.corners import corners_of
+from pdesym.methods.elements.eigen import aligned
+from pdesym.methods.elements.fit import Fit
+from pdesym.methods.elements.tags import Tags
+from pdesym.models.elements import Elements
+from pdesym.solver import diagnosis
+from pdesym.solver.context import Context
+from pdesym.solver.method import Comparison
+from pdesym.solver.norms import Norm
+from pdesym.solver.outcome import NO_DIGIT
+from pdesym.solver.outputs import HALVINGS
+
+NEIGHBOURHOOD = 0.02
+"""Of the domain's diagonal."""
+GROWTH = 2
+"""By how much one more degree may change the response to a smooth load."""
+SINGULAR_ORDER = 4
+"""At a corner the error falls as the degree to the power -4a, and a is at most one."""
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """The error is taken to go as a power of the degree. If it falls faster, that errs on the safe side."""
+
+    degree: int
+    fastest: float
+    """The greatest power that is believed."""
+    last: Array
+    """By field: the change from the degree below."""
+    ratios: Array
+    """Of that to the change before."""
+
+    def power(self, ratio: float) -> float:
+        powers = np.geomspace(self.fastest, 0.1, 60)
+        coarse, middle = ((self.degree / lower) ** powers for lower in (self.degree - 2, self.degree - 1))
+        return float(np.interp(ratio, (middle - 1) / (coarse - middle), powers))
+
+    def remainder(self, ratio: float) -> float:
+        """The error over the last change. No error is much above one."""
+        most = np.clip(1 / (2 * self.last.max() + 1e-300), 1, HALVINGS)
+        return float(min(most, 1 / ((self.degree / (self.degree - 1)) ** self.power(ratio) - 1)))
+
+    @property
+    def errors(self) -> Array:
+        return self.last * np.array([*map(self.remainder, self.ratios)])
+
+    @property
+    def ratio(self) -> float:
+        return float(self.ratios[self.errors.argmax()])
+
+
+def compared(context: Context, tags: Tags, fits: list[Fit], geometry: float) -> tuple[Comparison, Convergence | None]:
+    """The fits are of rising degree. If the last is no solution, there may be fewer than three."""
+    problem, top, mesh, count = context.problem, fits[-1], tags.mesh, context.settings.modes
+    finest, degree = top.models[:count], max(top.models[0].space.degrees)
+    advice = top.advice or diagnosis.roughest(problem, mesh.boxes[top.tails.energy.max(0).argmax()])
+    work = len(finest[0].theta) * degree ** (2 * mesh.dimension)
+    comparison = Comparison(
+        finest, finest, 1, advice, math.inf, top.is_final, uncertainties=top.uncertainties, work=work
+    )
+    if top.error == math.inf:
+        return replace(comparison, distance=0), None
+    coarser, middle = (aligned(context, f.models, finest) if problem.is_eigenproblem else f.models for f in fits[:2])
+    before, last, notes = _changes(context, tags, [*zip(coarser, middle, finest)], top.conflicts)
+    ratios = last / before.clip(1e-300) if fits[0].error < math.inf else np.ones(len(last))
+    is_smooth = not (corners_of(tags).is_singular.any() or len(top.conflicts))
+    convergence = Convergence(degree, 1.2 * degree if is_smooth else SINGULAR_ORDER, last, ratios)
+    hidden = top.error + geometry * top.sensitivity + (math.inf if len(top.unresolved) else 0)
+    if fits[1].stability and top.stability and not 1 / GROWTH < top.stability / fits[1].stability < GROWTH:
+        hidden, advice = math.inf, diagnosis.ill_posed(problem)
+    elif geometry * top.sensitivity > NO_DIGIT / 10 > 1e3 * geometry:
+        advice = diagnosis.ill_posed(problem)
+    comparison = replace(comparison, models=middle, coarser=coarser[0], distance=float(last.max()), notes=notes)
+    return replace(
+        comparison,
+        ratio=convergence.ratio,
+        remainder=convergence.remainder,
+        keeps_finer=True,
+        advice=advice,
+        hidden=hidden,
+        is_final=abs(top.clash - fits[1].clash) < (top.clash - context.settings.tol) / 10,
+        is_promising=bool(last.max() > NO_DIGIT / 10 or len(top.unresolved)),
+    ), convergence
+
+
+def _changes(
+    context: Context, tags: Tags, modes: list[tuple[Elements, ...]], jumps: Array
+) -> tuple[Array, Array, tuple[Diagnostic, ...]]:
+    """By field, from each degree to the next. Where a velocity jumps, the pressure is not square-integrable."""
+    problem, mesh, multipliers = context.problem, modes[0][-1].space.mesh, [*tags.form.multipliers]
+    rules = [*mapped_rules(mesh, np.arange(len(mesh)), 2 * max(modes[0][-1].space.degrees))]
+    x = np.vstack([rule.x.reshape(-1, mesh.dimension) for rule in rules])
+    cells = np.concatenate([rule.cells.repeat(len(rule.points)) for rule in rules])
+    weights = np.concatenate([(r.scales * r.weights).ravel() for r in rules]) * tags.lives[: len(problem.fields), cells]
+    notes: tuple[Diagnostic, ...] = ()
+    if multipliers and len(jumps):
+        from scipy.spatial import KDTree
+
+        radius = NEIGHBOURHOOD * float(np.linalg.norm(np.ptp(problem.bounds, axis=0)))
+        weights[multipliers] *= KDTree(jumps).query(x, distance_upper_bound=radius)[0] > radius
+        notes = (diagnosis.unbounded(problem, [problem.fields[f].name for f in multipliers], radius),)
+    norm, fields, changes = Norm.weighted(problem, x, weights), [*map(Derivative, range(len(weights)))], []
+
+    def read(model: Elements) -> Array:
+        return np.hstack([model.in_cells(fields, rule.cells, rule.points).flatten(1).cpu().numpy() for rule in rules])
+
+    for coarser, middle, finest in (map(read, models) for models in modes):
+        changes.append(
+            [norm.errors(values, finest, context.scales.size) for values in (finest + coarser - middle, middle)]
+        )
+    before, last = np.max(changes, 0)
+    return before, last, notes
