@@ -39,7 +39,7 @@ class Search:
         for count in sorted({min(count, len(self.mesh)) for count in (6, 60, 1000, len(self.mesh))}):
             missing = np.flatnonzero(depths < -np.where(self.mesh.is_curved[cells] & (count > 60), OUTSIDE, SLACK))
             for rows in np.array_split(missing, 1 + len(missing) * count // 500_000) if len(missing) else ():
-                near = self._tree.query(x[rows], count)[1].reshape(len(rows), -1)
+                near = self._nearest(x[rows], count)
                 guesses = np.einsum("pkad,pkd->pka", self._inverses[near], x[rows, None] - self._origins[near])
                 for rank in np.argsort(-barycentric(guesses).min(2), axis=1).T[: 2 + count // 20][:8]:
                     mine = np.flatnonzero(depths[rows] < -SLACK)
@@ -64,6 +64,12 @@ class Search:
         depths = barycentric(points).min(1)
         depths[active] = np.minimum(depths[active], -1)
         return points, depths
+
+    def _nearest(self, x: Array, count: int) -> Ints:
+        """A few points do not repay a tree."""
+        if len(x) * len(self.mesh) > 300_000:
+            return np.asarray(self._tree.query(x, count)[1].reshape(len(x), -1))
+        return np.argpartition(((x[:, None] - self.mesh.centres) ** 2).sum(2), count - 1)[:, :count]
 
     @cached_property
     def _tree(self) -> Any:

@@ -53,7 +53,7 @@ class Convergence:
 
     @property
     def errors(self) -> Array:
-        return self.last * np.array([*map(self.remainder, self.ratios)])
+        return np.array([change * self.remainder(ratio) for change, ratio in zip(self.last, self.ratios)])
 
     @property
     def ratio(self) -> float:
