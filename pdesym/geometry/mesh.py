@@ -217,6 +217,12 @@ class Mesh:
         return np.asarray(1 / np.linalg.norm(np.hstack([gradients, gradients.sum(1, keepdims=True)]), axis=2).max(1))
 
     @cached_property
+    def aspects(self) -> Array:
+        """Each cell's longest edge over its least height."""
+        corners = self.vertices[self.cells]
+        return np.asarray(np.linalg.norm(corners[:, None] - corners[:, :, None], axis=3).max((1, 2)) / self.widths)
+
+    @cached_property
     def boxes(self) -> Array:
         """[cell, low or high, axis]"""
         return np.stack([self.nodes.min(1), self.nodes.max(1)], 1)

@@ -16,8 +16,6 @@ from torch import Tensor
 from pdesym.arrays import Flags, Ints
 from pdesym.training.cholesky import NotDefiniteError
 
-LEAF = 60
-"""Unknowns in a part that is not worth dissecting further."""
 PANELS = 96, 256
 """The fewest rows that repay a call, and the most that stay in cache."""
 
@@ -25,15 +23,6 @@ PANELS = 96, 256
 def zeros(like: Tensor, *shape: int) -> Tensor:
     """NumPy asks for huge pages, which are ten times quicker to touch for the first time than torch's."""
     return torch.from_numpy(np.zeros(shape, like.numpy().dtype)) if like.is_cpu else like.new_zeros(shape)
-
-
-def _taken(rows: Tensor, indices: Tensor) -> Tensor:
-    """[element, row, unknown]"""
-    return rows.gather(1, indices.view(1, -1).expand(len(rows), -1)).view(len(rows), *indices.shape).transpose(0, 1)
-
-
-def _added(rows: Tensor, indices: Tensor, values: Tensor) -> Tensor:
-    return rows.scatter_add_(1, indices.view(1, -1).expand(len(rows), -1), values.transpose(0, 1).flatten(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +34,8 @@ class Pattern:
     neighbours: Ints
     """[pair, element]"""
     device: torch.device
+    leaf: int = 60
+    """Unknowns in a part that is not worth dissecting further. More solves favour more."""
 
     @cached_property
     def indices(self) -> Tensor:
@@ -58,6 +49,10 @@ class Pattern:
     def dissection(self) -> "Dissection":
         return Dissection(self)
 
+    def summed(self, values: Tensor) -> Tensor:
+        """The vector to which the elements add these values [element, unknown]."""
+        return values.new_zeros(len(self.is_fixed)).scatter_add_(0, self.indices.flatten(), values.flatten())
+
 
 @dataclass(frozen=True)
 class CellMatrices:
@@ -68,9 +63,10 @@ class CellMatrices:
 
     def __matmul__(self, x: Tensor) -> Tensor:
         """With a vector, or with each column of a matrix."""
-        rows = x.reshape(len(x), -1).T.contiguous()
-        products = _taken(rows, self.pattern.indices) @ self.values.mT
-        return _added(torch.zeros_like(rows), self.pattern.indices, products).T.reshape(x.shape)
+        columns, shape = x.reshape(len(x), -1), self.pattern.indices.shape
+        indices = self.pattern.indices.view(-1, 1).expand(-1, columns.shape[1])
+        products = (columns.gather(0, indices).view(*shape, -1).mT @ self.values.mT).mT.flatten(0, 1)
+        return columns.new_zeros(columns.shape).scatter_add_(0, indices, products).view(x.shape)
 
     def plus(self, factor: float, other: "CellMatrices") -> "CellMatrices":
         return CellMatrices(
@@ -78,8 +74,7 @@ class CellMatrices:
         )
 
     def diagonal(self) -> Tensor:
-        total = self.values.new_zeros(len(self.pattern.is_fixed))
-        return total.index_add_(0, self.pattern.indices.flatten(), self.values.diagonal(0, 1, 2).flatten())
+        return self.pattern.summed(self.values.diagonal(0, 1, 2))
 
     @cached_property
     def is_symmetric(self) -> bool:
@@ -91,11 +86,11 @@ class CellMatrices:
 
 class _Front(NamedTuple):
     height: int
-    start: int
     own: int
-    """How many unknowns it eliminates, which follow each other from `start`."""
+    """How many unknowns it eliminates."""
     size: int
     rest: Tensor
+    """As a column."""
     places: Tensor
     """Of the rest, in the parent."""
     parent_size: int
@@ -112,7 +107,7 @@ class Dissection:
         numbers, private, is_fixed = pattern.numbers, pattern.private, pattern.is_fixed
         shared, count = numbers[:, private:], len(is_fixed)
         skeleton = int((~is_fixed).sum() - (~is_fixed[numbers[:, :private]]).sum())
-        depth = int(np.clip(math.log2(max(1, skeleton / LEAF)), 0, math.log2(max(1, len(numbers) / 4))))
+        depth = int(np.clip(math.log2(max(1, skeleton / pattern.leaf)), 0, math.log2(max(1, len(numbers) / 4))))
         parts = _parts(pattern.neighbours, len(numbers), 2**depth)
         low, high, own = np.full(count, 2**depth), np.full(count, -1), parts.repeat(shared.shape[1])
         np.minimum.at(low, shared.ravel(), own)
@@ -120,10 +115,12 @@ class Dissection:
         # An unknown is eliminated at the height where all its elements have met. Sorting by that keeps fronts in order.
         order = np.flatnonzero(~is_fixed & (high >= 0))
         heights = np.frexp(low ^ high)[1].astype(np.int64)
-        fronts = (heights << depth) + (low >> heights)
+        # A front follows its last leaf, and the lower fronts that end in that.
+        fronts = (low | (2**heights - 1)) * (depth + 1) + heights
         order = order[np.argsort(fronts[order], kind="stable")]
-        fronts, ranks, members = fronts[order], np.full(count, len(order)), np.argsort(parts, kind="stable")
-        ranks[order] = np.arange(len(order))
+        owned = np.bincount(fronts[order], minlength=2**depth * (depth + 1)).reshape(2**depth, -1)
+        ranks, members = np.full(count, len(order)), np.argsort(parts, kind="stable")
+        ranks[order], heights = np.arange(len(order)), np.append(heights[order], depth + 1)
 
         def tensor(values: Ints) -> Tensor:
             return torch.as_tensor(np.ascontiguousarray(values), device=pattern.device)
@@ -138,23 +135,18 @@ class Dissection:
         counts, levels = np.bincount(parts, minlength=2**depth).tolist(), []
         leaves = [*zip(tensor(members).split(counts), tensor(places).split(counts))]
         for height in range(depth + 1):
-            starts = np.searchsorted(fronts, (height << depth) + np.arange(len(sizes) + 1))
-            is_left, counts = names >= starts[-1], (sizes - np.diff(starts)).tolist()
-            spans, rests = zip(starts.tolist(), sizes.tolist(), counts), tensor(names[is_left]).split(counts)
+            is_left, owns = heights[names] > height, owned[2**height - 1 :: 2**height, height]
+            counts, rests = (sizes - owns).tolist(), tensor(names[is_left, None])
+            shapes = zip(owns.tolist(), sizes.tolist(), rests.split(counts))
             owners, names, sizes, places = merged(owners[is_left] // 2, names[is_left], (len(sizes) + 1) // 2)
-            rows = zip(spans, rests, tensor(places).split(counts), sizes.repeat(2).tolist())
+            rows = enumerate(zip(shapes, tensor(places).split(counts), sizes.repeat(2).tolist()))
             levels.append(
-                [
-                    _Front(height, start, size - left, size, rest, at, above, n % 2 == 0, None if height else leaves[n])
-                    for n, ((start, size, left), rest, at, above) in enumerate(rows)
-                ]
+                [_Front(height, *s, at, above, n % 2 == 0, None if height else leaves[n]) for n, (s, at, above) in rows]
             )
-        # Each front follows its last leaf.
         self.fronts = [
-            levels[height][leaf >> height]
-            for leaf in range(2**depth)
-            for height in range((leaf ^ (leaf + 1)).bit_length())
+            levels[h][leaf >> h] for leaf in range(2**depth) for h in range((leaf ^ (leaf + 1)).bit_length())
         ]
+        self.counts = [*(front.own for front in self.fronts), 1]
         self.order, self.private, self.shared = tensor(order), tensor(numbers[:, :private]), tensor(ranks[shared])
         self.areas = [max(front.size for front in level) ** 2 for level in levels] + [1]
         """Of the largest front at each height."""
@@ -190,42 +182,43 @@ def _parts(pairs: Ints, count: int, parts: int) -> Ints:
 class _Elimination:
     """Of the first unknowns of a matrix or a batch, by Cholesky or by LU. The rest then lose `lower @ upper`.
 
-    The factors are kept in `store`. Right sides are rows.
+    The factors are kept in `store`. Right sides are updated in place.
     """
 
     def __init__(self, matrix: Tensor, own: int, is_definite: bool, store: Tensor) -> None:
         *batch, size, _ = matrix.shape
         cells, rest = math.prod(batch), size - own
-        head, lower, upper = store.tensor_split([cells * own * own, cells * own * size])
-        self.lower, self.pivots = lower.view(*batch, rest, own).copy_(matrix[..., own:, :own]), None
+        head, upper, lower = store.tensor_split([cells * own * own, cells * own * size])
+        self.lower: Tensor
+        self.upper, self.pivots = upper.view(*batch, own, rest).copy_(matrix[..., :own, own:]), None
         self.factor, failed = head.view(*batch, own, own).mT, matrix.new_empty(batch, dtype=torch.int32)
         if is_definite:
-            torch.linalg.cholesky_ex(matrix[..., :own, :own], out=(self.factor, failed))
+            torch.linalg.cholesky_ex(matrix[..., :own, :own].mT, out=(self.factor, failed))
             if failed.any():
                 raise NotDefiniteError
-            self.upper = self.lower.mT
-            torch.linalg.solve_triangular(self.factor, self.upper, upper=False, out=self.upper)
+            self.lower = torch.linalg.solve_triangular(self.factor, self.upper, upper=False, out=self.upper).mT
         else:
+            self.lower = lower.view(*batch, rest, own).copy_(matrix[..., own:, :own])
             self.pivots = failed.new_empty(*batch, own)
             torch.linalg.lu_factor_ex(matrix[..., :own, :own].mT, out=(self.factor, self.pivots, failed))
             torch.linalg.lu_solve(self.factor, self.pivots, self.lower.mT, out=self.lower.mT)
-            self.upper = upper.view(*batch, own, rest).copy_(matrix[..., :own, own:])
 
     def forward(self, own: Tensor) -> Tensor:
-        """Updates `own`, and gives what the rest lose."""
+        """Gives what the rest lose."""
         if self.pivots is None:
-            own.copy_(torch.linalg.solve_triangular(self.factor.mT, own, upper=True, left=False))
-        return own @ self.lower.mT
+            torch.linalg.solve_triangular(self.factor, own, upper=False, out=own)
+        return self.lower @ own
 
-    def backward(self, own: Tensor, rest: Tensor) -> Tensor:
-        own = own - rest @ self.upper.mT
+    def backward(self, own: Tensor, rest: Tensor) -> None:
+        (own.addmm_ if own.ndim == 2 else own.baddbmm_)(self.upper, rest, alpha=-1)
         if self.pivots is None:
-            return torch.linalg.solve_triangular(self.factor, own, upper=False, left=False)  # type: ignore[no-any-return]
-        return torch.linalg.lu_solve(self.factor, self.pivots, own.mT.conj(), adjoint=True).mH  # type: ignore[no-any-return]
+            torch.linalg.solve_triangular(self.factor.mT, own, upper=True, out=own)
+        else:
+            own.copy_(torch.linalg.lu_solve(self.factor, self.pivots, own, adjoint=True))
 
 
 class Frontal:
-    """Factors of a matrix, without its fixed unknowns. If it `is_definite`, only lower triangles are read."""
+    """Factors of a matrix, without its fixed unknowns. If it `is_definite`, only upper triangles are read."""
 
     def __init__(self, matrix: CellMatrices, is_definite: bool, tick: Callable[[], None]) -> None:
         plan, values, private = matrix.pattern.dissection, matrix.values, matrix.pattern.private
@@ -248,28 +241,31 @@ class Frontal:
             self.steps.append(step := _Elimination(dense, front.own, is_definite, store))
             if front.is_first:
                 parent.zero_()
-            # The Schur complement goes to the parent by panels of rows, which need not pass the diagonal.
+            # The Schur complement goes to the parent by panels of rows, which may start at the diagonal.
             rest, at, count = dense[front.own :, front.own :], front.places, front.size - front.own
             rows, stride = at[:, None] * front.parent_size, min(max(PANELS[0], count // 8), PANELS[1])
             for start in range(0, count, stride):
-                panel, columns = slice(start, start + stride), slice(start + stride if is_definite else None)
+                panel, columns = slice(start, start + stride), slice(start if is_definite else 0, None)
                 update = torch.addmm(rest[panel, columns], step.lower[panel], step.upper[:, columns], alpha=-1)
                 parent.scatter_add_(0, (rows[panel] + at[columns]).view(-1), update.view(-1))
 
-    def solve(self, right: Tensor) -> Tensor:
-        """The solution that is zero at the fixed unknowns, for one right side or for each column of several."""
-        plan, given = self.pattern.dissection, right.reshape(len(right), -1).T.masked_fill(self.pattern.fixed, 0)
-        count, inner = len(given), _taken(given, plan.private)
-        x = torch.cat([given[:, plan.order], given.new_zeros(count, 1)], 1)
-        _added(x, plan.shared, self.condensed.forward(inner).neg_())
-        parts = [
-            (x[:, f.start : f.start + f.own], f.rest.expand(count, -1), s) for f, s in zip(plan.fronts, self.steps)
-        ]
+    def solve(self, right: Tensor, accuracy: float = 0.0) -> Tensor:
+        """The solution that is zero at the fixed unknowns, for one right side or for each column, to any accuracy."""
+        plan, given = self.pattern.dissection, right.reshape(len(right), -1)
+        count, inner = given.shape[1], given[plan.private].masked_fill_(self.pattern.fixed[plan.private, None], 0)
+        x = torch.cat([given.index_select(0, plan.order), given.new_zeros(1, count)])
+        shared = plan.shared.view(-1, 1).expand(-1, count)
+        if self.pattern.private:
+            x.scatter_add_(0, shared, self.condensed.forward(inner).neg_().flatten(0, 1))
+        rests = [front.rest if count == 1 else front.rest.expand(-1, count) for front in plan.fronts]
+        parts = [*zip(x.split_with_sizes(plan.counts), rests, self.steps)]
         for own, rest, step in parts:
-            x.scatter_add_(1, rest, step.forward(own).neg_())
-        x[:, -1] = 0
+            x.scatter_add_(0, rest, step.forward(own).neg_())
+        x[-1] = 0
         for own, rest, step in reversed(parts):
-            own.copy_(step.backward(own, x.gather(1, rest)))
-        _added(given.zero_(), plan.private, self.condensed.backward(inner, _taken(x, plan.shared)))
-        given[:, plan.order] = x[:, :-1]
-        return given.T.reshape(right.shape)
+            step.backward(own, x.gather(0, rest))
+        found = given.new_zeros(given.shape).index_copy_(0, plan.order, x[:-1])
+        if self.pattern.private:
+            self.condensed.backward(inner, x.gather(0, shared).view(*plan.shared.shape, count))
+            found[plan.private] = inner
+        return found.view(right.shape)

@@ -116,6 +116,18 @@ class Galerkin:
         (numbers, _, private), (_, one, other) = self._layout, self.space.mesh.facets
         return Pattern(numbers, private, self.is_fixed, np.column_stack([one.cells, other.cells]), self.like.device)
 
+    def coarsened(self, degree: int) -> tuple[Tensor, Ints]:
+        """A cell's basis of degree one or two at its unknowns, and an unknown on each function's vertex or edge."""
+        (numbers, places, _), dimension = self._layout, self.space.mesh.dimension
+        coarse, columns = lagrange(dimension, degree), []
+        basis = np.zeros((numbers.shape[1], len(places), coarse.dim))
+        for field, (inner, outer) in enumerate(places):
+            fine = lagrange(dimension, self.space.degrees[field])
+            table = coarse.tabulate(0, fine.points)[0, :, :, 0]
+            basis[inner[0], field], basis[outer[0], field] = table[inner[1]], table[outer[1]]
+            columns += [outer[0].start + nodes[0] for kind in fine.entity_dofs[:degree] for nodes in kind]
+        return self.like.new_tensor(basis).flatten(1), np.array(columns)
+
     def residual(self, theta: Tensor, unknowns: Tensor, parts: list[CellIntegrals] | None = None) -> Tensor:
         nodal, space = [theta[numbers] for numbers in self.numbers], self.space
         residual = self._vector((part, part.values(part.evaluated(nodal, unknowns))) for part in parts or self.parts)

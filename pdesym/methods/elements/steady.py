@@ -13,7 +13,7 @@ from pdesym.methods.elements.assembly import Galerkin
 from pdesym.methods.elements.features import hiding_cells
 from pdesym.methods.elements.fit import Fit, tails_of
 from pdesym.methods.elements.reactions import with_reactions
-from pdesym.methods.elements.system import SteadySystem
+from pdesym.methods.elements.system import ROUGH, SteadySystem
 from pdesym.models.elements import Elements
 from pdesym.problem.record import Equation
 from pdesym.solver import diagnosis
@@ -28,7 +28,7 @@ SINGULAR = 1e-2
 
 
 def steady(context: Context, galerkin: Galerkin, start: Elements | None) -> Fit:
-    system = SteadySystem(context, galerkin, start.unknowns if start else context.guesses)
+    system = SteadySystem(context, galerkin, start.unknowns if start else context.guesses, may_iterate=True)
     root = root_of(system, start)
     return fit_of(system, root.theta, root.error)
 
@@ -71,8 +71,8 @@ def fit_of(system: SteadySystem, theta: Tensor, error: float) -> Fit:
     if error == math.inf and not system.is_linear:
         return replace(fit, advice=diagnosis.no_solution(problem))
     load = galerkin.smooth_load() * ~galerkin.pattern.fixed
-    response = system.factors.solve(load)
-    if not system.factors.solve(load - system.matrix @ response).norm() <= SINGULAR * response.norm():
+    response = system.factors.solve(load, SINGULAR / 10)
+    if not system.factors.solve(load - system.matrix @ response, ROUGH).norm() <= SINGULAR * response.norm():
         sizes = np.nan_to_num([float(response[span].abs().max()) for span in galerkin.space.spans], nan=1, posinf=1)
         advice = diagnosis.free_to_move(problem, sizes[: len(problem.fields)] >= SINGULAR * sizes.max())
         return replace(fit, error=math.inf, advice=advice, is_final=system.is_linear)
@@ -86,7 +86,7 @@ def fit_of(system: SteadySystem, theta: Tensor, error: float) -> Fit:
     for field, number, line in galerkin.pinned if not galerkin.form.has_supports else ():
         # A point cannot carry a reaction. If one is needed there, spreading it out shows by how much the data clash.
         system.residual(theta)
-        moved = system.norm(system.factors.solve(system.reactions[number] * galerkin.uniform_load(field)), theta)
+        moved = system.norm(system.factors.solve(system.reactions[number] * galerkin.uniform_load(field), ROUGH), theta)
         if moved > max(fit.error, ACCURACY * system.context.settings.tol):
             fit = replace(fit, error=moved, clash=moved, advice=diagnosis.point_reaction(line.position))
     return fit

@@ -3,7 +3,8 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from operator import itemgetter
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from pdesym.methods.elements.assembly import Galerkin
 from pdesym.solver.context import Context
 from pdesym.training.cholesky import NotDefiniteError
 from pdesym.training.frontal import CellMatrices, Frontal
+from pdesym.training.iterative import ConjugateGradients, Factors, TwoLevel, single_precision
 from pdesym.training.monitor import Stopped
 from pdesym.training.newton import Solve
 
@@ -20,6 +22,16 @@ FAINT = 1e-3
 """A field that is zero is measured against this part of the size that the equations suggest."""
 COPIES = 2
 """The cells' matrices, and as much again for their integrals and for the lower degrees."""
+FIRST, ROUGH = 1e-3, 3e-2
+"""An iteration's accuracy for a Newton step, times the tolerance if that is the only one, and for a correction."""
+PRODUCT, FACTOR = 70, 300
+"""The operations of a dense product that take as long as reading an entry in an iteration, and as making a factor's."""
+LARGE, DENSE = 1e10, 400
+"""Iterations repay their setup from this many operations. Single precision does from this many for each entry."""
+STEPS, SINGLE_STEPS = 8, 20
+"""The two-level steps of all solves, over the fields and the squared degree; the most that beat exact factors."""
+THIN = 5
+"""The aspect ratio from which a cell slows Jacobi's method. A mesher's own cells stay below it."""
 
 
 def require_memory(context: Context, entries: float) -> None:
@@ -39,6 +51,34 @@ def factored(context: Context, matrix: CellMatrices, may_be_definite: bool = Tru
     return Frontal(matrix, False, context.monitor.tick)
 
 
+def cheapest(context: Context, galerkin: Galerkin, matrix: CellMatrices) -> Factors:
+    """For a few solves with a matrix that may be definite: an iteration, if that should be quicker or alone fits."""
+    plan, tick, size = matrix.pattern.dissection, context.monitor.tick, matrix.values.numel()
+    room, exact = context.memory / 8 - COPIES * size, partial(factored, context, matrix)
+    if not (plan.operations > LARGE and matrix.is_symmetric):
+        return exact()
+
+    def single() -> Factors:
+        if plan.operations > DENSE * plan.entries(True) or plan.entries(True) > room:
+            require_memory(context, COPIES * size + plan.entries(True) / 2)
+            with suppress(NotDefiniteError):
+                return ConjugateGradients(matrix, single_precision(matrix, tick), SINGLE_STEPS, exact, tick)
+        return exact()
+
+    direct = plan.operations + FACTOR * plan.entries(True) if plan.entries(True) / 2 < room else math.inf
+    degrees, options = galerkin.space.degrees, list[tuple[float, float, TwoLevel]]()
+    for degree in range(1, min(3, *degrees)):
+        if (steps := STEPS * len(degrees) * max(degrees) ** 2 / degree) * PRODUCT * size < direct:
+            levels = TwoLevel(matrix.pattern, *galerkin.coarsened(degree), galerkin.space.mesh.aspects > THIN)
+            if (entries := sum(part.entries(True) for part in levels.plans)) < room:
+                step, setup = PRODUCT * (size + entries), sum(part.operations for part in levels.plans)
+                options.append((setup + FACTOR * entries + steps * step, min(direct / step, 20 * steps), levels))
+    if options and (best := min(options, key=itemgetter(0)))[0] < direct:
+        with suppress(NotDefiniteError):
+            return ConjugateGradients(matrix, best[2].preconditioner(matrix, tick), int(best[1]), single, tick)
+    return single()
+
+
 @dataclass
 class SteadySystem:
     """Each fixed unknown has the equation that it equals its value. `rate` adds an implicit step from `previous`."""
@@ -48,11 +88,13 @@ class SteadySystem:
     unknowns: Tensor
     rate: float = 0.0
     previous: Tensor | None = None
+    may_iterate: bool = False
+    """If few solves follow, and nothing takes `factors.is_definite` for a proof."""
 
     def __post_init__(self) -> None:
         self.is_linear, self.is_semismooth = self.galerkin.kernels.is_linear, self.galerkin.form.has_obstacle
         self.matrix: CellMatrices
-        self.factors: Frontal
+        self.factors: Factors
 
     @cached_property
     def mass(self) -> CellMatrices:
@@ -72,15 +114,18 @@ class SteadySystem:
         require_memory(context, COPIES * cells * size**2)
         self.matrix = self.galerkin.tangent(theta, self.unknowns)
         self.matrix = self.matrix.plus(self.rate, self.mass) if self.rate else self.matrix
-        self.factors = factored(context, self.matrix, not self.galerkin.form.multipliers)
+        if self.may_iterate and not self.galerkin.form.multipliers:
+            self.factors = cheapest(context, self.galerkin, self.matrix)
+        else:
+            self.factors = factored(context, self.matrix, not self.galerkin.form.multipliers)
+        self.accuracy = FIRST * (context.settings.tol if self.is_linear else 1)
         context.monitor.steps += 1
         return self.solve
 
     def solve(self, right: Tensor) -> Tensor:
         given = right * self.galerkin.pattern.fixed
-        return (
-            self.factors.solve(right - self.matrix @ given) + given if bool(given.any()) else self.factors.solve(right)
-        )
+        accuracy, self.accuracy = self.accuracy, ROUGH
+        return self.factors.solve(right - self.matrix @ given if bool(given.any()) else right, accuracy) + given
 
     def norm(self, step: Tensor, theta: Tensor) -> float:
         """The largest root mean square of a field's nodal values. A multiplier follows the others."""
