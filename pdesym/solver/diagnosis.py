@@ -135,6 +135,11 @@ def unstable_solution(problem: Problem, rate: complex, has_searched: bool) -> Di
     return note(_main_line(problem), message, fix * has_searched)
 
 
+def local_minimum(problem: Problem) -> Diagnostic:
+    message = "Newton's method stops short of a solution, at a local minimum of the residual, and there may be none"
+    return note(_main_line(problem), message, "try weaker data, or start from elsewhere with a `guess`")
+
+
 def no_solution(problem: Problem) -> Diagnostic:
     message = "neither Newton's method nor relaxing in time reaches a steady solution, and there may be none"
     return note(_main_line(problem), message, "try weaker data, or give a `guess`")
