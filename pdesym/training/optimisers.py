@@ -34,6 +34,8 @@ class LevenbergMarquardt:
     length: float = 1.0
     least: float = 1e-18
     """The damping's floor."""
+    damps: bool = True
+    """If not, it fails where Gauss-Newton does."""
     linearisation: Linearisation | None = None
 
     def step(self, state: State, weights: Tensor) -> tuple[State, Status]:
@@ -45,6 +47,8 @@ class LevenbergMarquardt:
             if self.damping == 0:
                 if taken := self._newton(system, r):
                     return taken
+                if not self.damps:
+                    return state, "failed"
                 self.damping = 1e-7
             return self._damped(system, r)
         except NotDefiniteError:

@@ -13,7 +13,11 @@ HOPELESS = {
     "blow-up": ("time t in [0, 2]; field u; u' = u^2; u(0) = 1", r"past t = (1|0\.9999\d*):"),
     "resonance with no solution": (RESONANCE.format("1"), "not unique"),
     "resonance with many": (RESONANCE.format("sin(2*x)"), "not unique"),
-    "past a fold": ("space x in [0, 1]; field u; u'' + 4*exp(u) = 0; u = 0 on boundary", r":3:\d+: note"),
+    "past a fold": ("space x in [0, 1]; field u; u'' + 4*exp(u) = 0; u = 0 on boundary", "relaxing.*may be none"),
+    "past a fold, from a guess": (
+        "space x in [-1, 1]; field u; u'' = 0.5/(1 + u)^2; u = 0 on boundary; guess u = (x^2 - 1)/4",
+        "local minimum.*may be none",
+    ),
     "a root at rest": ("time t in [0, 1]; field y; y' = sqrt(y); y(0) = 0", "not unique"),
     "a free pressure": (
         "space x, y in [0, 1]; field u, v, p; p_x = lap(u); p_y = lap(v); u_x + v_y = 0; u = y*(1 - y) on boundary;"
@@ -21,20 +25,26 @@ HOPELESS = {
         "not unique",
     ),
 }
-UNTIL_THE_LIMIT = {"past a fold"}
-"""Refinement keeps lowering the residual, by gathering it in an ever narrower spike."""
 
 
 def parse(text):
     return pdesym.parse(text.replace(";", "\n"))
 
 
-@pytest.mark.parametrize("kind", [pytest.param(k, marks=[pytest.mark.slow] * (k in UNTIL_THE_LIMIT)) for k in HOPELESS])
+@pytest.mark.parametrize("kind", HOPELESS)
 def test_no_confident_answer(kind):
     text, reason = HOPELESS[kind]
     summary = pdesym.solve(parse(text), tol=1e-2, max_time=20).summary
     assert summary.status == "not_converged"
     assert re.search(reason, summary.notes[0])
+    assert "--max-time" not in summary.notes[0]
+
+
+def test_past_a_fold_the_upper_branch_is_found():
+    """The true value is by the first integral, u'^2/2 + F(u) = F(u(1/2))."""
+    found = pdesym.solve(parse("space x in [0, 1]; field u; u'' + 6*exp(u/(1 + 0.15*u)) = 0; u = 0 on boundary"))
+    assert (found.summary.status, found.summary.stability) == ("converged", "stable")
+    assert found(x=0.5)["u"] == pytest.approx(527.06222, rel=1e-4)
 
 
 def test_a_perceptron_is_not_trusted_at_resonance_either():

@@ -91,7 +91,7 @@ class CellRelaxation(PseudoTime[Chebyshev]):
         return _flat(self.context)
 
     def step(self, state: Chebyshev, rate: float) -> tuple[Chebyshev, Array] | None:
-        fitter = SteadyFitter(system=replace(self.euler, previous=state, rate=rate))
+        fitter = SteadyFitter(system=replace(self.euler, previous=state, rate=rate), persists=False)
         fits = Steady(fitter, refiner_for(self.context), ROUGH, (state,)).fits()
         step = next(fits)
         # Where Newton's method fails, the step is too long. Finer cells would only hide its residual in a spike.

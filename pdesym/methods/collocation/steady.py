@@ -17,7 +17,10 @@ from pdesym.methods.collocation.sparse import refiner_for
 from pdesym.methods.collocation.start import first_guess, first_mesh
 from pdesym.models.base import Model
 from pdesym.models.chebyshev import Chebyshev
+from pdesym.problem.interfaces import order
+from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
+from pdesym.solver.estimate import SLOWEST
 from pdesym.solver.method import Comparison, Goal
 from pdesym.solver.outcome import Outcome
 from pdesym.training.continuation import Continuation
@@ -29,6 +32,8 @@ SECOND_START = 2000
 GRADED = 0.1
 """The exponent of a cell's volume once the error has proved far larger than the mean residual."""
 NEWTON_STEPS, CONTINUATION_STEPS = 30, 70
+SHORTEST_STEP = 0.1
+"""Of a Newton step, where there is an easier problem to fall back on."""
 DATA_WEIGHTS = 1e-4, 1e-2
 """The bounds on the least weight of the data. Their pull on the solution goes with its square."""
 
@@ -37,9 +42,13 @@ DATA_WEIGHTS = 1e-4, 1e-2
 class SteadyFitter(Fitter):
     continues: bool = False
     """Whether flat fields are led to a solution by continuation."""
+    persists: bool = True
+    """Whether to go on with short or damped steps where Newton's method fails."""
 
     def minimise(self, guesses: Networks, samples: Samples, mass: MassMatrix) -> tuple[Minimum, Linearisation]:
         (guess,), newton = guesses, LevenbergMarquardt(self.context.monitor.tick, accuracy=self.accuracy)
+        if not self.persists:
+            newton = replace(newton, shortest=SHORTEST_STEP, damps=False)
         if self.continues and float(guess.coefficients.abs().max()) <= FAINT:
             continuation = Continuation(newton, lambda v: float(mass.values(v).norm()))
             return self._trained(guess, samples, newton, continuation, CONTINUATION_STEPS)
@@ -78,6 +87,8 @@ class Steady:
                 continue
             if fit.residual <= self.target or work_of(fit.network) > most_work or is_stalled(residuals):
                 return
+            if len(residuals) > 1 and fit.residual > SLOWEST * residuals[-2] and self._is_stuck(fit):
+                return
             step = self.refiner.step(fit, self.target, step)
             if not step or not fits_in_memory(fit.fitter.context, step.networks[0]):
                 return
@@ -107,10 +118,14 @@ class Steady:
 
     def compare(self, fit: Fit, reference: Fit) -> Comparison:
         comparison = compared([fit], [reference], fit.networks, reference.networks, self.target)
+        if reference.residual > min(ROUGH, SLOWEST * fit.residual) and self._is_stuck(fit):
+            return replace(comparison, hidden=math.inf, advice=diagnosis.local_minimum(fit.fitter.context.problem))
         graded = tuple((_depth(network), network) for network in (*self.trail, reference.network))
         return if_well_posed(replace(comparison, graded=graded), [fit], [reference])
 
-    def refined(self, fit: Fit, reference: Fit, goal: Goal) -> Self:
+    def refined(self, fit: Fit, reference: Fit, goal: Goal) -> Self | None:
+        if reference.residual > SLOWEST * fit.residual and self._is_stuck(fit) and self._is_stuck(reference):
+            return None
         first, target = reference if self.refiner.affords(reference.network) else fit, min(self.target, fit.residual)
         if goal.estimate > SPILL * fit.residual and len(fit.network.mesh) > 1:
             first.fitter = replace(first.fitter, exponent=GRADED)
@@ -119,6 +134,17 @@ class Steady:
 
     def _models(self, fit: Fit) -> Networks:
         return fit.networks[: fit.fitter.context.settings.modes]
+
+    def _is_stuck(self, fit: Fit) -> bool:
+        """Whether a nonlinear fit is resolved, and yet no solution: a local minimum of the residual, as past a fold.
+
+        Finer cells would only gather that residual in a spike. Each derivative magnifies the last coefficients.
+        """
+        context, problem = fit.fitter.context, fit.fitter.context.problem
+        if not context.may_be_nonunique or fit.residual < max(self.target, 1e3 * ROUNDING):
+            return False
+        highest = max(2, *(order(e.residual, x) for e in problem.equations for x in problem.symbols))
+        return bool(fit.residuals.max() > SPILL**highest * self.refiner.decay(fit).max())
 
     def _afresh(self, guesses: Networks) -> Networks:
         if isinstance(self.fitter, SteadyFitter) and self.fitter.continues:
