@@ -17,7 +17,8 @@ from pdesym.models.perceptron import Architecture, Perceptron
 DEEP, GAIN = (13, 13, 13), 2
 SHARE = 0.3
 """Of the leader's work, what a close rival gets, unless the leader is slow too."""
-FAST = 1
+BRISK = 1 / 2
+FAST = 2
 """A residual that falls faster than this power of the work needs no rival."""
 LARGEST = 2000
 """Parameters in a cell past which a network is frozen, and a new one corrects it."""
@@ -92,7 +93,7 @@ class Race:
 
     def rounds(self, target: float) -> Iterator[Growth]:
         """The leader after each round, of which there is at least one, until it meets the target or stalls."""
-        runner = self.leader
+        runner = self._next() if self.leader.residual > target else self.leader
         while True:
             runner.round(target)
             yield (leader := self.leader)
@@ -105,11 +106,11 @@ class Race:
 
     def _next(self) -> Growth:
         leader, behind = self.leader, min(self.runners, key=lambda runner: runner.work)
-        order = _order(leader.history)
-        share = (math.sqrt(leader.residual / behind.residual) if behind.recent else 1) * (
-            SHARE if 2 * order > FAST else 1
-        )
-        return leader if order > FAST or behind.next_work > share * leader.next_work else behind
+        if (order := _order(leader.history)) > FAST:
+            return leader
+        is_gaining = _order(behind.history) > max(order, BRISK)
+        share = 1 if is_gaining else math.sqrt(leader.residual / behind.residual) * (SHARE if order > BRISK else 1)
+        return leader if behind.next_work > share * leader.next_work else behind
 
     @property
     def is_stalled(self) -> bool:
