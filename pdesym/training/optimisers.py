@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pdesym.training.cholesky import NotDefiniteError
-from pdesym.training.linearisation import Linearisation
+from pdesym.training.linearisation import Linearisation, Solve
 from pdesym.training.objective import State
 
 Status = Literal["moving", "minimum", "failed"]
@@ -36,6 +37,8 @@ class LevenbergMarquardt:
     """The damping's floor."""
     damps: bool = True
     """If not, it fails where Gauss-Newton does."""
+    threaded: Callable[[], AbstractContextManager[None]] | None = None
+    """Entered for a damped step's Gram matrix and its factor, which are few and long operations."""
     linearisation: Linearisation | None = None
 
     def step(self, state: State, weights: Tensor) -> tuple[State, Status]:
@@ -92,11 +95,19 @@ class LevenbergMarquardt:
                 return trial, "moving"
         return trial, "minimum" if gain <= self.accuracy**2 * loss + 1e-30 else "moving"
 
+    def _factored(self, system: Linearisation) -> tuple[Solve, Solve]:
+        if not self.threaded:
+            return system.damped(self.damping)
+        if not system.objective.recomputes:
+            system.times(system.state.theta)  # This forms the Jacobian, by many short operations.
+        with self.threaded():
+            return system.damped(self.damping)
+
     def _damped(self, system: Linearisation, r: Tensor) -> tuple[State, Status]:
         state, objective, loss = system.state, system.objective, system.dot(r, r)
         linear = objective.network.is_linear
         for _ in range(14):
-            solve, times = system.damped(self.damping)
+            solve, times = self._factored(system)
             v, h = -solve(r), 0.1
             curvature = (2 / h) * ((system.flat(objective.evaluate(state.theta + h * v)) - r) / h - times(v))
             acceleration = -solve(curvature)

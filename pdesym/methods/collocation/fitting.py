@@ -1,8 +1,10 @@
 """One fit of Chebyshev polynomials on given cells, and its residuals at points that it has not seen."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -160,6 +162,12 @@ def work_of(network: Chebyshev) -> float:
 
 def threads_for(context: Context, network: Chebyshev) -> int:
     return context.threads if work_of(network) > HEAVY else 1
+
+
+def threaded_algebra(context: Context, objective: Objective) -> Callable[[], AbstractContextManager[None]] | None:
+    """For a perceptron. Its passes stay on one thread: on busy cores each short operation waits for a time slice."""
+    is_heavy = objective.row_count * objective.network.block**2 / 2 > HEAVY
+    return partial(threads, context.threads) if is_heavy and context.threads > 1 else None
 
 
 def fits_in_memory(context: Context, network: Chebyshev) -> bool:

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from pdesym.arrays import Array
 from pdesym.errors import Position
+from pdesym.methods.collocation.fitting import threaded_algebra
 from pdesym.methods.collocation.greedy import with_best_neurons
 from pdesym.methods.collocation.least_squares import Pooled, squares_by_line
 from pdesym.models.base import Model
 from pdesym.models.network import Network
 from pdesym.models.perceptron import Perceptron
-from pdesym.solver.devices import threads
 from pdesym.training.batches import Batch
 from pdesym.training.inference import standard_errors
 from pdesym.training.loop import iterate
@@ -35,8 +35,6 @@ WIDER = 1.6
 PEAK, PEAK_WEIGHT, PEAK_ROUNDS = 5, 2, 3
 """A validation point joins the training points by a chance of its excess residual over this, for some rounds."""
 FEWEST_POINTS, MOST_POINTS = 200, 6000
-THREADED = 1e8
-"""Multiplications in a step from which several threads pay."""
 PASSES = 150
 """What a step's passes through a network cost for each parameter and channel, beside one entry of its Gram matrix."""
 OVERHEAD = 5e7
@@ -140,20 +138,20 @@ class Growth:
         cost = objective.row_count * network.block * (network.block + passes) / 2
         unit = float(np.max(network.scales.size / slab.sizes)) ** 2
         optimiser = LevenbergMarquardt(context.monitor.tick, self.damping * unit, least=1e-20 * unit)
+        optimiser.threaded = threaded_algebra(context, objective)
         is_equation = network.theta.new_tensor([not t.term.observations for t in system.terms])
         losses = [float(objective.start.losses.sum())]
-        with threads(context.threads if cost > THREADED else 1):
-            for state, status, loss in iterate(objective, optimiser, context.weighting, context.monitor, STEPS):
-                losses.append(loss)
-                residual = math.sqrt(float(is_equation @ state.losses) / len(network.mesh))
-                is_slow = self.is_shallow and len(losses) > WINDOW + 1 and loss > STALL**2 * losses[-1 - WINDOW]
-                self.is_stalled = status != "moving" or is_slow
-                if self.is_stalled or (OVERFIT * residual < target and not context.problem.data):
-                    break
-            self.network, self.damping = network.at(state.theta), min(optimiser.damping / unit, 1.0)
-            if context.problem.data and optimiser.linearisation:
-                self.uncertainties = standard_errors(optimiser.linearisation, state)
-            self.recent.append(slab.validated(self.network, self.points))
+        for state, status, loss in iterate(objective, optimiser, context.weighting, context.monitor, STEPS):
+            losses.append(loss)
+            residual = math.sqrt(float(is_equation @ state.losses) / len(network.mesh))
+            is_slow = self.is_shallow and len(losses) > WINDOW + 1 and loss > STALL**2 * losses[-1 - WINDOW]
+            self.is_stalled = status != "moving" or is_slow
+            if self.is_stalled or (OVERFIT * residual < target and not context.problem.data):
+                break
+        self.network, self.damping = network.at(state.theta), min(optimiser.damping / unit, 1.0)
+        if context.problem.data and optimiser.linearisation:
+            self.uncertainties = standard_errors(optimiser.linearisation, state)
+        self.recent.append(slab.validated(self.network, self.points))
         self.work += (cost + OVERHEAD) * (len(losses) + 1)
         self.history.append((self.work, self.residual))
         self.is_stalled |= self.has_slowed(SPAN, SLOW) and self.work > SPAN * self.widened_at

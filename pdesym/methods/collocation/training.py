@@ -13,6 +13,7 @@ from pdesym.arrays import Array
 from pdesym.errors import PdesymError, Position
 from pdesym.methods.collocation.admission import require_smooth
 from pdesym.methods.collocation.first_network import architectures, of_modules, perceptron
+from pdesym.methods.collocation.fitting import threaded_algebra
 from pdesym.methods.collocation.least_squares import LeastSquares, Samples, squares_by_line
 from pdesym.methods.collocation.start import first_mesh, fitted_to_guess
 from pdesym.models.base import Model
@@ -169,7 +170,10 @@ def _training(
                 stepper = Lbfgs()  # Its pairs are differences of one loss's gradients.
             is_searching = isinstance(optimiser, TorchOptimiser) and any(optimiser.searches)
             every = 1 if is_searching else LOOK_EVERY[phase.kind]
-            with threads(context.threads):
+            count = context.threads
+            if isinstance(optimiser, LevenbergMarquardt) and isinstance(network, Perceptron):
+                count, optimiser.threaded = 1, threaded_algebra(context, objective)
+            with threads(count):
                 for state, status, loss in iterate(objective, stepper, weighting, monitor, steps, every, step):
                     if loss != loss or (status == "failed" and isinstance(weighting, ByFunction)):
                         raise PdesymError(
