@@ -14,10 +14,12 @@ from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Scales
 from pdesym.models.perceptron import Architecture, Perceptron
 
-DEEP, GAIN = (13, 13, 13), 2
+DEEP, GAIN = (10, 10, 10, 10), 2
+"""For its parameters, depth makes a sharper front than width does. Five layers train less reliably."""
 SHARE = 0.3
 """Of the leader's work, what a close rival gets, unless the leader is slow too."""
 BRISK = 1 / 2
+"""A residual that falls with a lower power of the work than this is slow."""
 FAST = 2
 """A residual that falls faster than this power of the work needs no rival."""
 LARGEST = 2000
