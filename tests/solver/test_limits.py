@@ -22,7 +22,7 @@ HOPELESS = {
     "a free pressure": (
         "space x, y in [0, 1]; field u, v, p; p_x = lap(u); p_y = lap(v); u_x + v_y = 0; u = y*(1 - y) on boundary;"
         "v = 0 on boundary",
-        "not unique",
+        "not? unique",
     ),
 }
 

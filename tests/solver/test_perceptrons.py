@@ -55,6 +55,16 @@ def test_the_estimate_covers_a_faint_short_wave_that_grows(solve):
     assert "waves shorter" in summary.notes[0]
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_leader_that_gains_by_costly_steps_does_not_keep_its_rival_waiting(solve, seed):
+    """Sines keep gaining on a boundary layer, but need hundreds of neurons."""
+    text = "space x in [0, 1]; field u; u''/100 + u' = 0; u(0) = 0; u(1) = 1; exact u = 1 - exp(-100*x)"
+    records = []
+    summary = solve(text, network="mlp", tol=1e-4, seed=seed, listener=records.append).summary
+    assert summary.exact_error < 1e-4
+    assert max(record.get("parameters", 0) for record in records) < 1000
+
+
 def test_many_coordinates_go_to_a_perceptron_unless_polynomials_will_do(solve):
     names = [f"x{i}" for i in range(12)]
     text = f"space {', '.join(names)} in [0, 1]; field u; let s = ({' + '.join(names)})/3; manufacture f;"
