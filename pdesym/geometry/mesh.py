@@ -211,6 +211,19 @@ class Mesh:
         return Mesh(self.vertices, self.cells[chosen], self.nodes[chosen], self.degree)
 
     @cached_property
+    def parts(self) -> Ints:
+        """Each cell's, by recursive bisection down to four cells or more. Parts 2k and 2k + 1 are the halves of one."""
+        import pymetis
+
+        if len(self) < 8:
+            return np.zeros(len(self), np.int64)
+        _, one, other = self.facets
+        cells, across = np.append(one.cells, other.cells), np.append(other.cells, one.cells)
+        starts = np.append(0, np.cumsum(np.bincount(cells, minlength=len(self))))
+        graph = pymetis.CSRAdjacency(starts, across[np.argsort(cells, kind="stable")])
+        return np.array(pymetis.part_graph(2 ** (len(self).bit_length() - 3), graph, recursive=True)[1], np.int64)
+
+    @cached_property
     def widths(self) -> Array:
         """Each cell's least height."""
         gradients = np.linalg.inv(self.affine)

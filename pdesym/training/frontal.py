@@ -31,15 +31,15 @@ class Pattern:
     """[element, unknown], with the first `private` in no other element."""
     private: int
     is_fixed: Flags
-    neighbours: Ints
-    """[pair, element]"""
+    parts: Ints
+    """Of each element, such that parts 2k and 2k + 1 are the halves of one."""
     device: torch.device
     leaf: int = 60
     """Unknowns in a part that is not worth dissecting further. More solves favour more."""
 
     @cached_property
     def indices(self) -> Tensor:
-        return torch.as_tensor(self.numbers, device=self.device)
+        return torch.as_tensor(self.numbers, device=self.device).contiguous()
 
     @cached_property
     def fixed(self) -> Tensor:
@@ -49,9 +49,14 @@ class Pattern:
     def dissection(self) -> "Dissection":
         return Dissection(self)
 
+    def taken(self, x: Tensor) -> Tensor:
+        """[element, unknown, ...]"""
+        return x.index_select(0, self.indices.view(-1)).view(*self.indices.shape, *x.shape[1:])
+
     def summed(self, values: Tensor) -> Tensor:
-        """The vector to which the elements add these values [element, unknown]."""
-        return values.new_zeros(len(self.is_fixed)).scatter_add_(0, self.indices.flatten(), values.flatten())
+        """What the elements add these values [element, unknown, ...] up to."""
+        total, values = values.new_zeros(len(self.is_fixed), *values.shape[2:]), values.flatten(0, 1)
+        return total.scatter_add_(0, self.indices.view(-1, *[1] * (values.ndim - 1)).expand(values.shape), values)
 
 
 @dataclass(frozen=True)
@@ -63,10 +68,8 @@ class CellMatrices:
 
     def __matmul__(self, x: Tensor) -> Tensor:
         """With a vector, or with each column of a matrix."""
-        columns, shape = x.reshape(len(x), -1), self.pattern.indices.shape
-        indices = self.pattern.indices.view(-1, 1).expand(-1, columns.shape[1])
-        products = (columns.gather(0, indices).view(*shape, -1).mT @ self.values.mT).mT.flatten(0, 1)
-        return columns.new_zeros(columns.shape).scatter_add_(0, indices, products).view(x.shape)
+        local = self.pattern.taken(x)
+        return self.pattern.summed((local.view(*local.shape[:2], -1).mT @ self.values.mT).mT.reshape(local.shape))
 
     def plus(self, factor: float, other: "CellMatrices") -> "CellMatrices":
         return CellMatrices(
@@ -107,8 +110,9 @@ class Dissection:
         numbers, private, is_fixed = pattern.numbers, pattern.private, pattern.is_fixed
         shared, count = numbers[:, private:], len(is_fixed)
         skeleton = int((~is_fixed).sum() - (~is_fixed[numbers[:, :private]]).sum())
-        depth = int(np.clip(math.log2(max(1, skeleton / pattern.leaf)), 0, math.log2(max(1, len(numbers) / 4))))
-        parts = _parts(pattern.neighbours, len(numbers), 2**depth)
+        deepest = int(pattern.parts.max()).bit_length()
+        depth = min(deepest, int(math.log2(max(1, skeleton / pattern.leaf))))
+        parts = pattern.parts >> (deepest - depth)
         low, high, own = np.full(count, 2**depth), np.full(count, -1), parts.repeat(shared.shape[1])
         np.minimum.at(low, shared.ravel(), own)
         np.maximum.at(high, shared.ravel(), own)
@@ -165,18 +169,6 @@ class Dissection:
     def operations(self) -> float:
         """Of a Cholesky factorisation."""
         return sum(f.size**3 - (f.size - f.own) ** 3 for f in self.fronts) / 3
-
-
-def _parts(pairs: Ints, count: int, parts: int) -> Ints:
-    """By recursive bisection, so that parts 2k and 2k + 1 are the halves of one."""
-    import pymetis
-
-    if parts == 1:
-        return np.zeros(count, np.int64)
-    both = np.vstack([pairs, pairs[:, ::-1]])
-    both = both[np.argsort(both[:, 0], kind="stable")]
-    graph = pymetis.CSRAdjacency(np.append(0, np.cumsum(np.bincount(both[:, 0], minlength=count))), both[:, 1].copy())
-    return np.array(pymetis.part_graph(parts, graph, recursive=True)[1], np.int64)
 
 
 class _Elimination:
@@ -266,6 +258,6 @@ class Frontal:
             step.backward(own, x.gather(0, rest))
         found = given.new_zeros(given.shape).index_copy_(0, plan.order, x[:-1])
         if self.pattern.private:
-            self.condensed.backward(inner, x.gather(0, shared).view(*plan.shared.shape, count))
+            self.condensed.backward(inner, x.index_select(0, plan.shared.view(-1)).view(*plan.shared.shape, count))
             found[plan.private] = inner
         return found.view(right.shape)

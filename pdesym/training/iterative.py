@@ -8,12 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdesym.arrays import Flags, Ints
+from pdesym.arrays import Ints
+from pdesym.geometry.mesh import Mesh
 from pdesym.training.frontal import CellMatrices, Frontal, Pattern
 from pdesym.training.newton import Solve
 
 LEAF = 200
 """For factors that serve a hundred solves."""
+THIN = 5
+"""The aspect ratio from which a cell slows Jacobi's method. Few of a mesher's own cells pass it."""
 
 
 class Factors(Protocol):
@@ -79,21 +82,21 @@ class TwoLevel:
     entry of `columns` is.
     """
 
-    def __init__(self, pattern: Pattern, basis: Tensor, columns: Ints, is_thin: Flags) -> None:
+    def __init__(self, pattern: Pattern, basis: Tensor, columns: Ints, mesh: Mesh) -> None:
         distinct, numbers = np.unique(pattern.numbers[:, columns], return_inverse=True)
         self.basis = basis
-        self.coarse = Pattern(numbers, 0, pattern.is_fixed[distinct], pattern.neighbours, pattern.device, LEAF)
+        self.coarse = Pattern(numbers, 0, pattern.is_fixed[distinct], pattern.parts, pattern.device, LEAF)
         is_inside = np.zeros_like(pattern.is_fixed)
-        is_inside[pattern.numbers[is_thin]] = True
+        is_inside[pattern.numbers[mesh.aspects > THIN]] = True
         self.touches = np.asarray(is_inside[pattern.numbers].any(1))
-        pairs = (np.cumsum(self.touches) - 1)[pattern.neighbours[self.touches[pattern.neighbours].all(1)]]
+        parts = mesh.part(self.touches).parts
         self.thin = Pattern(
-            pattern.numbers[self.touches], 0, pattern.is_fixed | ~is_inside, pairs, pattern.device, LEAF
+            pattern.numbers[self.touches], 0, pattern.is_fixed | ~is_inside, parts, pattern.device, LEAF
         )
         self.plans = [part.dissection for part in (self.coarse, self.thin) if len(part.numbers)]
 
     def preconditioner(self, matrix: CellMatrices, tick: Callable[[], None]) -> Solve:
-        fine, basis, indices = matrix.pattern, self.basis, self.coarse.indices
+        fine, basis = matrix.pattern, self.basis
         coarse = Frontal(CellMatrices(self.coarse, basis.T @ (matrix.values @ basis)), True, tick)
         thin = (
             Frontal(CellMatrices(self.thin, matrix.values[torch.as_tensor(self.touches)]), True, tick)
@@ -104,8 +107,8 @@ class TwoLevel:
         inverse = torch.where(self.thin.fixed & ~fine.fixed, 1 / matrix.diagonal(), 0)
 
         def solve(right: Tensor) -> Tensor:
-            x = coarse.solve(self.coarse.summed((right * shares).take(fine.indices) @ basis))
-            x = fine.summed(x.take(indices) @ basis.T).mul_(shares).addcmul_(inverse, right)
+            x = coarse.solve(self.coarse.summed(fine.taken(right * shares) @ basis))
+            x = fine.summed(self.coarse.taken(x) @ basis.T).mul_(shares).addcmul_(inverse, right)
             return x + thin.solve(right) if thin else x
 
         return solve

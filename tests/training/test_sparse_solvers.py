@@ -30,8 +30,7 @@ def random_matrix(dimension, degree, points, kind, leaf=60):
     values = {"definite": symmetric, "indefinite": symmetric - 15 * np.eye(numbers.shape[1]), "general": values}[kind]
     dense = np.zeros((len(is_fixed),) * 2)
     np.add.at(dense, (numbers[:, :, None], numbers[:, None]), values)
-    pairs = np.column_stack([facets.cells for facets in mesh.facets[1:]])
-    pattern = Pattern(numbers, private, is_fixed, pairs, torch.device("cpu"), leaf)
+    pattern = Pattern(numbers, private, is_fixed, mesh.parts, torch.device("cpu"), leaf)
     return CellMatrices(pattern, torch.tensor(values)), dense
 
 

@@ -113,8 +113,8 @@ class Galerkin:
 
     @cached_property
     def pattern(self) -> Pattern:
-        (numbers, _, private), (_, one, other) = self._layout, self.space.mesh.facets
-        return Pattern(numbers, private, self.is_fixed, np.column_stack([one.cells, other.cells]), self.like.device)
+        numbers, _, private = self._layout
+        return Pattern(numbers, private, self.is_fixed, self.tags.mesh.parts, self.like.device)
 
     def coarsened(self, degree: int) -> tuple[Tensor, Ints]:
         """A cell's basis of degree one or two at its unknowns, and an unknown on each function's vertex or edge."""

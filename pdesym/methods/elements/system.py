@@ -30,8 +30,6 @@ LARGE, DENSE = 1e10, 400
 """Iterations repay their setup from this many operations. Single precision does from this many for each entry."""
 STEPS, SINGLE_STEPS = 8, 20
 """The two-level steps of all solves, over the fields and the squared degree; the most that beat exact factors."""
-THIN = 5
-"""The aspect ratio from which a cell slows Jacobi's method. A mesher's own cells stay below it."""
 
 
 def require_memory(context: Context, entries: float) -> None:
@@ -69,7 +67,7 @@ def cheapest(context: Context, galerkin: Galerkin, matrix: CellMatrices) -> Fact
     degrees, options = galerkin.space.degrees, list[tuple[float, float, TwoLevel]]()
     for degree in range(1, min(3, *degrees)):
         if (steps := STEPS * len(degrees) * max(degrees) ** 2 / degree) * PRODUCT * size < direct:
-            levels = TwoLevel(matrix.pattern, *galerkin.coarsened(degree), galerkin.space.mesh.aspects > THIN)
+            levels = TwoLevel(matrix.pattern, *galerkin.coarsened(degree), galerkin.tags.mesh)
             if (entries := sum(part.entries(True) for part in levels.plans)) < room:
                 step, setup = PRODUCT * (size + entries), sum(part.operations for part in levels.plans)
                 options.append((setup + FACTOR * entries + steps * step, min(direct / step, 20 * steps), levels))
