@@ -58,7 +58,7 @@ def test_the_estimate_covers_a_faint_short_wave_that_grows(solve):
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_leader_that_gains_by_costly_steps_does_not_keep_its_rival_waiting(solve, seed):
     """Sines keep gaining on a boundary layer, but need hundreds of neurons."""
-    text = "space x in [0, 1]; field u; u''/100 + u' = 0; u(0) = 0; u(1) = 1; exact u = 1 - exp(-100*x)"
+    text = "space x in [0, 1]; field u; u''/100 + u' = 0; u = exact(u) on boundary; exact u = 1 - exp(-100*x)"
     records = []
     summary = solve(text, network="mlp", tol=1e-4, seed=seed, listener=records.append).summary
     assert summary.exact_error < 1e-4
