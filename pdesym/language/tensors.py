@@ -123,6 +123,15 @@ def det(matrix: Value) -> sp.Expr:
     return sp.Add(*((-1) ** j * matrix[0, j] * minor for j, minor in enumerate(minors)))
 
 
+def inv(matrix: Value) -> Value:
+    """By cofactors."""
+    if shape(matrix) not in [(2, 2), (3, 3)]:
+        raise Mistake(f"inv takes a square matrix of 2 or 3 rows, not {describe(matrix)}")
+    return build(
+        shape(matrix), lambda i, j: (-1) ** (i + j) * det(np.delete(np.delete(matrix, j, 0), i, 1)) / det(matrix)
+    )
+
+
 def eye(size: Value) -> Value:
     if not scalar(size).is_Integer or size < 1:
         raise Mistake("eye takes a whole number of rows, as in eye(2)")

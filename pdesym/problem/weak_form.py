@@ -76,6 +76,12 @@ class WeakForm:
     has_supports: bool = False
     """Whether a point can carry a reaction, as in a plate."""
 
+    @property
+    def is_linear_in_gradients(self) -> bool:
+        fluxes, scale = sp.Tuple(*(expand_derivatives(part) for e in self.equations for part in e.flux)), sp.Dummy()
+        scaled = fluxes.xreplace({node: scale * sp.Dummy() for node in fluxes.atoms(sp.Derivative)})
+        return not any(flux.diff(scale).has(scale) for flux in scaled)
+
 
 @lru_cache(maxsize=16)
 def weak_form(problem: Problem) -> WeakForm:

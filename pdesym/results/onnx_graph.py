@@ -110,7 +110,10 @@ def _model(g: Graph, model: Model, x: str) -> str:
         owner = g("ArgMax", passed, axis=1, keepdims=0, select_last_index=1)
         return _piecewise(g, x, owner, [partial(_model, g, part) for part in model.parts])
     if not isinstance(model, Chebyshev | Perceptron):
-        raise PdesymError(f"a model of kind `{model.kind}` has no ONNX form; export it on a grid, to .nc or .npz")
+        fix = "export it on a grid, to .nc or .npz" + ", or solve with method = collocation" * (
+            model.kind == "elements"
+        )
+        raise PdesymError(f"a model of kind `{model.kind}` has no ONNX form; {fix}")
     cells = _locate(g, model, x)
     if isinstance(model, Chebyshev):
         output = _chebyshev(g, model, x, cells)

@@ -36,6 +36,9 @@ class Branches:
         if self.misses and self.has_searched:
             return replace(outcome, advice=(diagnosis.no_solution(context.problem),), is_final=self.misses > 2)
         if not outcome.estimate < max(CLOSE, context.settings.tol):
+            return replace(outcome, stability=None)
+        if outcome.stability:
+            self.tested = self.mode = None
             return outcome
         if not tested or distance(context, tested.models[0], solution) > 3 * (tested.estimate + outcome.estimate):
             self.tested, self.relaxation = outcome, self.method.relaxation(context, solution)

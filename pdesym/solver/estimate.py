@@ -61,6 +61,8 @@ def assess(context: Context, comparison: Comparison) -> Assessment:
     if context.may_be_nonunique and not (context.is_driven or context.has_a_guess):
         notes += (diagnosis.trivial(problem),)
     outcome = Outcome(models, references, estimate, errors, (comparison.advice,), notes, is_final=comparison.is_final)
+    if comparison.is_stable and context.may_be_nonunique:
+        outcome = replace(outcome, stability="stable")
     if not problem.outputs or estimate == math.inf:
         return Assessment(outcome, outcome, estimate)
     strict = lenient = outcome

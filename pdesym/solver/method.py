@@ -35,9 +35,13 @@ class Comparison:
     """If so: from a ratio, their error over the distance. The default holds for any ratio below a half."""
     coarser: Model | None = None
     """The solution before the models, which gives each output its own ratio."""
+    earlier: tuple[Model, float] | None = None
+    """The answer of the pass before, and the factor by which the fields' error has fallen since."""
     distance: float | None = None
     """Between the fields, if the method has measured it."""
     notes: tuple[Diagnostic, ...] = ()
+    is_stable: bool = False
+    """Whether the method has shown that already."""
     uncertainties: Array | None = None
     """For each unknown, a size below which it cannot be told from zero: with data, its standard error."""
     work: float = math.inf

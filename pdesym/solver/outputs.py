@@ -157,6 +157,9 @@ def output_errors(
         if comparison.coarser:
             before = rough.value - Output.of(context, kernel, comparison.coarser).value
             error = _left(comparison, fine.value - rough.value, before) + fine.quadrature_error
+        if comparison.earlier:
+            model_before, shrinkage = comparison.earlier
+            error = max(error, shrinkage * abs(fine.value - Output.of(context, kernel, model_before).value))
         rest, diverges = 0.0, False
         if graded:
             values = [*(Output.of(context, kernel, network).value for _, network in graded[:2]), fine.value]

@@ -87,6 +87,7 @@ def compared(context: Context, tags: Tags, fits: list[Fit], geometry: float) -> 
         ratio=convergence.ratio,
         remainder=convergence.remainder,
         keeps_finer=True,
+        is_stable=top.is_definite,
         advice=advice,
         hidden=hidden,
         is_final=abs(top.clash - fits[1].clash) < (top.clash - context.settings.tol) / 10,

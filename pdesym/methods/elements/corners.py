@@ -44,6 +44,8 @@ def corners_of(tags: Tags) -> Corners:
     # At a right angle, a field that is held alone reflects smoothly. Several that are held together do not.
     is_clamped = np.maximum(held[0].sum(0), held[1].sum(0)) > 1
     is_mixed = (held[0] != held[1]).any(0) & (is_clamped | (angles < np.pi / 2 - KINK))
+    is_inner = np.arange(len(facets)) >= len(facets) - 2 * int(differ.sum())
+    is_mixed |= (angles > KINK) & is_inner[order[pairs] // count] & is_inner[order[pairs + 1] // count]
     is_corner = (angles > KINK) | (covered[0] != covered[1]).any(0)
     distinct, which = np.unique(shared[is_corner], axis=0, return_inverse=True)
     return Corners(distinct, np.bincount(which.ravel(), (is_reentrant | is_mixed)[is_corner], len(distinct)) > 0)

@@ -58,6 +58,7 @@ def first_mesh(form: WeakForm, tol: float, accuracy: float) -> tuple[Tags, float
     corners, halvings = corners_of(tags), math.log(tol) / math.log(GRADING)
     # A layer gains the power 2a of its ratio at a corner, and 2 - d/2 at a point source, or 2 more in a plate.
     count = round(halvings / (1.4 if mesh.dimension == 2 else 2.5 if len(form.equations) > 1 else 9))
+    count *= form.is_linear_in_gradients  # Or else steep gradients may turn a material inside out.
     tags = layered(tags, corners.ridges[corners.is_singular], np.full(int(corners.is_singular.sum()), count))[0]
     sources, power = source_vertices(tags)[:, None], 2 - mesh.dimension / 2 + 2 * form.has_supports
     return layered(tags, sources, np.full(len(sources), max(0, round(halvings / power) - 1)))[0], error

@@ -44,6 +44,7 @@ class Fit:
     """The part of `error` that comes of a reaction at a single point."""
     sensitivity: float = 1.0
     """By which an error in the geometry is magnified."""
+    is_definite: bool = False
     stability: float = 0.0
     """The size of the response to a fixed load, if the equations are not known to be definite."""
     unresolved: Ints = field(default_factory=lambda: np.zeros(0, np.int64))

@@ -25,6 +25,7 @@ from pdesym.models.elements import Elements, Space
 from pdesym.problem.meshing import geometry_error
 from pdesym.problem.plates import weak_form_of
 from pdesym.solver import diagnosis
+from pdesym.solver.branches import CLOSE
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
 from pdesym.solver.method import Comparison, Goal, Relaxation
@@ -34,8 +35,8 @@ HEAVY = 3e6
 """Entries in the cells' matrices from which several threads pay."""
 PASSES = 10
 """That may be spent before a first digit is resolved."""
-HOPEFUL = 1.2
-"""Of the tolerance: a predicted estimate that is worth trying for. The prediction is cautious."""
+HOPEFUL = {2: 0.6, 3: 1.2}
+"""Of the tolerance: a predicted estimate that is worth trying for, by dimension. In space a finer mesh is dear."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Adaptive:
     """The error of the curved cells."""
     start: tuple[Elements, ...] = ()
     trail: tuple[tuple[float, Model], ...] = ()
+    error: float = math.inf
+    """Of the fields in the pass before."""
     fits: dict[int, Fit] = field(default_factory=dict)
     """By degree."""
     convergence: dict[int, Convergence | None] = field(default_factory=dict)
@@ -88,7 +91,7 @@ class Adaptive:
         self.context.monitor.activity = "refining"
         for degree in (self.degree - 2, self.degree - 1):
             fit = self._fit(degree)
-            if fit.is_final and self.trail:  # The matrix was regular on coarser meshes, so this is rounding.
+            if fit.error == math.inf and self.error < CLOSE:  # What a coarser mesh has solved stands.
                 return None
             yield Outcome(self._answer(fit), advice=(fit.advice or diagnosis.no_estimate(self.context.problem),))
             if fit.is_final:
@@ -101,6 +104,10 @@ class Adaptive:
     def compare(self, fit: Fit, reference: Fit) -> Comparison:
         fits = [self.fits[degree] for degree in range(self.degree - 2, self.degree + 1) if degree in self.fits]
         comparison, self.convergence[self.degree] = compared(self.context, self.tags, fits, self.geometry)
+        if (now := self.convergence[self.degree]) and self.error < CLOSE and not self.context.problem.is_eigenproblem:
+            comparison = replace(
+                comparison, earlier=(self.trail[-1][1], min(1.0, float(now.errors.max()) / self.error))
+            )
         is_rounding = bool(reference.is_final and self.trail)
         return replace(
             comparison,
@@ -115,18 +122,22 @@ class Adaptive:
             self.ends.append(reference)
             return None
         if (convergence := self.convergence[self.degree]) is None:
-            return replace(self, tags=tags.refined(bisected(tags.mesh, np.ones(len(tags.mesh), bool))), fits={})
-        # A higher degree on this mesh reuses solutions.
-        for degree in range(
-            self.degree + 1, min(self.degree + 4 - tags.mesh.dimension, HIGHEST[tags.mesh.dimension]) + 1
-        ):
-            if goal.estimate * (self.degree / degree) ** convergence.power(convergence.ratio) < HOPEFUL * tol:
-                return replace(self, degree=degree, trail=trail)
+            everywhere = bisected(tags.mesh, np.ones(len(tags.mesh), bool))
+            return None if self.error < CLOSE else replace(self, tags=tags.refined(everywhere), fits={})
+        following, dimension = (
+            replace(self, trail=trail, error=max(float(convergence.errors.max()), 1e-300)),
+            tags.mesh.dimension,
+        )
+        # A higher degree on this mesh reuses solutions, and is tried once.
+        for degree in range(self.degree + 1, min(self.degree + 4 - dimension, HIGHEST[dimension]) + 1):
+            predicted = goal.estimate * (self.degree / degree) ** convergence.power(convergence.ratio)
+            if predicted < HOPEFUL[dimension] * tol and len(self.fits) == 3:
+                return replace(following, degree=degree)
         errors = np.pad(convergence.errors, (0, len(tags.lives) - len(convergence.last))).clip(1e-100, 1)
         tags, degree = refined(tags, self.degree, reference, errors, goal.reduction, goal.field_error <= tol)
         if len(tags.mesh) > len(self.tags.mesh):
-            return replace(self, tags=tags, degree=degree, start=reference.models, trail=trail, fits={})
-        return replace(self, degree=degree, trail=trail) if degree > self.degree else None
+            return replace(following, tags=tags, degree=degree, start=reference.models, fits={})
+        return replace(following, degree=degree) if degree > self.degree else None
 
 
 class FiniteElements:
@@ -145,10 +156,11 @@ class FiniteElements:
             yield Adaptive(context, first.kernels, finer[0], degree, finer[1], first.ends[0].models)
 
     def relaxation(self, context: Context, solution: Model) -> Relaxation | None:
-        """The lowest of the three degrees is accurate enough."""
+        """The lowest of the three degrees is accurate enough, if it has that solution."""
         found = next(self.discretisations(context, (solution,) * isinstance(solution, Elements)))
         context.monitor.activity = "relaxing"
-        return ElementRelaxation(context, solution, found.galerkin(found.degree - 2))
+        rough = ElementRelaxation(context, solution, found.galerkin(found.degree - 2))
+        return rough if rough.holds(solution) else ElementRelaxation(context, solution, found.galerkin(found.degree))
 
 
 METHOD = FiniteElements()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import torch
@@ -26,13 +27,20 @@ class ElementRelaxation(PseudoTime[Elements]):
     def __init__(self, context: Context, solution: Model, galerkin: Galerkin) -> None:
         super().__init__(context, solution)
         self.galerkin, self.system = galerkin, SteadySystem(context, galerkin, context.guesses)
+        self._settled_near = cache(lambda solution: self.settled(self._interpolated(solution)))
 
     def flat(self) -> Elements:
         return Elements(self.galerkin.space, flat(self.context, self.galerkin), self.context.guesses)
 
     def near(self, solution: Model) -> Elements:
-        assert isinstance(solution, Elements)
-        return solution.on(self.galerkin.space)
+        return self._settled_near(solution) or self._interpolated(solution)
+
+    def holds(self, solution: Model) -> bool:
+        return not isinstance(solution, Elements) or self._settled_near(solution) is not None
+
+    def _interpolated(self, model: Model) -> Elements:
+        assert isinstance(model, Elements)
+        return model.on(self.galerkin.space)
 
     def _system(self, state: Elements, rate: float) -> SteadySystem:
         self.system.rate, self.system.previous = rate, state.theta
@@ -54,7 +62,9 @@ class ElementRelaxation(PseudoTime[Elements]):
         return (found := self.step(rest, 0)) and found[0]
 
     def along(self, solution: Model, mode: Mode, amount: float) -> Elements:
-        return replace(own := self.near(solution), theta=own.theta + amount * self.near(mode.shape).theta)
+        return replace(
+            own := self._interpolated(solution), theta=own.theta + amount * self._interpolated(mode.shape).theta
+        )
 
     def scaled(self, state: Elements) -> Tensor:
         """With nodal values for integrals."""

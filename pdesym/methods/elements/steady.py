@@ -82,7 +82,7 @@ def fit_of(system: SteadySystem, theta: Tensor, error: float) -> Fit:
         step = response * 1e-6 * (float(theta.abs().max()) or 1) / response.abs().max()
         change = galerkin.sources(theta + step, system.unknowns) - galerkin.sources(theta, system.unknowns)
         fit = replace(fit, sensitivity=max(1.0, float(system.factors.solve(change).norm() / step.norm())))
-    fit = replace(fit, unresolved=hiding_cells(galerkin, model))
+    fit = replace(fit, is_definite=system.factors.is_definite, unresolved=hiding_cells(galerkin, model))
     for field, number, line in galerkin.pinned if not galerkin.form.has_supports else ():
         # A point cannot carry a reaction. If one is needed there, spreading it out shows by how much the data clash.
         system.residual(theta)
