@@ -84,7 +84,8 @@ KNOWN = {
     ),
     "rollers on a curve": (
         RING + "let nu = 0.3;" + PLANE_STRAIN + "div(stress) = 0; d = [x, y] + [-y, x] on bore"
-        "; dot(d, normal) = 0 on outer; dot(dot(stress, normal), [-y, x]) = 0 on outer; output q = v(1.5, 0) + u(1.5, 0)",
+        "; dot(d, normal) = 0 on outer; dot(dot(stress, normal), [-y, x]) = 0 on outer"
+        "; output q = v(1.5, 0) + u(1.5, 0)",
         1.5 + (4 / 1.5 - 1.5) / 3,
     ),
     "held at points": (

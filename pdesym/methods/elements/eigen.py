@@ -82,7 +82,7 @@ def _below(
         require_memory(context, (COPIES + 2) * shifted.values.numel() + shifted.pattern.dissection.entries(True))
         with suppress(NotDefiniteError):
             return float(shift), shifted, Frontal(shifted, True, context.monitor.tick)
-    decline(context.problem.unknowns[0].position, "an eigenvalue problem whose spectrum has no lower bound")
+    return decline(context.problem.unknowns[0].position, "an eigenvalue problem whose spectrum has no lower bound")
 
 
 def _inverted(factors: Frontal, mass: CellMatrices, block: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ ACROSS = {2: (8, 8, 150), 3: (4, 10, 30)}
 PHASE = 0.5
 """The radians of a wave that a cell takes for each degree. At least pi points are needed for each wavelength."""
 GEOMETRY = {2: 1e-3, 3: 0.1}
-"""By dimension, the part of the tolerance by which the maps may miss a curved surface. In the plane, degrees are cheap."""
+"""By dimension, the part of the tolerance by which the maps may miss a curved surface. Degrees are cheap in 2D."""
 MOST_FEATURE_CELLS = 50_000
 
 
