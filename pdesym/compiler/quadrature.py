@@ -23,7 +23,7 @@ LEAST_ORDER = 8
 def point_inputs(problem: Problem, x: Array, normals: Array | None = None) -> Inputs:
     inputs = dict(zip(problem.symbols, np.ascontiguousarray(x.T)))
     if normals is not None:
-        inputs |= dict(zip(map(normal, problem.symbols), np.ascontiguousarray(normals.T)))
+        inputs |= dict(zip(map(normal, problem.symbols), normals.T.copy()))
     return inputs
 
 

@@ -242,6 +242,9 @@ def _integrated(problem: Problem, line: Equation, field: int, sign: float, by_pa
             source -= factor.diff(x) * inner
     if order_of(source) > 1 or sp.Tuple(*flux.values()).has(sp.DiracDelta):
         decline(line.position, "a second derivative inside a function, or the derivative of a delta")
+    derivatives = sp.Tuple(source, *flux.values()).atoms(sp.Derivative)
+    if any(node.has(sp.Piecewise, sp.Heaviside, sp.sign) for node in derivatives):
+        decline(line.position, "a flux that is the derivative of a jump, as in lap(k*u)")
     loads = tuple(_point_loads(problem, source, line.position))
     source = source.xreplace(dict.fromkeys(source.atoms(sp.DiracDelta), 0))
     return WeakEquation(field, line.place, source, tuple(flux.values()), loads, line.position)

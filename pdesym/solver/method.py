@@ -37,6 +37,8 @@ class Comparison:
     """The solution before the models, which gives each output its own ratio."""
     earlier: tuple[Model, float] | None = None
     """The answer of the pass before, and the factor by which the fields' error has fallen since."""
+    spreads: tuple[float, ...] = ()
+    """For each output: by which part of them the derivatives that it reads at a singular point differ round that."""
     distance: float | None = None
     """Between the fields, if the method has measured it."""
     notes: tuple[Diagnostic, ...] = ()

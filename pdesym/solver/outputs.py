@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -151,7 +152,7 @@ def output_errors(
 ) -> list[OutputError]:
     """`factor` turns the distance between the two models into an error."""
     errors, graded = [], _spread_out(trail := comparison.graded)
-    for definition, kernel in zip(context.problem.outputs, context.outputs):
+    for definition, kernel, spread in zip(context.problem.outputs, context.outputs, comparison.spreads or repeat(0.0)):
         rough, fine = Output.of(context, kernel, model), Output.of(context, kernel, reference, model)
         error = factor * abs(rough.value - fine.value) + fine.quadrature_error
         if comparison.coarser:
@@ -171,5 +172,8 @@ def output_errors(
         error = max(error, rest)
         relative = error / max(abs(fine.value), 1e-300) if math.isfinite(error) else math.inf
         level = (error + abs(fine.value)) / max(fine.size, 1e-300) if NO_DIGIT < relative < math.inf else math.inf
-        errors.append(OutputError(definition, rough.value, fine.value, relative, level, diverges and rest >= error))
+        diverges = (diverges and rest >= error) or spread > NO_DIGIT
+        errors.append(
+            OutputError(definition, rough.value, fine.value, max(relative, spread), max(level, spread), diverges)
+        )
     return errors

@@ -36,6 +36,8 @@ class Pattern:
     device: torch.device
     leaf: int = 60
     """Unknowns in a part that is not worth dissecting further. More solves favour more."""
+    is_late: Flags | None = None
+    """Unknowns that have no pivot until the others of their elements are eliminated."""
 
     @cached_property
     def indices(self) -> Tensor:
@@ -116,6 +118,11 @@ class Dissection:
         low, high, own = np.full(count, 2**depth), np.full(count, -1), parts.repeat(shared.shape[1])
         np.minimum.at(low, shared.ravel(), own)
         np.maximum.at(high, shared.ravel(), own)
+        if pattern.is_late is not None:
+            cells, late = pattern.is_late[shared].nonzero()
+            peers = np.where(is_fixed[shared[cells]], shared[cells, late, None], shared[cells])
+            np.minimum.at(low, shared[cells, late], low[peers].min(1))
+            np.maximum.at(high, shared[cells, late], high[peers].max(1))
         # An unknown is eliminated at the height where all its elements have met. Sorting by that keeps fronts in order.
         order = np.flatnonzero(~is_fixed & (high >= 0))
         heights = np.frexp(low ^ high)[1].astype(np.int64)

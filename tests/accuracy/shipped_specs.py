@@ -32,17 +32,24 @@ def measured_inlet(solution):
     return [(solution(t=t)["c"], t**3 * np.exp(-t) / 3)]
 
 
+def rayleigh(f):
+    """The conductivity of a square array of holes that take up this part of the area."""
+    return 1 - 2 * f / (1 + f - 0.305827 * f**4)
+
+
 PAIRS = {
     "allen_cahn": sampled("known/allen_cahn"),
     "burgers": sampled("known/burgers"),
     "burgers_inviscid": sampled("known/burgers_inviscid"),
     "cavity": sampled("shipped/cavity"),  # The velocity, good to 1e-5.
+    "cooled_block": lambda solution: [(solution.summary.outputs["carried"], 5e6 * 0.005 * 0.002)],  # All that is made.
     "drum": lambda solution: [(solution.summary.eigenvalues[0], jn_zeros(0, 1)[0] ** 2)],
     "four_holes": sampled("shipped/four_holes"),  # A multipole series.
     "inverse_diffusivity": inverse_diffusivity,
     # By conformal mapping, the corner of a long bent strip resists as 1 - 2 ln(2)/pi squares. Good to 1e-4 here.
     "l_shape": lambda solution: [(solution.summary.outputs["flow"], 1 / (3 - 2 * np.log(2) / np.pi))],
     "measured_inlet": measured_inlet,
+    "perforated_plate": lambda solution: [(solution.summary.outputs["conductivity"], rayleigh(np.pi / 16))],
     "round_inclusion": sampled("fresh/round_inclusion"),
 }
 

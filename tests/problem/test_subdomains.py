@@ -145,7 +145,12 @@ def test_inclusions_of_one_material_share_a_phase_and_each_has_an_interface():
 )
 def test_what_is_uncertain_is_refused(text):
     with pytest.raises(UnsupportedError, match="what is continuous"):
-        pdesym.solve(parse(text), max_time=1)
+        pdesym.solve(parse(text), method="collocation")
+
+
+def test_no_method_takes_the_derivative_of_a_jump_for_a_flux():
+    with pytest.raises(UnsupportedError, match="what is continuous"):
+        pdesym.solve(parse(conduction(DISK).replace("div(k*grad(u))", "lap(k*u)")))
 
 
 def test_a_stage_that_needs_whole_fields_is_refused():

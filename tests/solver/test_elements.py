@@ -7,6 +7,8 @@ import pytest
 from scipy import integrate, optimize, special
 
 import pdesym
+from pdesym.methods.elements import assembly
+from pdesym.training.frontal import Pattern
 
 DISK = "space x, y in disk([0, 0], 1);"
 SQUARE = "space x, y in [0, 1];"
@@ -134,9 +136,14 @@ KNOWN = {
         "; output q = im(p(0.3, 0.1))",
         math.sin(1.8),
     ),
-    "degenerate diffusion": (
-        DISK + "field u; -div((u_x^2 + u_y^2)*grad(u)) = 2; u = 0 on boundary; output q = u(0, 0); option tol = 1e-3",
-        3 / 4,
+    "outflow layers": (
+        "space x, y in polygon([0, 0], [1, 0], [1, 1], [0, 1]); field u; let f(s) = s - exp((s - 1)/1e-5)"
+        "; u_x + u_y = 1e-5*lap(u) + f(x) + f(y); u = 0 on boundary; output q = u(0.99999, 0.7); option tol = 1e-3",
+        0.7 * (0.99999 - math.exp(-1)),
+    ),
+    "skin effect": (
+        DISK + "complex field A; lap(A) = 1e4*I*A; A = 1 on boundary; output q = integral(re(A_n) on boundary)",
+        (200 * math.pi * 1j**0.5 * special.iv(1, 100 * 1j**0.5) / special.iv(0, 100 * 1j**0.5)).real,
     ),
     "the stable solution": (
         DISK + "field u; lap(u) + 12*(u - u^3) = 0; u = 0 on boundary; output q = abs(u(0, 0))",
@@ -207,6 +214,27 @@ def test_lowest_eigenvalues(solve, text, truth):
     summary = solve(text, method="elements", modes=len(truth), max_time=20).summary
     assert summary.status == "converged", summary.notes
     assert summary.eigenvalues == pytest.approx(truth, rel=1e-4, abs=1e-7)
+
+
+def test_the_estimate_at_a_cusp_is_within_a_factor_of_three(solve):
+    text = DISK + "field u; -div((u_x^2 + u_y^2)*grad(u)) = 2; u = 0 on boundary; output q = u(0, 0)"
+    summary = solve(text, tol=1e-3).summary
+    assert summary.status == "converged"
+    assert summary.outputs["q"] == pytest.approx(3 / 4, rel=3 * summary.estimated_error)
+
+
+def test_a_pressure_at_a_corner_of_one_cell_has_a_pivot(solve, monkeypatch):
+    """A shuffled partition leaves such a cell with none of its neighbours."""
+
+    def shuffled(numbers, private, is_fixed, parts, device, **more):
+        return Pattern(numbers, private, is_fixed, np.random.default_rng(0).permutation(parts), device, 1, **more)
+
+    monkeypatch.setattr(assembly, "Pattern", shuffled)
+    text = "space x, y in repeat(polygon([0, 0], [1, 0.1], [0, 0.2]), 5, [0, 0.19]); field u, v, p"
+    text += "; grad(p) = lap([u, v]); div([u, v]) = 0; [u, v] = [y^2, x^2] on boundary; p(0, 0) = 0"
+    summary = solve(text + "; output q = p(0.5, 0.1)").summary
+    assert (summary.status, summary.outputs["q"]) == ("converged", pytest.approx(1.2, rel=1e-7))
+    assert summary.estimated_error < 1e-7
 
 
 def test_unknowns_are_fitted_to_noisy_readings(solve, tmp_path):

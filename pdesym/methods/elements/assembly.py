@@ -14,6 +14,7 @@ from pdesym.errors import Diagnostic, SpecError
 from pdesym.geometry.mesh import barycentric, lagrange, mapped_rules
 from pdesym.methods.elements.integrals import CellIntegrals, FacetIntegrals, Partials, Values
 from pdesym.methods.elements.kernels import Kernels, orientation
+from pdesym.methods.elements.streamline import Viscosity, viscosities
 from pdesym.methods.elements.tags import Tags
 from pdesym.models.elements import Space
 from pdesym.problem.record import Equation
@@ -49,6 +50,16 @@ class Galerkin:
         self.is_fixed, values, self.conflicts = self._constraints()
         self.pinned = self._pin(values)
         self.fixed_values = like.new_tensor(values)
+        self.viscosities: list[Viscosity] = []
+
+    def stabilise(self, theta: Tensor, unknowns: Tensor) -> None:
+        """Against the flow of these fields, which then stays as it is."""
+        nodal = [theta[numbers] for numbers in self.numbers]
+        self.viscosities = [
+            viscosity
+            for part in self.cells
+            for viscosity in viscosities(self.space, part, part.partials(part.evaluated(nodal, unknowns)))
+        ]
 
     def _constraints(self) -> tuple[Flags, Array, Array]:
         """Where two conditions disagree, the smaller value holds. Also gives those points."""
@@ -113,8 +124,12 @@ class Galerkin:
 
     @cached_property
     def pattern(self) -> Pattern:
-        numbers, _, private = self._layout
-        return Pattern(numbers, private, self.is_fixed, self.tags.mesh.parts, self.like.device)
+        """A cell's inner velocities do not determine a pressure at a corner that no other cell has."""
+        (numbers, _, private), space = self._layout, self.space
+        is_late = np.zeros(len(space), bool)
+        for f in self.form.lowered:
+            is_late |= np.bincount(space.numbers[f][space.lives[f]].ravel(), minlength=len(space)) == 1
+        return Pattern(numbers, private, self.is_fixed, self.tags.mesh.parts, self.like.device, is_late=is_late)
 
     def coarsened(self, degree: int) -> tuple[Tensor, Ints]:
         """A cell's basis of degree one or two at its unknowns, and an unknown on each function's vertex or edge."""
@@ -131,6 +146,9 @@ class Galerkin:
     def residual(self, theta: Tensor, unknowns: Tensor, parts: list[CellIntegrals] | None = None) -> Tensor:
         nodal, space = [theta[numbers] for numbers in self.numbers], self.space
         residual = self._vector((part, part.values(part.evaluated(nodal, unknowns))) for part in parts or self.parts)
+        for v in self.viscosities:
+            vectors = v.moments.mT @ (v.moments @ nodal[v.field][v.cells, :, None])
+            residual.index_add_(0, self.numbers[v.field][v.cells].flatten(), vectors.flatten())
         constants = {u.symbol: value for u, value in zip(self.form.problem.unknowns, unknowns.tolist())}
         for e, holds in zip(self.form.equations, self.tags.holds):
             for x, strength in e.loads:
@@ -171,7 +189,11 @@ class Galerkin:
 
     def tangent(self, theta: Tensor, unknowns: Tensor) -> CellMatrices:
         nodal = [theta[numbers] for numbers in self.numbers]
-        return self._matrices((part, part.partials(part.evaluated(nodal, unknowns))) for part in self.parts)
+        matrix = self._matrices((part, part.partials(part.evaluated(nodal, unknowns))) for part in self.parts)
+        for v in self.viscosities:
+            for (rows, a), (columns, b) in product(self._layout[1][v.field], repeat=2):
+                matrix.values[:, rows, columns].index_add_(0, v.cells, v.moments[:, :, a].mT @ v.moments[:, :, b])
+        return matrix
 
     def mass(self) -> CellMatrices:
         """Of the L2 product of the fields of second order, in the volume element of the coordinates."""

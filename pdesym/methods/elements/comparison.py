@@ -4,12 +4,15 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from pdesym.arrays import Array
-from pdesym.compiler.kernels import Derivative
+from pdesym.compiler.binding import location_points
+from pdesym.compiler.kernels import Derivative, Kernel
+from pdesym.compiler.quadrature import point_inputs
 from pdesym.errors import Diagnostic
-from pdesym.geometry.mesh import mapped_rules
-from pdesym.methods.elements.corners import corners_of
+from pdesym.geometry.mesh import barycentric, mapped_rules
+from pdesym.methods.elements.corners import Corners, corners_of
 from pdesym.methods.elements.eigen import aligned
 from pdesym.methods.elements.fit import Fit
 from pdesym.methods.elements.tags import Tags
@@ -74,7 +77,8 @@ def compared(context: Context, tags: Tags, fits: list[Fit], geometry: float) -> 
     coarser, middle = (aligned(context, f.models, finest) if problem.is_eigenproblem else f.models for f in fits[:2])
     before, last, notes = _changes(context, tags, [*zip(coarser, middle, finest)], top.conflicts)
     ratios = last / before.clip(1e-300) if fits[0].error < math.inf else np.ones(len(last))
-    is_smooth = not (corners_of(tags).is_singular.any() or len(top.conflicts))
+    corners = corners_of(tags)
+    is_smooth = not (corners.is_singular.any() or len(top.conflicts))
     convergence = Convergence(degree, 1.2 * degree if is_smooth else SINGULAR_ORDER, last, ratios)
     hidden = top.error + geometry * top.sensitivity + (math.inf if len(top.unresolved) else 0)
     if fits[1].stability and top.stability and not 1 / GROWTH < top.stability / fits[1].stability < GROWTH:
@@ -88,11 +92,29 @@ def compared(context: Context, tags: Tags, fits: list[Fit], geometry: float) -> 
         remainder=convergence.remainder,
         keeps_finer=True,
         is_stable=top.is_definite,
+        spreads=tuple(_spread(context, tags, corners, kernel, finest[0]) for kernel in context.outputs),
         advice=advice,
         hidden=hidden,
         is_final=abs(top.clash - fits[1].clash) < (top.clash - context.settings.tol) / 10,
         is_promising=bool(last.max() > NO_DIGIT / 10 or len(top.unresolved)),
     ), convergence
+
+
+def _spread(context: Context, tags: Tags, corners: Corners, output: Kernel, model: Elements) -> float:
+    """At a singular corner one cell may show a gradient that looks settled, as that along a wall does."""
+    problem, mesh, spreads = context.problem, model.space.mesh, [0.0]
+    points = location_points(output, point_inputs(problem, problem.bounds.mean(0)[None]))
+    for location, x in zip(output.locations, points):
+        for derivative in (d for d in location.derivatives if d.order > tags.form.has_supports):
+            (cell,), at = model.space.search.among(tags.lives[derivative.field], x)
+            ridge = mesh.cells[cell, barycentric(at[0]) > 1e-5]
+            if len(ridge) < mesh.dimension and np.isin(ridge, corners.ridges[corners.is_singular]).all():
+                cells = np.flatnonzero(np.isin(mesh.cells, ridge).sum(1) == len(ridge))
+                cells = cells[tags.materials[cells] == tags.materials[cell]]
+                values = model.differentiate([derivative], torch.as_tensor(x + 1e-4 * (mesh.centres[cells] - x)))
+                usual = context.scales.size[derivative.field] * derivative.magnification(1 / np.ptp(problem.bounds, 0))
+                spreads.append(float(values.max() - values.min()) / max(float(values.abs().max()), usual))
+    return max(spreads)
 
 
 def _changes(

@@ -7,13 +7,18 @@ import numpy as np
 
 from pdesym.geometry.bisection import GRADING, bisected
 from pdesym.geometry.mesh import Mesh, mapped_rules
+from pdesym.geometry.search import Search
+from pdesym.methods.elements.boundary_layers import with_boundary_layers
 from pdesym.methods.elements.corners import corners_of
 from pdesym.methods.elements.features import fixed_hiding_cells
+from pdesym.methods.elements.kernels import Kernels
 from pdesym.methods.elements.refinement import HIGHEST, layered, may_shrink, source_vertices
 from pdesym.methods.elements.tags import Tags
+from pdesym.models.elements import Elements, Space
 from pdesym.problem.meshing import geometry_error, mesh_of
 from pdesym.problem.record import Problem
 from pdesym.problem.weak_form import WeakForm, decline
+from pdesym.solver.context import Context
 
 ACROSS = {2: (8, 8, 150), 3: (4, 10, 30)}
 """Cells along the domain's diagonal: the fewest, the most for thin walls, and the most for short waves."""
@@ -47,11 +52,17 @@ def _size(form: WeakForm, degree: int) -> float:
     return float(np.clip(PHASE * degree / max(form.wavenumber, 1e-300), shortest, size))
 
 
-def first_mesh(form: WeakForm, tol: float, accuracy: float) -> tuple[Tags, float]:
+def first_mesh(context: Context, kernels: Kernels, accuracy: float) -> tuple[Tags, float]:
     """With the error of its curved cells, which aims at `accuracy`."""
-    mesh, error = _curved(form.problem, _size(form, first_degree(form, tol)), accuracy)
+    form, tol = kernels.form, context.settings.tol
+    mesh, error = _curved(form.problem, _size(form, degree := first_degree(form, tol)), accuracy)
     periodic = tuple(axis for axis, x in enumerate(form.problem.symbols) if x in form.problem.fields[0].periodic)
     tags = Tags.of(form, replace(mesh, periodic=periodic))
+    if kernels.is_linear:
+        space = Space(Search(tags.mesh), tags.lives, (1,) * len(tags.lives))
+        tags = with_boundary_layers(
+            tags, kernels, Elements(space, context.like.new_zeros(len(space)), context.guesses), degree
+        )
     while (hiding := fixed_hiding_cells(tags) & may_shrink(tags.mesh)).any():
         if len((tags := tags.refined(bisected(tags.mesh, hiding))).mesh) > MOST_FEATURE_CELLS:
             decline(form.equations[0].position, "features that are this narrow and this long")

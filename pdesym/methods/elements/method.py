@@ -10,6 +10,7 @@ import numpy as np
 from pdesym.geometry.bisection import bisected
 from pdesym.geometry.search import Search
 from pdesym.methods.elements.assembly import Galerkin
+from pdesym.methods.elements.boundary_layers import with_boundary_layers
 from pdesym.methods.elements.comparison import Convergence, compared
 from pdesym.methods.elements.eigen import eigenpairs
 from pdesym.methods.elements.first_mesh import GEOMETRY, first_degree, first_mesh
@@ -18,7 +19,7 @@ from pdesym.methods.elements.inverse import inferred
 from pdesym.methods.elements.kernels import Kernels
 from pdesym.methods.elements.refinement import HIGHEST, refined
 from pdesym.methods.elements.relaxation import ElementRelaxation
-from pdesym.methods.elements.steady import steady
+from pdesym.methods.elements.steady import flat, steady
 from pdesym.methods.elements.tags import Tags
 from pdesym.models.base import Model
 from pdesym.models.elements import Elements, Space
@@ -74,6 +75,9 @@ class Adaptive:
                 if context.problem.is_eigenproblem:
                     self.fits[degree] = eigenpairs(context, galerkin, start)
                 else:
+                    is_known = start and not self.kernels.is_linear
+                    theta = start[0].on(galerkin.space).theta if is_known else flat(context, galerkin)
+                    galerkin.stabilise(theta, start[0].unknowns if start else context.guesses)
                     driver = inferred if context.problem.unknowns else steady
                     self.fits[degree] = driver(context, galerkin, start[0] if start else None)
             context.monitor.record(cells=len(mesh), degree=degree, parameters=len(galerkin.space))
@@ -128,6 +132,9 @@ class Adaptive:
             replace(self, trail=trail, error=max(float(convergence.errors.max()), 1e-300)),
             tags.mesh.dimension,
         )
+        walls = with_boundary_layers(tags, self.kernels, reference.models[0], self.degree)
+        if len(walls.mesh) > len(tags.mesh):
+            return replace(following, tags=walls, start=reference.models, fits={})
         # A higher degree on this mesh reuses solutions, and is tried once.
         for degree in range(self.degree + 1, min(self.degree + 4 - dimension, HIGHEST[dimension]) + 1):
             predicted = goal.estimate * (self.degree / degree) ** convergence.power(convergence.ratio)
@@ -143,17 +150,17 @@ class Adaptive:
 class FiniteElements:
     def discretisations(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Adaptive]:
         """An earlier solution's mesh is kept unless its curved cells are too rough."""
-        form, tol = weak_form_of(context.problem), context.settings.tol
+        kernels, tol = Kernels(form := weak_form_of(context.problem)), context.settings.tol
         start, degree = tuple(m for m in earlier if isinstance(m, Elements)), first_degree(form, tol)
         context.monitor.activity, accuracy = "meshing", GEOMETRY[len(form.problem.space)] * tol
         if start and (error := geometry_error(context.problem, start[0].space.mesh.finest)) <= max(accuracy, tol / 10):
             tags, degree = Tags.of(form, start[0].space.mesh.finest), max(degree, *start[0].space.degrees)
         else:
-            tags, error = first_mesh(form, tol, accuracy)
+            tags, error = first_mesh(context, kernels, accuracy)
         context = context.starting_from(earlier[0]) if earlier and not start and context.takes_a_guess else context
-        yield (first := Adaptive(context, Kernels(form), tags, degree, error, start))
-        if first.ends and (finer := first_mesh(form, tol, accuracy / first.ends[0].sensitivity))[1] < error / 2:
-            yield Adaptive(context, first.kernels, finer[0], degree, finer[1], first.ends[0].models)
+        yield (first := Adaptive(context, kernels, tags, degree, error, start))
+        if first.ends and (finer := first_mesh(context, kernels, accuracy / first.ends[0].sensitivity))[1] < error / 2:
+            yield Adaptive(context, kernels, finer[0], degree, finer[1], first.ends[0].models)
 
     def relaxation(self, context: Context, solution: Model) -> Relaxation | None:
         """The lowest of the three degrees is accurate enough, if it has that solution."""
