@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdesym.geometry.bisection import GRADING, bisected
+from pdesym.geometry.bisection import GRADING, bisected, parted
 from pdesym.geometry.mesh import Mesh, mapped_rules
 from pdesym.geometry.search import Search
 from pdesym.methods.elements.boundary_layers import with_boundary_layers
@@ -58,6 +58,8 @@ def first_mesh(context: Context, kernels: Kernels, accuracy: float) -> tuple[Tag
     mesh, error = _curved(form.problem, _size(form, degree := first_degree(form, tol)), accuracy)
     periodic = tuple(axis for axis, x in enumerate(form.problem.symbols) if x in form.problem.fields[0].periodic)
     tags = Tags.of(form, replace(mesh, periodic=periodic))
+    if form.multipliers and mesh.dimension == 3:
+        tags = _without_corner_cells(tags)
     if kernels.is_linear:
         space = Space(Search(tags.mesh), tags.lives, (1,) * len(tags.lives))
         tags = with_boundary_layers(
@@ -73,6 +75,13 @@ def first_mesh(context: Context, kernels: Kernels, accuracy: float) -> tuple[Tag
     tags = layered(tags, corners.ridges[corners.is_singular], np.full(int(corners.is_singular.sum()), count))[0]
     sources, power = source_vertices(tags)[:, None], 2 - mesh.dimension / 2 + 2 * form.has_supports
     return layered(tags, sources, np.full(len(sources), max(0, round(halvings / power) - 1)))[0], error
+
+
+def _without_corner_cells(tags: Tags) -> Tags:
+    """A tetrahedron with three faces on walls has a pressure that no velocity feels, at every degree."""
+    is_wall = tags.is_held.any(0)
+    vertices = tags.mesh.cells[is_wall & (is_wall.sum(1, keepdims=True) > 2)]
+    return tags.refined(parted(tags.mesh, vertices[:, None]))
 
 
 def _curved(problem: Problem, size: float, accuracy: float) -> tuple[Mesh, float]:

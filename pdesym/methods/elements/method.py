@@ -98,7 +98,7 @@ class Adaptive:
             if fit.error == math.inf and self.error < CLOSE:  # What a coarser mesh has solved stands.
                 return None
             yield Outcome(self._answer(fit), advice=(fit.advice or diagnosis.no_estimate(self.context.problem),))
-            if fit.is_final:
+            if fit.is_final and not (self.kernels.form.multipliers and degree == 2):  # Those need an inner vertex.
                 break
         return fit
 
