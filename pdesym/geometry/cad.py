@@ -76,14 +76,14 @@ def is_convertible(shape: Shape) -> bool:
     return all(fits(leaf) for leaf, _ in shape.leaves)
 
 
-def triangulate(drawing: Drawing, size: float, degree: int, curvature: float) -> Mesh:
+def triangulate(drawing: Drawing, sizes: tuple[float, float], degree: int, curvature: float) -> Mesh:
     """Where netgen crashes or gives up, it tries again with finer cells."""
     import_module("netgen.occ")  # Once here, and not in every child.
     lagrange(drawing.box.dimension, degree)
     end, failure = time.monotonic() + SECONDS, PdesymError("the mesher finds no valid cells for it")
     for finer in _FINER:
         try:
-            if mesh := isolated(partial(_attempt, drawing, size, degree, curvature, finer), end - time.monotonic()):
+            if mesh := isolated(partial(_attempt, drawing, sizes, degree, curvature, finer), end - time.monotonic()):
                 return mesh
         except PdesymError as error:
             failure = error
@@ -92,7 +92,7 @@ def triangulate(drawing: Drawing, size: float, degree: int, curvature: float) ->
     raise failure
 
 
-def _attempt(drawing: Drawing, size: float, degree: int, curvature: float, finer: float) -> Mesh | None:
+def _attempt(drawing: Drawing, sizes: tuple[float, float], degree: int, curvature: float, finer: float) -> Mesh | None:
     from netgen import meshing, occ
 
     meshing.SetMessageImportance(0)
@@ -101,9 +101,11 @@ def _attempt(drawing: Drawing, size: float, degree: int, curvature: float, finer
     geometry = occ.OCCGeometry(builder.drawn(drawing), dim=dimension)
     shapes = [drawing.shape or drawing.box, *(cut.shape for cut in drawing.cuts)]
     degree = 1 if all(_is_flat(leaf) for shape in shapes for leaf, _ in shape.leaves) else degree
-    sizes = {"maxh": min(size * builder.scale, WIDTH) / finer**0.5, "curvaturesafety": curvature * finer}
-    sizes |= {"grading": 0.7 / finer, "segmentsperedge": 0.2 * finer**2}
-    parameters = meshing.MeshingParameters(nthreads=1, **sizes)
+    measure, size = builder.measure(geometry.shape), sizes[1] * builder.scale
+    if sizes[0] < sizes[1]:
+        size = np.clip(4 * measure / sum(face.mass for face in {*geometry.shape.faces}), sizes[0] * builder.scale, size)
+    options = {"maxh": min(size, WIDTH) / finer**0.5, "curvaturesafety": curvature * finer}
+    parameters = meshing.MeshingParameters(nthreads=1, grading=0.7 / finer, segmentsperedge=0.2 * finer**2, **options)
     for _ in range(_ROUNDS):
         source = geometry.GenerateMesh(parameters)
         volumes, is_folded = volumes_of(mesh := _read(source, dimension, degree))
@@ -121,7 +123,7 @@ def _attempt(drawing: Drawing, size: float, degree: int, curvature: float, finer
     else:
         volumes, is_folded = volumes_of(mesh := _straightened(mesh, is_folded))
     # The cells miss only slivers between the true surfaces and their own, unless netgen left out a body.
-    if is_folded.any() or abs(volumes.sum() / builder.measure(geometry.shape) - 1) > (0.3 if degree == 1 else 0.02):
+    if is_folded.any() or abs(volumes.sum() / measure - 1) > (0.3 if degree == 1 else 0.02):
         return None
     vertices, nodes = (x / builder.scale + builder.origin for x in (mesh.vertices, mesh.nodes))
     return replace(mesh, vertices=vertices, nodes=nodes)

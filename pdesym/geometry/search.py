@@ -66,10 +66,11 @@ class Search:
         return points, depths
 
     def _nearest(self, x: Array, count: int) -> Ints:
-        """A few points do not repay a tree."""
-        if len(x) * len(self.mesh) > 300_000:
+        """A few points do not repay a tree, and its import."""
+        if len(x) * len(self.mesh) > 2e6:
             return np.asarray(self._tree.query(x, count)[1].reshape(len(x), -1))
-        return np.argpartition(((x[:, None] - self.mesh.centres) ** 2).sum(2), count - 1)[:, :count]
+        squares = sum(np.subtract.outer(mine, theirs) ** 2 for mine, theirs in zip(x.T, self.mesh.centres.T))
+        return np.argpartition(squares, count - 1)[:, :count]
 
     @cached_property
     def _tree(self) -> Any:

@@ -30,14 +30,15 @@ def why_not_meshed(problem: Problem) -> Diagnostic | None:
     return None
 
 
-def mesh_of(problem: Problem, size: float, degree: int, curvature: float = 1) -> Mesh:
+def mesh_of(problem: Problem, size: float, degree: int, curvature: float = 1, least: float | None = None) -> Mesh:
     """A coarse mesh that follows every region, place and jump, with maps of this degree if anything is curved.
 
-    `size` is that of the largest cell, and `curvature` the number of cells to a radius of curvature.
+    `size` is that of the largest cell, and `curvature` the number of cells to a radius of curvature. Down to `least`,
+    a solid's cells are at most twice as large as its walls are thick.
     """
     drawing = drawing_of(problem)
     try:
-        mesh = own_mesh(drawing) or triangulate(drawing, size, degree, curvature)
+        mesh = own_mesh(drawing) or triangulate(drawing, (least or size, size), degree, curvature)
     except PdesymError as error:
         fix = "look for parts that only touch, or are very thin; or use: option method = collocation"
         raise SpecError(Diagnostic(problem.space[0].position, f"this domain will not mesh: {error}", fix)) from None

@@ -72,9 +72,9 @@ def problem_of(name):
 def whole(name):
     """From the text to the estimate. A small solve goes first, which loads the libraries."""
     pdesym.solve(pdesym.parse("space x, y in disk([0, 0], 1)\nfield u\nlap(u) = 1\nu = 0 on boundary"), tol=1e-2)
-    began = time.process_time()
+    began = time.perf_counter()
     solution = pdesym.solve(problem_of(name), tol=expected(name)["error"])
-    seconds, summary = time.process_time() - began, solution.summary
+    seconds, summary = time.perf_counter() - began, solution.summary
 
     def fields_at(points):
         found = solution(dict(zip("xyz", points.T)), outside="nan")
@@ -90,13 +90,13 @@ def on_mesh(name, path, repeats):
     first = adaptive(problem, mesh, mesh.degree)
     for _ in range(repeats):
         method = replace(first, tags=replace(first.tags, mesh=replace(mesh)))
-        began = time.process_time()
+        began = time.perf_counter()
         system = SteadySystem(
             method.context, galerkin := method.galerkin(mesh.degree), method.context.guesses, may_iterate=True
         )
         theta = flat(method.context, galerkin)
         theta = theta - system.linearised(theta)(system.residual(theta))
-        times.append(time.process_time() - began)
+        times.append(time.perf_counter() - began)
         model = Elements(galerkin.space, theta, system.unknowns)
         del system, galerkin
     error = error_of(name, lambda points: model.values(len(problem.fields), points).numpy().T, {})

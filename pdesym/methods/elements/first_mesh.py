@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pdesym.geometry.bisection import GRADING, bisected, parted
-from pdesym.geometry.mesh import Mesh, mapped_rules
+from pdesym.geometry.mesh import Mesh
 from pdesym.geometry.search import Search
 from pdesym.methods.elements.boundary_layers import with_boundary_layers
 from pdesym.methods.elements.corners import corners_of
@@ -40,22 +40,17 @@ def _diagonal(problem: Problem) -> float:
     return float(np.linalg.norm(np.ptp(problem.bounds[:, : len(problem.space)], axis=0)))
 
 
-def _size(form: WeakForm, degree: int) -> float:
-    """A solid's cells start at twice the thickness of its walls."""
-    problem = form.problem
-    size, thin, shortest = _diagonal(problem) / np.array(ACROSS[len(problem.space)])
-    if thin < size:
-        mesh = mesh_of(problem, size, 1)
-        places = np.arange(len(mesh)), mesh.facets[0]
-        volume, area = (sum((r.scales * r.weights).sum() for r in mapped_rules(mesh, at, 1)) for at in places)
-        size = np.clip(4 * volume / area, thin, size)
-    return float(np.clip(PHASE * degree / max(form.wavenumber, 1e-300), shortest, size))
+def _sizes(form: WeakForm, degree: int) -> tuple[float, float]:
+    """Of the largest cell: in a part with thin walls, and in any."""
+    size, thin, shortest = _diagonal(form.problem) / np.array(ACROSS[len(form.problem.space)])
+    size = np.clip(PHASE * degree / max(form.wavenumber, 1e-300), shortest, size)
+    return float(min(thin, size)), float(size)
 
 
 def first_mesh(context: Context, kernels: Kernels, accuracy: float) -> tuple[Tags, float]:
     """With the error of its curved cells, which aims at `accuracy`."""
     form, tol = kernels.form, context.settings.tol
-    mesh, error = _curved(form.problem, _size(form, degree := first_degree(form, tol)), accuracy)
+    mesh, error = _curved(form.problem, _sizes(form, degree := first_degree(form, tol)), accuracy)
     periodic = tuple(axis for axis, x in enumerate(form.problem.symbols) if x in form.problem.fields[0].periodic)
     tags = Tags.of(form, replace(mesh, periodic=periodic))
     if form.multipliers and mesh.dimension == 3:
@@ -84,12 +79,12 @@ def _without_corner_cells(tags: Tags) -> Tags:
     return tags.refined(parted(tags.mesh, vertices[:, None]))
 
 
-def _curved(problem: Problem, size: float, accuracy: float) -> tuple[Mesh, float]:
+def _curved(problem: Problem, sizes: tuple[float, float], accuracy: float) -> tuple[Mesh, float]:
     """A degree gains about a digit."""
     dimension, least = len(problem.space), math.inf
     degree = max(4, math.ceil(dimension - 1 - math.log10(accuracy)))
     for extra, curvature in ((0, 1.0), (1, 2.0), (4, 4.0)):
-        mesh = mesh_of(problem, size, min(degree + extra, HIGHEST[dimension] + 1), curvature)
+        mesh = mesh_of(problem, sizes[1], min(degree + extra, HIGHEST[dimension] + 1), curvature, sizes[0])
         error = geometry_error(problem, mesh) if mesh.degree > 1 else 0.0
         if error < least / 2:
             best, least = mesh, error
