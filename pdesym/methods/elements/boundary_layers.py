@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdesym.arrays import Array
+from pdesym.arrays import Array, Flags
 from pdesym.geometry.bisection import GRADING
 from pdesym.geometry.mesh import Facets, MappedRule, mapped_rules
 from pdesym.methods.elements.integrals import CellIntegrals
@@ -44,7 +44,7 @@ def with_boundary_layers(tags: Tags, kernels: Kernels, model: Elements, degree: 
     return layered(tags, mesh.corners_of(walls)[:, pairs].reshape(-1, 2), counts.repeat(len(pairs)))[0]
 
 
-def _decay(rule: MappedRule, table: Tensor, is_held: Array) -> Array:
+def _decay(rule: MappedRule, table: Tensor, is_held: Flags) -> Array:
     """Across each cell: the fastest mode of -a u'' + b u' + c u = 0 that decays inward, with the tangent frozen.
 
     Flow along a wall adds to c, as in Prandtl's layer. Flow makes only a weak layer where the value is not given.
