@@ -152,7 +152,7 @@ class Progress:
         advised = summary.status != "converged" and not run.settings.protocol
         advice, notes, kind = tuple(summary.notes[:advised]), tuple(summary.notes[advised:]), _trained(models[0]).kind
         outcome = Outcome(models, references, estimate, errors, advice, notes, summary.stages, summary.stability)
-        return replace(outcome, stored_kind=kind)
+        return replace(outcome, horizon=summary.horizon, stored_kind=kind)
 
 
 def _trained(model: Model) -> Model:

@@ -22,6 +22,8 @@ class _Line:
         fresh = {name: record[name] for name in ("loss", "residual", "estimate") if record.get(name) is not None}
         self.measures = estimate | fresh
         figures = [f"{name} {value:.1e}" for name, value in self.measures.items()]
+        if "time" in record:
+            figures.append(f"time {record['time']:.4g}, {record['seconds_left']:.0f} s left in this pass")
         return "  ".join(filter(None, [f"step {record['step']}", *figures, record["activity"]]))
 
 

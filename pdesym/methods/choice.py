@@ -11,7 +11,7 @@ from pdesym.solver.plan import Plan
 if TYPE_CHECKING:
     from pdesym.solver.method import Method
 
-SPECIALISED = ("elements",)
+SPECIALISED = ("spectral", "elements", "volumes")
 """`auto` tries these in turn, and then collocation. Each is a package with `admission.require`, which may decline a
 plan, `admission.suits`, which says why `auto` should take it, and `method.METHOD`."""
 

@@ -16,7 +16,7 @@ from pdesym.arrays import Array
 from pdesym.compiler.kernels import Derivative, Index, Kernel
 from pdesym.compiler.quadrature import Quadrature
 from pdesym.models.base import Model, StateDict
-from pdesym.problem.evolution import Evolution, evolutions
+from pdesym.problem.evolution import Evolution, evolution
 from pdesym.problem.record import Problem
 
 RULES = {"rk4": ((0, 1 / 6, 0), (0.5, 2 / 3, 0.5), (1, 1 / 6, 1)), "euler": ((0, 1, 1),)}
@@ -34,8 +34,8 @@ class Corrected(Model):
     method: str
 
     @cached_property
-    def _system(self) -> tuple[float, dict[int, Evolution]]:
-        return evolutions(self.problem)
+    def _system(self) -> Evolution:
+        return evolution(self.problem)
 
     @property
     def _axis(self) -> int:
@@ -44,15 +44,15 @@ class Corrected(Model):
     def differentiate(self, derivatives: Sequence[Derivative], x: Tensor) -> Tensor:
         result, points = self.predictor.differentiate(derivatives, x), x.detach().cpu().numpy()
         for row, derivative in enumerate(derivatives):
-            if derivative.field in self._system[1]:
+            if derivative.field in self._system.rates:
                 parts = (c * self._derivative(derivative.field, index, points) for index, c in derivative.parts)
                 result[row] = result.new_tensor(sum(parts))
         return result
 
     def _derivative(self, field: int, index: Index, x: Array) -> Array:
-        (start, system), symbols = self._system, self.problem.symbols
+        system, start, symbols = self._system, self._system.start, self.problem.symbols
         across, in_time = [symbols[axis] for axis in index if axis != self._axis], index.count(self._axis)
-        rate, *initial = (e.diff(*across) if across else e for e in (system[field].rate, *system[field].initial))
+        rate, *initial = (e.diff(*across) if across else e for e in (system.rates[field], *system.initial[field]))
         if in_time >= len(initial):
             return np.asarray(self._read([rate.diff(symbols[self._axis], in_time - len(initial))], x)[0])
         elapsed, first = x[:, self._axis] - start, self._read(initial[in_time:], x)
@@ -68,7 +68,7 @@ class Corrected(Model):
 
     def _integrals(self, kernel: Kernel, x: Array, dt: float) -> Array:
         """The right side G's integral from the start to each point, and that of (s - start) G."""
-        start, axis, rule = self._system[0], self._axis, RULES[self.method]
+        start, axis, rule = self._system.start, self._axis, RULES[self.method]
         elapsed = x[:, axis] - start
         steps = np.floor(elapsed / dt * (1 + 1e-12)).astype(int)
 

@@ -1,57 +1,99 @@
-"""A problem as explicit ODEs in time."""
+"""The evolution form: a problem as initial values, equations in the domain, and conditions that hold at all times."""
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NoReturn
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from pdesym.errors import PdesymError
-from pdesym.problem.interfaces import is_rough, order
+from pdesym.errors import Declined, Diagnostic, Position
+from pdesym.problem.discontinuities import natural_cuts
+from pdesym.problem.interfaces import order
 from pdesym.problem.record import Equation, Place, Problem
 from pdesym.symbolic.nodes import NonlocalTerm, expand_derivatives
 
 
-@dataclass(frozen=True)
+def lacks(position: Position, what: str) -> NoReturn:
+    raise Declined(Diagnostic(position, f"stepping in time needs {what}", "set method = collocation"))
+
+
+@dataclass(frozen=True, eq=False)
 class Evolution:
-    """A field's highest time derivative, and its lower ones at the start."""
+    problem: Problem
+    t: sp.Symbol
+    start: float
+    initial: tuple[tuple[sp.Expr, ...], ...]
+    """For each field, its time derivatives below the highest. A field that a constraint determines has none."""
+    equations: tuple[Equation, ...]
+    """Those of the domain. They may be implicit in the rates, and some may be constraints."""
+    conditions: tuple[Equation, ...]
+    """On the boundary, at points, and the gauges, such as `integral(p) = 0`."""
 
-    rate: sp.Expr
-    initial: tuple[sp.Expr, ...]
+    @property
+    def orders(self) -> tuple[int, ...]:
+        return tuple(map(len, self.initial))
+
+    @cached_property
+    def rates(self) -> dict[int, sp.Expr]:
+        """By field: its highest time derivative, with every other derivative carried out."""
+        wanted = {n: f.function.diff(self.t, k) for n, (f, k) in enumerate(zip(self.problem.fields, self.orders)) if k}
+        return dict(zip(wanted, solved(self.equations, [*wanted.values()])))
+
+    @cached_property
+    def stops(self) -> list[float]:
+        """The times at which a formula or a table has a jump or a kink, and then the end."""
+        axis = self.problem.symbols.index(self.t)
+        low, high = self.problem.bounds[:, axis].tolist()
+        cuts = [*sorted(t for t in natural_cuts(self.problem)[axis] if low < t < high), high]
+        return [t for t, later in zip(cuts, cuts[1:]) if later - t > 1e-12 * (high - low)] + [high]
 
 
-def evolutions(problem: Problem) -> tuple[float, dict[int, Evolution]]:
-    """The starting time, and the problem as explicit ODEs in time, by field. Raises where it has no such form."""
+@lru_cache(maxsize=16)
+def evolution(problem: Problem) -> Evolution:
+    first = problem.equations[0].position
     if problem.time is None:
-        raise PdesymError("the problem has no time coordinate")
-    t = problem.time.symbol
-    interior = [e for e in problem.equations if e.place.is_interior]
-    orders = {f.function: max(order(e.residual, t, f.function) for e in interior) for f in problem.fields}
-    orders = {u: n for u, n in orders.items() if n > 0}
-    starts = {e.place.fixed[t] for e in problem.equations if list(e.place.fixed) == [t]}
-    if not orders or max(orders.values()) > 2 or len(starts) != 1:
-        raise PdesymError("it needs first or second time derivatives, and initial values at one time")
-    if any(e.place != Place() or any(is_rough(e.residual, x) for x in problem.symbols) for e in interior):
-        raise PdesymError("it needs equations that hold on the whole domain, with no delta and no jump in a flux")
-    (start,) = starts
-    rates = _solved(interior, [u.diff(t, n) for u, n in orders.items()])
-    at_start = [e for e in problem.equations if e.place == Place(((t, start),))]
-    initial = _solved(at_start, [u.diff(t, k) for u, n in orders.items() for k in range(n)])
-    if any(value.has(AppliedUndef, NonlocalTerm) for value in initial.values()):
-        raise PdesymError("it needs initial values that are given as formulas")
-    values = {u: tuple(initial[u.diff(t, k)].subs(t, start) for k in range(n)) for u, n in orders.items()}
-    numbers = {f.function: number for number, f in enumerate(problem.fields)}
-    return float(start), {numbers[u]: Evolution(rates[u.diff(t, n)], values[u]) for u, n in orders.items()}
+        lacks(first, "a time coordinate")
+    t, equations, conditions, at_start = problem.time.symbol, list[Equation](), list[Equation](), list[Equation]()
+    for e in problem.equations:
+        is_gauge = e.residual.has(NonlocalTerm) and order(e.residual, t) < 1 and not _has_own_value(e.residual)
+        (at_start if t in e.place.fixed else equations if e.place.is_interior and not is_gauge else conditions).append(
+            e
+        )
+    orders = [max([0, *(order(e.residual, t, f.function) for e in equations)]) for f in problem.fields]
+    if not any(orders) or len(starts := {e.place.fixed[t] for e in at_start}) != 1:
+        lacks(first, "time derivatives, and initial values at one time")
+    (start,), wanted = starts, [f.function.diff(t, k) for f, n in zip(problem.fields, orders) for k in range(n)]
+    for e in at_start:
+        regions = {f.region for f in problem.fields if e.residual.has(f.function)}
+        if regions != {e.place.inside} or e.place != Place(((t, start),), e.place.inside):
+            lacks(e.position, "each field's initial value as one formula")
+    values = [value.subs(t, start) for value in solved(at_start, wanted)]
+    if any(value.has(AppliedUndef, NonlocalTerm) for value in values):
+        lacks(at_start[0].position, "initial values that are given as formulas")
+    initial = tuple(tuple(values[sum(orders[:n]) :][:count]) for n, count in enumerate(orders))
+    return Evolution(problem, t, float(start), initial, tuple(equations), tuple(conditions))
 
 
-def _solved(equations: list[Equation], wanted: list[sp.Expr]) -> dict[sp.Expr, sp.Expr]:
+def _has_own_value(expression: sp.Basic) -> bool:
+    """Whether it reads a field at the point itself."""
+    is_here = isinstance(expression, AppliedUndef)
+    return is_here or (not isinstance(expression, NonlocalTerm) and any(map(_has_own_value, expression.args)))
+
+
+def solved(equations: tuple[Equation, ...] | list[Equation], wanted: list[sp.Expr]) -> list[sp.Expr]:
     """The equations that hold any of the wanted derivatives, solved for them as a linear system."""
     residuals = [expand_derivatives(e.residual) for e in equations]
     others = {node for r in residuals for node in r.atoms(sp.Derivative, NonlocalTerm)} - set(wanted)
     names = {node: sp.Dummy(real=True) for node in (*wanted, *others)}
-    symbols = [names[node] for node in wanted]
-    rows = sp.Matrix([row for r in residuals if (row := r.xreplace(names)).has(*symbols)])
-    matrix = rows.jacobian(symbols) if len(rows) == len(wanted) else None
-    if matrix is None or matrix.has(*symbols) or matrix.det() == 0:
-        raise PdesymError(f"the equations cannot be solved for {', '.join(map(str, wanted))}")
-    values = matrix.LUsolve(-rows.xreplace(dict.fromkeys(symbols, sp.S.Zero)))
-    return dict(zip(wanted, values.xreplace({name: node for node, name in names.items()})))
+    symbols, restored = [names[node] for node in wanted], {name: node for node, name in names.items()}
+    rows = [row for r in residuals if (row := r.xreplace(names)).has(*symbols)]
+    factors = [{s: row.diff(s) for s in symbols if row.has(s)} for row in rows]
+    rights = [-row.xreplace(dict.fromkeys(symbols, sp.S.Zero)) for row in rows]
+    if len(rows) == len(wanted) and not any(c.has(*symbols) for own in factors for c in own.values()):
+        alone = {s: right / c for own, right in zip(factors, rights) if len(own) == 1 for s, c in own.items()}
+        if len(alone) == len(symbols):
+            return [alone[s].xreplace(restored) for s in symbols]
+        if (matrix := sp.Matrix([[own.get(s, 0) for s in symbols] for own in factors])).det() != 0:
+            return [*matrix.LUsolve(sp.Matrix(rights)).xreplace(restored)]
+    lacks(equations[0].position, f"lines that can be solved for {', '.join(map(str, wanted))}")

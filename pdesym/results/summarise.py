@@ -58,6 +58,7 @@ def summarise(context: Context, outcome: Outcome, method: str) -> Summary:
         outputs={output.name: _finite(value) for output, value in zip(problem.outputs, output_values(context, model))},
         stability=outcome.stability,
         reach=reach,
+        horizon=None if converged else outcome.horizon,
         limit=limit,
         stages=dict(outcome.reports),
         notes=list(dict.fromkeys(map(str, (*advice, *outcome.notes, *context.plan.notes)))),

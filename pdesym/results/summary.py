@@ -27,6 +27,8 @@ class Summary:
     """Of a nonlinear steady solution, under the problem's natural relaxation."""
     reach: dict[str, list[float]] = field(default_factory=dict)
     """If the solve did not get to the end: a coordinate, and the ends of the range that is solved, if any is."""
+    horizon: float | None = None
+    """If a solve that was stepped in time misses its tolerance: the time up to which it meets it."""
     limit: Literal["time", "stop", "memory"] | None = None
     """What cut short a solve that has not converged."""
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)

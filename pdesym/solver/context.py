@@ -18,6 +18,7 @@ from pdesym.models.constant import Constant
 from pdesym.models.network import Scales
 from pdesym.problem import places
 from pdesym.problem.interfaces import initial_state
+from pdesym.problem.marching import find_direction
 from pdesym.problem.record import Place
 from pdesym.solver.devices import choose_device, memory_for
 from pdesym.solver.plan import Plan
@@ -102,14 +103,18 @@ class Context:
     def is_linear(self) -> bool:
         return all(t.kernel.is_linear for t in self.terms if not t.term.interface)
 
+    @cached_property
+    def is_marched(self) -> bool:
+        return bool(self.plan.direction or (self.problem.time and find_direction(self.problem)))
+
     @property
     def may_be_nonunique(self) -> bool:
         """Whether this is a nonlinear problem that is solved whole, with no data to hold it near one solution."""
-        return not (self.is_linear or self.plan.direction or self.problem.unknowns or self.problem.data)
+        return not (self.is_marched or self.is_linear or self.problem.unknowns or self.problem.data)
 
     @property
     def takes_a_guess(self) -> bool:
-        return not (self.is_linear or self.plan.direction or self.problem.is_eigenproblem)
+        return not (self.is_marched or self.is_linear or self.problem.is_eigenproblem)
 
     @property
     def has_a_guess(self) -> bool:

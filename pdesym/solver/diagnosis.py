@@ -69,6 +69,24 @@ def breakdown(problem: Problem, line: Position, box: Array, axis: int, start: fl
     return note(line, message, fix)
 
 
+def blow_up(problem: Problem, time: float) -> Diagnostic:
+    name = problem.symbols[len(problem.space)]
+    message = f"the solution cannot be followed past {name} = {time:.6g}: no step is short enough"
+    return note(_main_line(problem), message, f"it may blow up there: end the range of {name} earlier")
+
+
+def drift(problem: Problem, horizon: float | None, is_chaotic: bool) -> Diagnostic:
+    name = problem.symbols[len(problem.space)]
+    if horizon is None:
+        return note(_main_line(problem), "the last two passes differ by more than the tolerance")
+    fix = f"errors grow so fast, as in chaos, that no accuracy reaches the end: end the range of {name} earlier"
+    return note(_main_line(problem), f"the tolerance is met only up to {name} = {horizon:.4g}", fix * is_chaotic)
+
+
+def other_norm(problem: Problem, norm: str) -> Diagnostic:
+    return note(_main_line(problem), f"the solution may have jumps, so its error is measured in {norm} over space")
+
+
 def not_unique(problem: Problem, undetermined: Flags) -> Diagnostic:
     if free := [unknown for unknown, is_free in zip(problem.unknowns, undetermined) if is_free]:
         message = f"the data and conditions do not determine {', '.join(u.symbol.name for u in free)}"

@@ -36,6 +36,8 @@ def distance(context: Context, model: Model, reference: Model, uncertainties: Ar
 
 
 def _with_unknowns(context: Context, gap: float, model: Model, reference: Model, uncertainties: Array | None) -> float:
+    if not context.problem.unknowns:
+        return math.inf if math.isnan(gap) else gap
     rough, fine = (m.constants.double().cpu().numpy() for m in (model, reference))
     moved, least = np.abs(rough - fine), 0 * fine if uncertainties is None else uncertainties
     is_zero = (np.abs(fine) < np.maximum(moved, 2 * least)) & (not context.problem.is_eigenproblem)
@@ -61,6 +63,7 @@ def assess(context: Context, comparison: Comparison) -> Assessment:
     if context.may_be_nonunique and not (context.is_driven or context.has_a_guess):
         notes += (diagnosis.trivial(problem),)
     outcome = Outcome(models, references, estimate, errors, (comparison.advice,), notes, is_final=comparison.is_final)
+    outcome = replace(outcome, horizon=comparison.horizon)
     if comparison.is_stable and context.may_be_nonunique:
         outcome = replace(outcome, stability="stable")
     if not problem.outputs or estimate == math.inf:

@@ -41,6 +41,8 @@ class Comparison:
     """For each output: by which part of them the derivatives that it reads at a singular point differ round that."""
     distance: float | None = None
     """Between the fields, if the method has measured it."""
+    horizon: float | None = None
+    """The time up to which the tolerance is met, if that is not the end."""
     notes: tuple[Diagnostic, ...] = ()
     is_stable: bool = False
     """Whether the method has shown that already."""

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pdesym.errors import Diagnostic
 from pdesym.models.base import Model
+from pdesym.models.ranges import Partial
+from pdesym.models.trajectory import Trajectory
 
 NO_DIGIT = 0.2
 """A relative error above this leaves no digit that can be believed."""
@@ -27,6 +29,7 @@ class Outcome:
     reports: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """JSON values by the name of the stage that gives them."""
     stability: Literal["stable", "unstable"] | None = None
+    horizon: float | None = None
     is_final: bool = False
     """Whether it is known that no refinement can give it an estimate."""
     stored_kind: str | None = None
@@ -40,6 +43,9 @@ def better(best: Outcome, new: Outcome) -> Outcome:
         estimate = min(outcome.estimate, NO_DIGIT) if outcome.estimate < math.inf else math.inf
         return -outcome.models[0].coverage, estimate, not outcome.references
 
+    whole, part = best.models[0], new.models[0]
+    if isinstance(part, Partial) and isinstance(whole, Trajectory) and not new.is_final:
+        return replace(best, models=(replace(whole, sequel=part.solved),)) if type(part.solved) is type(whole) else best
     if new.is_final and (new.references or not best.estimate < NO_DIGIT):
         return new
     # With no estimate, a fresh start cannot be shown to beat a stored run.

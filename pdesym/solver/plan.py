@@ -53,6 +53,13 @@ class Plan:
         return bool(self._perceptron_settings) or self.settings.network not in ("auto", "chebyshev")
 
     @property
+    def needs_collocation(self) -> bool:
+        settings = self.settings
+        return (
+            self.asks_for_perceptrons or self.is_staged or (settings.network, settings.weighting) != ("auto", "fixed")
+        )
+
+    @property
     def is_prescribed(self) -> bool:
         """Whether the user fixes the network or its training."""
         return bool(self._perceptron_settings) or self.warm_start

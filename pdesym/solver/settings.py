@@ -97,7 +97,7 @@ class Settings:
     modes: int = _setting(1, whole(1, 100))
     memory: float = _setting(0.0, number(0, 1e4))
     checkpoint_every: float = _setting(10.0, number(0, 1e8))
-    method: str = _setting("auto", one_of("auto", "collocation", "elements"))
+    method: str = _setting("auto", one_of("auto", "collocation", "elements", "spectral", "volumes"))
     network: str | Hook | tuple[Hook, ...] = _setting("auto", (f"{_NETWORKS[0]}, or in Python a module", _network))
     hidden: tuple[int, ...] = _setting((), WIDTHS)
     optimiser: str | Hook | tuple[str | Hook, ...] = _setting("lm", one_or_each(_OPTIMISER))

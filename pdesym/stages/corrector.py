@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pdesym.errors import PdesymError
-from pdesym.problem.evolution import evolutions
-from pdesym.problem.record import Problem
+from pdesym.errors import Declined
+from pdesym.problem.evolution import evolution
+from pdesym.problem.interfaces import is_rough
+from pdesym.problem.record import Place, Problem
 from pdesym.solver.settings import Rule, number, one_of
 from pdesym.stages.base import Stage
 
@@ -31,9 +32,18 @@ class Corrector(Stage):
 
     def require(self, problem: Problem) -> None:
         try:
-            evolutions(problem)
-        except PdesymError as error:
-            self.refuse(f"the corrector cannot apply: {error}", "leave out this stage")
+            form = evolution(problem)
+            _ = form.rates
+        except Declined as error:
+            self.refuse(f"the corrector cannot apply: {error.diagnostics[0].message}", "leave out this stage")
+        is_whole = all(
+            e.place == Place() and not any(is_rough(e.residual, x) for x in problem.symbols) for e in form.equations
+        )
+        if max(form.orders) > 2 or not is_whole:
+            needs = (
+                "first or second time derivatives, in equations of the whole domain with no delta and no jump in a flux"
+            )
+            self.refuse(f"the corrector cannot apply: it needs {needs}", "leave out this stage")
 
     def finish(self, outcome: "Outcome", context: "Context") -> "Outcome":
         from pdesym.models.corrected import Corrected

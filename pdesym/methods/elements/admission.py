@@ -13,12 +13,7 @@ from pdesym.solver.plan import Plan
 def require(plan: Plan) -> None:
     problem = plan.problem
     position = problem.equations[0].position
-    if (
-        plan.asks_for_perceptrons
-        or plan.settings.network != "auto"
-        or plan.is_staged
-        or plan.settings.weighting != "fixed"
-    ):
+    if plan.needs_collocation:
         decline(position, "a network's settings or a stage")
     for c in problem.coordinates[len(problem.space) :]:
         decline(c.position, "time or a param")

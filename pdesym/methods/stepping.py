@@ -1,0 +1,22 @@
+"""What every method that steps in time asks of a problem. This does not import torch."""
+
+from pdesym.problem.evolution import Evolution, evolution, lacks
+from pdesym.solver.plan import Plan
+from pdesym.symbolic.nodes import NonlocalTerm
+
+
+def require_steps(plan: Plan) -> Evolution:
+    problem, first = plan.problem, plan.problem.equations[0].position
+    if plan.needs_collocation:
+        lacks(first, "a plan without stages or a network's settings")
+    form = evolution(problem)
+    if problem.unknowns or problem.data or problem.symbols[-1] != form.t:
+        lacks(first, "a problem without unknowns, data or params")
+    if form.start != problem.bounds[0, -1] or any(
+        form.t in f.periodic or form.t not in f.arguments for f in problem.fields
+    ):
+        lacks(first, "fields that all start at the beginning of the time range")
+    for e in problem.equations:
+        if any(form.t in node.bound for node in e.residual.atoms(NonlocalTerm)):
+            lacks(e.position, "lines that read no other time")
+    return form

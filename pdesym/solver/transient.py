@@ -1,0 +1,201 @@
+"""An initial value problem under the adaptive loop. Each pass steps through all of it, finer in space and in time than
+the pass before, and the two are compared."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Generic, Self, TypeVar
+
+import numpy as np
+
+from pdesym.arrays import Array
+from pdesym.errors import Diagnostic
+from pdesym.models.base import Model
+from pdesym.models.ranges import Partial
+from pdesym.models.trajectory import Slab, Trajectory
+from pdesym.solver import diagnosis
+from pdesym.solver.context import Context
+from pdesym.solver.method import Comparison, Goal
+from pdesym.solver.norms import Norm
+from pdesym.solver.outcome import NO_DIGIT, Outcome
+from pdesym.training.monitor import Stopped
+from pdesym.training.stepping import Breakdown
+
+T = TypeVar("T", bound=Trajectory)
+SHORTER = 0.7
+"""A finer pass takes steps of at most this part of the last one's, even where accuracy did not set those."""
+ROUNDING = 3e-14
+"""The finest accuracy that a step can be held to."""
+RATIOS = 0.03, 0.5
+"""The least and the most that a pass is believed to leave of the error."""
+TIMES = 48
+"""At which two passes are compared: evenly spread, and half as many again where the slabs are short."""
+OFFERS = 0.5
+"""Seconds between two offers of the part that is solved."""
+
+
+@dataclass(frozen=True)
+class Scheme(ABC, Generic[T]):
+    """A method at one accuracy."""
+
+    context: Context
+    accuracy: float
+    coarser: T | None = field(default=None, kw_only=True)
+    """The pass before."""
+
+    @abstractmethod
+    def slabs(self, unfinished: T | None) -> Iterator[Slab]:
+        """From the start, or from the end of an unfinished pass. May raise Breakdown."""
+
+    @abstractmethod
+    def trajectory(self, slabs: tuple[Slab, ...]) -> T: ...
+
+    def finer(self, run: T, reduction: float) -> Self | None:
+        """After this scheme's own run: one whose error should be lower by this factor."""
+        accuracy = max(ROUNDING, self.accuracy * reduction)
+        return replace(self, accuracy=accuracy, coarser=run) if accuracy < self.accuracy / 2 else None
+
+    def like(self, run: T) -> Self:
+        """The scheme that gave a stored run."""
+        return replace(self, accuracy=run.accuracy)
+
+    def ratio(self, coarse: T, fine: T, distances: tuple[float, ...]) -> float:
+        """Of their errors: the root of that of their steps' own estimates. `distances` are between all passes so far."""
+        before, after = (np.diff(run.edges) @ [slab.error for slab in run.slabs] for run in (coarse, fine))
+        return float(np.clip(math.sqrt(max(after / max(before, 1e-300), fine.accuracy / coarse.accuracy)), *RATIOS))
+
+    def hidden(self, run: T) -> tuple[float, Diagnostic | None]:
+        """An error that no two passes would differ by, and its cause."""
+        return 0.0, None
+
+    def longest(self, time: float) -> float:
+        return SHORTER * self.coarser.slab_at(time).step if self.coarser else math.inf
+
+
+@dataclass(frozen=True)
+class Transient(Generic[T]):
+    scheme: Scheme[T]
+    first_reduction: float
+    """From the first pass to the second."""
+    unfinished: T | None = None
+    distances: list[float] = field(default_factory=list)
+    horizons: list[tuple[float, float]] = field(default_factory=list)
+    """For passes that lost every digit: the logarithm of the coarser accuracy, and the time at which that happened."""
+    schemes: list[Scheme[T]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, scheme: Scheme[T], kind: type[T], earlier: tuple[Model, ...], reduction: float) -> Self:
+        """A stored solution is the coarser pass, or is taken up where it stopped."""
+        stored = next((m.solved if isinstance(m, Partial) else m for m in earlier), None)
+        if not isinstance(stored, kind):
+            return cls(scheme, reduction)
+        if isinstance(earlier[0], Partial):
+            return cls(scheme.like(stored), reduction, stored)
+        coarser = replace(stored, sequel=None)
+        if isinstance(stored.sequel, kind):
+            return cls(replace(scheme.like(stored.sequel), coarser=coarser), reduction, stored.sequel)
+        finer = scheme.like(coarser).finer(coarser, reduction * min(1, scheme.accuracy / stored.accuracy))
+        return cls(finer or scheme, reduction)
+
+    def _run(self, scheme: Scheme[T], unfinished: T | None) -> Generator[Outcome, None, T | None]:
+        context, slabs = scheme.context, [*unfinished.slabs] if unfinished else []
+        monitor, bounds, axis = context.monitor, context.problem.bounds, len(context.problem.space)
+        monitor.activity, due, size = "stepping", monitor.seconds() + OFFERS, 0
+
+        def so_far(advice: Callable[[float], Diagnostic], is_final: bool = False) -> Outcome:
+            reach = (slabs[0].start, slabs[-1].end) if slabs else None
+            model = Partial(scheme.trajectory(tuple(slabs)) if slabs else context.flat, bounds, axis, reach)
+            return Outcome((model,), advice=(advice(reach[1] if reach else bounds[0, axis]),), is_final=is_final)
+
+        def stopped(time: float) -> Diagnostic:
+            return diagnosis.no_estimate(context.problem)
+
+        try:
+            for slab in scheme.slabs(unfinished):
+                slabs.append(slab)
+                # The pass before is held too, and both are copied when they are stored.
+                if (size := size + slab.mean.nbytes + slab.changes.nbytes) > context.memory / 4:
+                    monitor.limit = "memory"
+                    raise Stopped
+                if monitor.seconds() >= due and slab.end < bounds[1, axis]:
+                    yield so_far(stopped)
+                    due = monitor.seconds() + OFFERS
+        except Stopped:
+            is_whole = slabs and slabs[-1].end == bounds[1, axis]
+            yield Outcome((scheme.trajectory(tuple(slabs)),)) if is_whole else so_far(stopped)
+            raise
+        except Breakdown:
+            yield so_far(lambda time: diagnosis.blow_up(context.problem, time), True)
+            return None
+        return scheme.trajectory(tuple(slabs))
+
+    def solve(self, most_work: float) -> Generator[Outcome, None, tuple[T, T] | None]:
+        scheme: Scheme[T] | None = self.scheme
+        unfinished = self.unfinished
+        while scheme and (run := (yield from self._run(scheme, unfinished))):
+            if scheme.coarser:
+                self.schemes[:] = [scheme]
+                return scheme.coarser, run
+            yield Outcome((run,), advice=(diagnosis.no_estimate(scheme.context.problem),))
+            scheme, unfinished = scheme.finer(run, self.first_reduction), None
+        return None
+
+    def enriched(self, fit: tuple[T, T]) -> tuple[T, T]:
+        return fit
+
+    def compare(self, fit: tuple[T, T], reference: tuple[T, T]) -> Comparison:
+        (coarse, fine), (scheme,) = fit, self.schemes
+        context, (times, weights) = scheme.context, _times(fine)
+        gaps, norms = fine.norms(coarse, times)
+        problem, tol = context.problem, context.settings.tol
+        squares = [np.cumsum(weights[:, None] * table**2, 0) for table in (gaps, norms)]
+        is_plain = bool((squares[0][-1] < NO_DIGIT**2 * squares[1][-1]).all())
+        norm = Norm(problem, times, np.tile(weights, (gaps.shape[1], 1)))
+        errors = norm.errors((norms + gaps).T, norms.T, None if is_plain else context.scales.size)
+        self.distances.append(distance := float(errors.max()))
+        ratio, (hidden, cause) = scheme.ratio(coarse, fine, tuple(self.distances)), scheme.hidden(fine)
+        # Two solutions that have parted tell nothing of how near the finer one is.
+        factor = max(ratio / (1 - ratio), min(1.0, distance / NO_DIGIT))
+        growth = np.sqrt(squares[0] / squares[1].clip(1e-300))[:, errors.argmax()]
+        horizon, is_final = None, False
+        if factor * distance > tol >= growth[0] and not hidden:
+            horizon = float(times[max(0, np.argmax(growth * ratio / (1 - ratio) > tol) - 1)])
+            is_final = distance > NO_DIGIT / 2 and self._is_beyond_rounding(coarse, horizon)
+        advice = cause if hidden > distance and cause else diagnosis.drift(problem, horizon, is_final)
+        return Comparison(
+            (coarse,),
+            (fine,),
+            ratio,
+            advice,
+            hidden,
+            is_final,
+            is_promising=distance > NO_DIGIT / 2,
+            keeps_finer=True,
+            remainder=lambda _: factor,
+            distance=distance,
+            horizon=horizon,
+            notes=(diagnosis.other_norm(problem, fine.norm),) * (fine.norm != Trajectory.norm),
+        )
+
+    def _is_beyond_rounding(self, coarse: T, horizon: float) -> bool:
+        """In chaos each further digit buys the same time, so the horizons show how far float64 can reach."""
+        self.horizons.append((math.log(coarse.accuracy), horizon))
+        (first, early), (last, late) = self.horizons[0], self.horizons[-1]
+        if len(self.horizons) < 3 or late <= early:
+            return False
+        return bool(late + 1.5 * (late - early) * (math.log(ROUNDING) - last) / (last - first) < coarse.edges[-1])
+
+    def refined(self, fit: tuple[T, T], reference: tuple[T, T], goal: Goal) -> Self | None:
+        finer = self.schemes[0].finer(fit[1], min(goal.reduction, self.first_reduction))
+        return finer and replace(self, scheme=finer, unfinished=None)
+
+
+def _times(run: Trajectory) -> tuple[Array, Array]:
+    """With weights that add up to one."""
+    edges, rng = run.edges, np.random.default_rng(0)
+    even, by_slab = ((np.arange(count) + rng.random(count)) / count for count in (TIMES, TIMES // 2))
+    times = np.sort(
+        [*np.interp(even, [0, 1], edges[[0, -1]]), *np.interp(by_slab, np.linspace(0, 1, len(edges)), edges)]
+    )
+    return times, np.diff([edges[0], *(times[1:] + times[:-1]) / 2, edges[-1]]) / np.ptp(edges)
