@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import NoReturn
 
 import sympy as sp
@@ -46,7 +47,7 @@ class Evolution:
         axis = self.problem.symbols.index(self.t)
         low, high = self.problem.bounds[:, axis].tolist()
         cuts = [*sorted(t for t in natural_cuts(self.problem)[axis] if low < t < high), high]
-        return [t for t, later in zip(cuts, cuts[1:]) if later - t > 1e-12 * (high - low)] + [high]
+        return [t for t, later in pairwise(cuts) if later - t > 1e-12 * (high - low)] + [high]
 
 
 @lru_cache(maxsize=16)

@@ -61,7 +61,7 @@ class Scheme(ABC, Generic[T]):
         return replace(self, accuracy=run.accuracy)
 
     def ratio(self, coarse: T, fine: T, distances: tuple[float, ...]) -> float:
-        """Of their errors: the root of that of their steps' own estimates. `distances` are between all passes so far."""
+        """Of their errors: the root of that of their steps' own estimates. `distances` are between the passes."""
         before, after = (np.diff(run.edges) @ [slab.error for slab in run.slabs] for run in (coarse, fine))
         return float(np.clip(math.sqrt(max(after / max(before, 1e-300), fine.accuracy / coarse.accuracy)), *RATIOS))
 

@@ -40,9 +40,7 @@ class Corrector(Stage):
             e.place == Place() and not any(is_rough(e.residual, x) for x in problem.symbols) for e in form.equations
         )
         if max(form.orders) > 2 or not is_whole:
-            needs = (
-                "first or second time derivatives, in equations of the whole domain with no delta and no jump in a flux"
-            )
+            needs = "first or second time derivatives, and equations of the whole domain with no delta or jump"
             self.refuse(f"the corrector cannot apply: it needs {needs}", "leave out this stage")
 
     def finish(self, outcome: "Outcome", context: "Context") -> "Outcome":

@@ -45,7 +45,7 @@ class ImplicitSystem(Protocol):
 
 @cache
 def radau(stages: int) -> tuple[Array, Array, Array]:
-    """The points in (0, 1]; the derivatives there from the changes there since 0; and from those, Chebyshev's series."""
+    """The points in (0, 1], and what turns the changes there since 0 into derivatives and into Chebyshev's series."""
     x = np.sort(legendre.legroots([0] * (stages - 1) + [-1, 1]).real)
     x[-1] = 1
     series = np.linalg.inv(chebyshev.chebvander(np.append(-1, x), stages))[:, 1:]
