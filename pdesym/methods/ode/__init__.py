@@ -1,0 +1,1 @@
+"""Systems of ordinary differential equations, by collocation at Radau's points."""

@@ -1,0 +1,186 @@
+"""Polynomials along a bounded axis that meet homogeneous conditions, and the transforms to and from a grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, reduce
+
+import numpy as np
+import sympy as sp
+import torch
+from torch import Tensor
+
+from pdesym.arrays import Array
+from pdesym.geometry.rules import gauss
+from pdesym.models.series import Axis, resized_along
+from pdesym.problem.lifting import Condition
+from pdesym.problem.semilinear import Index
+from pdesym.symbolic.numeric import evaluate
+
+
+def nodes(axis: Axis, count: int) -> tuple[Array, Array]:
+    """With weights that add up to one."""
+    shares, weights = (np.arange(count) / count, np.full(count, 1 / count)) if axis.is_periodic else gauss(count)
+    return axis.low + shares * (axis.high - axis.low), weights
+
+
+def _along(expression: sp.Expr, x: Array) -> Array:
+    """A function of one coordinate, or a number."""
+    return evaluate(expression, {next(iter(expression.free_symbols), sp.Dummy()): x})
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Orthonormal under the coordinates' measure. Those past the `count` that the conditions leave are zero."""
+
+    axis: Axis
+    size: int
+    conditions: tuple[Condition, ...]
+    measure: sp.Expr
+    is_diagonal: bool
+    """Whether they are the eigenfunctions of the second derivative."""
+
+    @property
+    def count(self) -> int:
+        return self.size - len(self.conditions)
+
+    def weighted(self, count: int) -> tuple[Array, Array]:
+        x, weights = nodes(self.axis, count)
+        weights = weights * _along(self.measure, x)
+        return x, weights / weights.sum()
+
+    @cached_property
+    def _graded(self) -> Array:
+        """Of rising degree, so that rounding in the high derivatives of the last does not reach the first."""
+        basis = np.eye(self.size)
+        if self.conditions:
+            rows = [
+                sum(float(c) * self.axis.table(self.size, np.array([float(at)]), n)[0] for n, c in enumerate(factors))
+                for at, factors in self.conditions
+            ]
+            leading = np.array(rows) * np.tri(self.size)[:, None]
+            leading /= np.linalg.norm(leading, axis=2, keepdims=True).clip(1e-300)
+            for _ in range(2):
+                basis = basis - (np.linalg.pinv(leading, 1e-13) @ (leading @ basis.T[:, :, None]))[:, :, 0].T
+            lengths = np.linalg.norm(basis, axis=0)
+            kept = np.sort(np.argsort(lengths)[len(rows) :])
+            basis = basis[:, kept] / lengths[kept]
+        x, weights = self.weighted(self.size + 2)
+        values = self.axis.table(self.size, x) @ basis
+        return np.asarray(np.linalg.solve(np.linalg.cholesky(values.T * weights @ values), basis.T).T)
+
+    @cached_property
+    def _diagonalised(self) -> tuple[Array, Array]:
+        x, weights = self.weighted(self.size)
+        values, seconds = (self.axis.table(self.size, x, order) @ self._graded for order in (0, 2))
+        squares, vectors = np.linalg.eigh(values.T * weights @ seconds)
+        squares[np.abs(squares) < 1e-14 * np.abs(squares).max()] = 0
+        return np.pad(squares[::-1], (0, len(self.conditions))), vectors[:, ::-1]
+
+    @property
+    def second_derivatives(self) -> Array:
+        return self._diagonalised[0]
+
+    @cached_property
+    def legendre(self) -> Array:
+        """[Legendre polynomial, function]"""
+        basis = self._graded @ self._diagonalised[1] if self.is_diagonal else self._graded
+        return np.pad(basis, ((0, 0), (0, len(self.conditions))))
+
+    def table(self, x: Array, order: int = 0) -> Array:
+        return np.asarray(self.axis.table(self.size, x, order) @ self.legendre)
+
+    def galerkin(self, trial: "Basis", order: int, factor: sp.Expr) -> Array:
+        x, weights = self.weighted(self.size + 2 if factor.is_number else 2 * self.size)
+        return np.asarray(self.table(x).T * (weights * _along(factor, x)) @ trial.table(x, order))
+
+
+basis_of = lru_cache(maxsize=128)(Basis)
+
+
+def along(matrices: Tensor, values: Tensor, dim: int) -> Tensor:
+    """Each row of `values` with its own real matrix applied along one dimension."""
+    if values.is_complex():
+        return torch.view_as_complex(along(matrices, torch.view_as_real(values), dim))
+    shape = (*values.shape[:dim], matrices.shape[1], *values.shape[dim + 1 :])
+    if dim == values.ndim - 1:
+        return (values.reshape(len(values), -1, values.shape[dim]) @ matrices.mT).view(shape)
+    return (matrices[:, None] @ values.reshape(len(values), values.shape[1:dim].numel(), values.shape[dim], -1)).view(shape)
+
+
+class Transform:
+    """Between the coefficients of some rows, each in its own bases, and a grid. Each row has a derivative taken."""
+
+    def __init__(
+        self,
+        axes: Sequence[Axis],
+        sizes: Sequence[int],
+        counts: Sequence[int],
+        rows: Sequence[tuple[Sequence[Basis | None], Index]],
+        like: Tensor,
+    ) -> None:
+        self.axes, self.counts, self.rows, self.like = axes, counts, rows, like
+        self.lengths = [*map(Axis.length, axes, sizes)]
+        self.periodic = [(dim, axis) for dim, axis in enumerate(axes, 1) if axis.is_periodic]
+
+    @cached_property
+    def _symbols(self) -> Tensor:
+        """What the derivatives along periodic axes multiply by. Nyquist's mode, which has no sign, is dropped."""
+
+        def factor(number: int, order: int) -> Array:
+            axis, length = self.axes[number], self.lengths[number]
+            is_kept = np.abs(axis.modes(length)) < axis.size(length) / 2
+            return np.asarray((1j * axis.wavenumbers(length)) ** order * is_kept if axis.is_periodic else np.ones(1))
+
+        found = [reduce(np.multiply.outer, [factor(n, index.count(n)) for n in range(len(self.axes))]) for _, index in self.rows]
+        return torch.as_tensor(np.array(found), device=self.like.device)
+
+    @cached_property
+    def _has_slopes(self) -> bool:
+        return any(self.axes[axis].is_periodic for _, index in self.rows for axis in index)
+
+    def _matrices(self, is_forward: bool) -> list[tuple[int, Tensor]]:
+        def matrix(basis: Basis | None, count: int, order: int) -> Array:
+            assert basis
+            x, weights = basis.weighted(count)
+            if not is_forward:
+                return basis.table(x, order)
+            test = basis.table(x).T * weights
+            if not order:
+                return np.asarray(test)
+            series = basis.axis.table(count, x).T * nodes(basis.axis, count)[1]
+            return np.asarray(test @ basis.axis.table(count, x, order) @ series)
+
+        return [
+            (n + 1, self.like.new_tensor(np.array([matrix(own[n], count, index.count(n)) for own, index in self.rows])))
+            for n, (axis, count) in enumerate(zip(self.axes, self.counts))
+            if not axis.is_periodic
+        ]
+
+    @cached_property
+    def _synthesis(self) -> list[tuple[int, Tensor]]:
+        return self._matrices(False)
+
+    @cached_property
+    def _analysis(self) -> list[tuple[int, Tensor]]:
+        return self._matrices(True)
+
+    def to_grid(self, series: Tensor) -> Tensor:
+        series = series * self._symbols if self._has_slopes else series
+        for dim, axis in self.periodic:
+            if axis.is_half:
+                series = torch.fft.irfft(series, self.counts[dim - 1], dim, "forward")
+            else:
+                series = torch.fft.ifft(resized_along(series, axis, dim, self.counts[dim - 1]), None, dim, "forward")
+        for dim, matrices in self._synthesis:
+            series = along(matrices, series, dim)
+        return series
+
+    def from_grid(self, values: Tensor) -> Tensor:
+        for dim, matrices in self._analysis:
+            values = along(matrices, values, dim)
+        for dim, axis in reversed(self.periodic):
+            if axis.is_half:
+                values = torch.fft.rfft(values, None, dim, "forward").narrow(dim, 0, self.lengths[dim - 1])
+            else:
+                values = resized_along(torch.fft.fft(values, None, dim, "forward"), axis, dim, self.lengths[dim - 1])
+        return values * self._symbols if self.periodic else values

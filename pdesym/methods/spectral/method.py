@@ -1,0 +1,163 @@
+"""The spectral method under the adaptive loop."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdesym.arrays import Array
+from pdesym.errors import Diagnostic
+from pdesym.methods.spectral.resolution import known_parts, modes_for, size_from, spectra
+from pdesym.methods.spectral.stepper import SpectralStepper
+from pdesym.methods.spectral.system import Compiled, System
+from pdesym.models.base import Model
+from pdesym.models.series import Series
+from pdesym.models.trajectory import Slab
+from pdesym.problem.evolution import evolution
+from pdesym.problem.lifting import decline
+from pdesym.problem.semilinear import semilinear
+from pdesym.solver.context import Context
+from pdesym.solver.devices import threads
+from pdesym.solver.transient import Scheme, Transient
+from pdesym.solver.unseen import has_narrow_band, longest_step, unresolved_growth
+from pdesym.training.monitor import Stopped
+from pdesym.training.stepping import slabs, steps
+
+FIRST, SECOND = 4.0, 1 / 16
+"""The accuracy of the first pass over the tolerance, and that of the second over the first: a step half as long."""
+MOST = {1: (160, 4096), 2: (192, 2048), 3: (96, 512)}
+"""By dimension, the sizes along a bounded and a periodic axis past which cells that adapt locally do better."""
+FEWEST_STEPS = 40
+"""Growth too fast for steps this long would lift rounding errors into view."""
+STIFF = 20_000
+"""Steps that are worth taking where stability alone keeps them short."""
+HEAVY = 100_000
+"""Points of the grid from which several threads pay."""
+STATES, PENDING = 60, 2e8
+"""The copies of the grid that a step holds, and the bytes of the steps that wait for their slab."""
+
+
+class Shared:
+    """By all passes."""
+
+    def __init__(self, context: Context) -> None:
+        self.compiled = compiled = Compiled(form := semilinear(context.problem))
+        known = [part for e in (*form.rest.values(), *form.walls.lifts) for part in known_parts(e)]
+        self.initial, self.formulas = (spectra(form.problem, compiled.axes, own) for own in (form.initial, known))
+        self.longest = longest_step(form.problem, known)
+        if compiled.reads:
+            self.longest = min(self.longest, float(np.ptp(form.problem.bounds[:, -1])) / FEWEST_STEPS)
+
+
+@dataclass(frozen=True)
+class Spectral(Scheme[Series]):
+    shared: Shared
+    floor: tuple[int, ...] = ()
+    """Sizes that hold the modes that grow."""
+
+    def _system(self, sizes: tuple[int, ...]) -> System:
+        context, compiled = self.context, self.shared.compiled
+        is_hyperbolic = not any(len(e.index) > 1 for _, terms in compiled.form.groups for e in terms)
+        for axis, size in zip(compiled.axes, sizes):
+            if size > MOST[len(sizes)][axis.is_periodic] // (4 if is_hyperbolic and axis.is_periodic else 1):
+                decline(context.problem.equations[0].position, "a solution with a jump, a corner or a thin layer")
+        if 8 * STATES * len(compiled.form.initial) * math.prod(sizes) > context.memory:
+            context.monitor.limit = "memory"
+            raise Stopped
+        torch.set_num_threads(context.threads if math.prod(sizes) > HEAVY else 1)
+        return compiled.system(sizes, context.like.device)
+
+    @cached_property
+    def _fixed(self) -> list[int]:
+        """The formulas must not alias. A product of waves must find room, however sparse their spectrum."""
+        shared = self.shared
+        found = [
+            max(modes_for(known, axis, self.accuracy), 3 * shared.compiled.is_nonlinear * axis.is_periodic * modes_for(first, axis, 0.3))
+            for axis, known, first in zip(shared.compiled.axes, shared.formulas, shared.initial)
+        ]
+        return [size_from(max(n, 12), 0) for n in map(max, found, self.floor or found)]
+
+    def _least(self, start: float, end: float) -> tuple[int, ...]:
+        if not self.coarser:
+            return tuple(self._fixed)
+        lengths = map(max, *(self.coarser.slab_at(time).mean.shape[1:] for time in (start, end)))
+        return tuple(max(n, size_from(a.size(k), 1)) for n, a, k in zip(self._fixed, self.coarser.axes, lengths))
+
+    def _first(self, unfinished: Series | None) -> tuple[float, System, Tensor]:
+        shared, start = self.shared, float(self.context.problem.bounds[0, -1])
+        if unfinished:
+            last, start = unfinished.slabs[-1], unfinished.slabs[-1].end
+            system = self._system(tuple(axis.size(n) for axis, n in zip(unfinished.axes, last.mean.shape[1:])))
+            return start, system, system.plain(last.at(np.array([start]))[0] - system.lifts(start), True)
+        needed = [modes_for(own, axis, self.accuracy) + 2 for own, axis in zip(shared.initial, shared.compiled.axes)]
+        system = self._system(tuple(max(size_from(n), least) for n, least in zip(needed, self._least(start, start))))
+        series = system.initial()
+        evolving = [c for group in system.groups for c in group.evolving]
+        lost = (system.series(system.modal(series)) - series)[evolving].norm()
+        if not lost <= max(100 * self.accuracy, 1e-11) * series.norm():
+            decline(self.context.problem.equations[0].position, "initial values that do not meet the constraints")
+        return start, system, series
+
+    def _usual(self, start: float, system: System, series: Tensor) -> Array:
+        """Each component's size: infinite if it does not evolve. A rate's is its field's over the range of time."""
+        form, count = system.form, len(self.context.problem.fields)
+        usual = (system.plain(series) + system.lifts(start)).flatten(1).norm(dim=1).cpu().numpy()
+        usual[[*form.algebraic, *form.multipliers]] = math.inf
+        if not usual[:count].all():
+            usual[:count] = np.where(usual[:count] > 0, usual[:count], self.context.scales.size)
+        waves = [number for number, order in enumerate(evolution(self.context.problem).orders) if order == 2]
+        usual[count:] = np.maximum(usual[count:], usual[waves] / np.ptp(form.problem.bounds[:, -1]))
+        return np.asarray(usual)
+
+    def slabs(self, unfinished: Series | None) -> Iterator[Slab]:
+        context, stops = self.context, evolution(self.context.problem).stops
+        with threads(torch.get_num_threads() + 0):
+            start, system, series = self._first(unfinished)
+            usual = self._usual(start, system, series)
+            stepper = SpectralStepper(self._system, self._least, system, series, self.accuracy, usual)
+            stream = steps(stepper, start, stops, lambda t: min(self.longest(t), self.shared.longest), context.monitor)
+            most, idle = int(np.clip(PENDING / (10 * series.nbytes), 8, 200)), 0
+            has_a_rival = len(system.axes) == 1 or not all(axis.is_periodic for axis in system.axes)
+            for slab in slabs(stream, self.accuracy, most):
+                is_smooth = slab.end - slab.start > most / 2 * slab.step and len(slab.changes) < 6
+                if (idle := idle + (is_smooth and stops[-1] - slab.end > STIFF * slab.step)) > 4 and has_a_rival:
+                    decline(context.problem.equations[0].position, "stiff terms that are not linear")
+                yield slab
+
+    def trajectory(self, slabs: tuple[Slab, ...]) -> Series:
+        return Series(slabs, self.accuracy, self.shared.compiled.axes)
+
+    def hidden(self, run: Series) -> tuple[float, Diagnostic | None]:
+        compiled, context = self.shared.compiled, self.context
+        if compiled.is_nonlinear and has_narrow_band(context, run):
+            decline(context.problem.equations[0].position, "a narrow band in a function of the fields")
+        return unresolved_growth(context, run, self._wavenumbers(run))
+
+    def _wavenumbers(self, run: Series) -> Array:
+        """The greatest that every slab resolves."""
+        sizes = [a.size(min(s.mean.shape[dim] for s in run.slabs)) for dim, a in enumerate(run.axes, 1)]
+        return np.array([size * (np.pi if a.is_periodic else 1.3) / (a.high - a.low) for a, size in zip(run.axes, sizes)])
+
+    def finer(self, run: Series, reduction: float) -> "Spectral | None":
+        if not (finer := super().finer(run, reduction)):
+            if len(run.axes) == 1:
+                decline(self.context.problem.equations[0].position, "a solution that rounding hides")
+            return None
+        is_short = self.coarser and unresolved_growth(self.context, run, self._wavenumbers(run))[0]
+        return replace(finer, floor=tuple(2 * size for size in run.sizes)) if is_short else finer
+
+
+class SpectralMethod:
+    def discretisations(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Transient[Series]]:
+        scheme = Spectral(context, min(1e-2, FIRST * context.settings.tol), Shared(context))
+        yield Transient.of(scheme, Series, earlier, SECOND)
+
+    def relaxation(self, context: Context, solution: Model) -> None:
+        return None
+
+
+METHOD = SpectralMethod()

@@ -1,0 +1,206 @@
+"""The stiff linear part of a group of components, diagonalised: M U' + K U + R = 0 as y' = rates * y + F R.
+
+Each periodic axis has its wavenumbers, and each bounded one the eigenfunctions of the second derivative. One bounded
+axis may be left `dense`, for anything else. That leaves a small matrix for each mode of the others.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdesym.methods.spectral.bases import Basis
+from pdesym.models.series import Axis
+from pdesym.problem.lifting import decline
+from pdesym.problem.semilinear import Index, Linear, Semilinear
+
+CONDITION = 1e9
+"""Of the eigenvectors. It magnifies rounding."""
+
+
+class Group:
+    """`y` is flat. A series is [component of the group, mode along each axis]."""
+
+    rates: Tensor
+
+    def __init__(
+        self,
+        form: Semilinear,
+        components: Sequence[int],
+        terms: Sequence[Linear],
+        axes: Sequence[Axis],
+        bases: Sequence[Sequence[Basis | None]],
+        shape: Sequence[int],
+        like: Tensor,
+    ) -> None:
+        self.form, self.components, self.terms, self.axes, self.bases = form, [*components], terms, axes, bases
+        self.shape, self.like = tuple(shape), like
+        self.dense = next((n for n, basis in enumerate(bases[components[0]]) if basis and not basis.is_diagonal), None)
+        self.evolving = [c for c in components if c not in form.algebraic | form.multipliers]
+        self.diagonalise()
+
+    def symbol(self, component: int, index: Index) -> Tensor:
+        """Of a derivative, along the axes that are not dense."""
+        factors = [
+            np.ones(1)
+            if number == self.dense
+            else basis.second_derivatives ** (index.count(number) // 2)
+            if basis
+            else (1j * axis.wavenumbers(length)) ** index.count(number)
+            for number, (axis, basis, length) in enumerate(zip(self.axes, self.bases[component], self.shape))
+        ]
+        return torch.as_tensor(reduce(np.multiply.outer, factors), device=self.like.device)
+
+    def diagonalise(self) -> None:
+        raise NotImplementedError
+
+    def modal(self, series: Tensor) -> Tensor:
+        """The projection on what meets the constraints."""
+        raise NotImplementedError
+
+    def forcing(self, rest: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def series(self, y: Tensor, rest: Tensor | None = None) -> Tensor:
+        """Without the rest, that leaves out its share in the components that do not evolve."""
+        raise NotImplementedError
+
+
+def _real_if_close(values: Tensor) -> Tensor:
+    return values.real if values.is_complex() and not bool(values.imag.any()) else values
+
+
+class Scalars(Group):
+    """Components that are not coupled, or only by one constraint that acts alike on all: then F is Leray's projection."""
+
+    def _summed(self, row: int, column: int, is_mass: bool = False) -> Tensor:
+        own = [e for e in self.terms if (e.row, e.column, e.is_mass) == (row, column, is_mass)]
+        return sum((float(e.factor) * self.symbol(column, e.index) for e in own), 0 * self.symbol(column, ()))
+
+    def diagonalise(self) -> None:
+        mass, stiffness = (torch.stack([self._summed(c, c, kind) for c in self.evolving]) for kind in (True, False))
+        # Where a derivative is all the mass, as in lap(psi)_t, the mean keeps its value.
+        self.gain, self.constraint = torch.where(mass != 0, -1 / mass, 0), None
+        self.rates = _real_if_close(stiffness * self.gain).flatten()
+        self.rows = [self.components.index(c) for c in self.evolving]
+        for p in self.form.multipliers & {*self.components}:
+            self.constraint = torch.stack([self._summed(p, c) for c in self.evolving])
+            self.gradient = torch.stack([self._summed(c, p) for c in self.evolving]) * self.gain
+            laplacian = (self.constraint * self.gradient).sum(0)
+            self.pressure, self.place = torch.where(laplacian != 0, -self.constraint / laplacian, 0), self.components.index(p)
+
+    def _projected(self, values: Tensor) -> Tensor:
+        if self.constraint is not None:
+            values = torch.addcmul(values, self.gradient, (self.pressure * values).sum(0))
+        return values.view(-1)
+
+    def _own(self, series: Tensor) -> Tensor:
+        return series if self.constraint is None else series[:-1] if self.place == len(self.rows) else series[self.rows]
+
+    def modal(self, series: Tensor) -> Tensor:
+        return self._projected(self._own(series).contiguous())
+
+    def forcing(self, rest: Tensor) -> Tensor:
+        return self._projected(self._own(rest) * self.gain)
+
+    def series(self, y: Tensor, rest: Tensor | None = None) -> Tensor:
+        y = y.view(-1, *self.shape)
+        if self.constraint is None:
+            return y
+        pressure = 0 * y[:1] if rest is None else (self.pressure * self._own(rest) * self.gain).sum(0, True)
+        return torch.cat([y[: self.place], pressure, y[self.place :]])
+
+
+class Coupled(Group):
+    """By Galerkin's method in the null space of the constraints, after the algebraic components are eliminated."""
+
+    def _matrix(self, is_mass: bool) -> Tensor:
+        """[mode, row, column]"""
+        n, count = 1 if self.dense is None else self.shape[self.dense], len(self.components)
+        dtype = torch.complex128 if any(axis.is_periodic for axis in self.axes) else torch.float64
+        matrix = self.like.new_zeros(math.prod(self.shape) // n, count, n, count, n, dtype=dtype)
+        for e in (e for e in self.terms if e.is_mass == is_mass):
+            test, trial = (None if self.dense is None else self.bases[c][self.dense] for c in (e.row, e.column))
+            block = test.galerkin(trial, e.index.count(self.dense or 0), e.factor) if test and trial else [[float(e.factor)]]
+            place = matrix[:, self.components.index(e.row), :, self.components.index(e.column)]
+            place += self.symbol(e.column, e.index).view(-1, 1, 1) * self.like.new_tensor(block)
+        return matrix.view(len(matrix), count * n, count * n)
+
+    def _selection(self, chosen: Sequence[int] | frozenset[int], like: Tensor) -> Tensor:
+        """The rows of the identity for the functions of these components."""
+        n = 1 if self.dense is None else self.shape[self.dense]
+        own = [None if self.dense is None else self.bases[c][self.dense] for c in self.components]
+        rows = [n * k + j for k, c in enumerate(self.components) if c in chosen for j in range(b.count if (b := own[k]) else 1)]
+        return torch.eye(n * len(own)).to(like)[rows]
+
+    def diagonalise(self) -> None:
+        form, mass, stiffness = self.form, self._matrix(True), self._matrix(False)
+        e, a, p = (self._selection(kind, mass) for kind in (self.evolving, form.algebraic, form.multipliers))
+        position, identity = form.problem.equations[0].position, torch.eye(mass.shape[1]).to(mass)
+        # With `solved`, R gives the algebraic components. `kept` completes the evolving ones, and `tested` their rows.
+        solved, self.unmet = 0 * identity, None
+        if len(a):
+            solved = -a.T @ (inverse := torch.linalg.pinv(block := a @ stiffness @ a.T, rtol=1e-13)) @ a
+            if bool(((left := a + block @ -inverse @ a).abs() > 1e-3).any()):
+                self.unmet = left
+        kept, tested = (identity + solved @ stiffness) @ e.T, e @ (identity + stiffness @ solved)
+        inertia, reduced, null = e @ mass @ e.T, e @ stiffness @ kept, identity[: len(e), : len(e)]
+        if len(p):
+            _, sizes, rows = torch.linalg.svd(p @ stiffness @ e.T)
+            is_null = torch.arange(len(e)).to(sizes) >= (sizes > 1e-11 * sizes[:, :1]).sum(1, True)
+            null = (rows.mH * is_null[:, None])[:, :, is_null.any(0)]
+            if (null.mH @ (gradient := e @ stiffness @ p.T)).abs().max() > 1e-8 * gradient.abs().max():
+                decline(position, "a constraint whose flux through the walls is not given")
+        weight = null.mH @ inertia @ null
+        weight = weight + torch.diag_embed((weight.abs().amax(2) == 0).to(weight))
+        rates, vectors, inverse = self._eigen(-torch.linalg.solve(weight, null.mH @ reduced @ null))
+        null, kept, tested, e, weight = (m.to(vectors.dtype) for m in (null, kept, tested, e, weight))
+        self.rates, self.inward = rates.flatten(), inverse @ null.mH @ e
+        self.force = -inverse @ torch.linalg.solve(weight, null.mH @ tested)
+        self.outward, self.through = kept @ (modes := null @ vectors), None
+        if len(a) + len(p):
+            self.through = solved.to(vectors.dtype).expand(len(mass), -1, -1)
+        if len(p):
+            balance = (-p.T @ torch.linalg.pinv(gradient, rtol=1e-11)).to(vectors.dtype)
+            inertia, reduced = inertia.to(vectors.dtype) @ modes, reduced.to(vectors.dtype) @ modes
+            self.outward = self.outward + balance @ (inertia * rates[:, None] + reduced)
+            self.through = self.through + balance @ (inertia @ self.force + tested)
+        self.is_real = not mass.is_complex()
+
+    def _eigen(self, matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        size = matrix.abs().amax((1, 2), True)
+        for turn in (1, 1j):
+            if bool((((turned := turn * matrix) - turned.mH).abs() <= 1e-11 * size).all()):
+                values, vectors = torch.linalg.eigh(turned)
+                return values / turn, vectors, vectors.mH
+        values, vectors = torch.linalg.eig(matrix)
+        inverse = torch.linalg.inv_ex(vectors)[0]
+        if not (vectors.abs() @ inverse.abs()).diagonal(0, 1, 2).max() < CONDITION:
+            decline(self.form.problem.equations[0].position, "a linear part whose modes are nearly parallel")
+        return values, vectors, inverse
+
+    def _applied(self, matrix: Tensor, series: Tensor) -> Tensor:
+        """[mode, row, 1]"""
+        if self.dense is not None:
+            series = series.movedim(self.dense + 1, 1)
+        return matrix @ series.reshape(matrix.shape[2], -1).T.to(matrix.dtype)[:, :, None]
+
+    def modal(self, series: Tensor) -> Tensor:
+        return self._applied(self.inward, series).view(-1)
+
+    def forcing(self, rest: Tensor) -> Tensor:
+        return self._applied(self.force, rest).view(-1)
+
+    def series(self, y: Tensor, rest: Tensor | None = None) -> Tensor:
+        y = y.real if y.is_complex() and not self.outward.is_complex() else y
+        values = self.outward @ y.view(len(self.outward), -1, 1)
+        if rest is not None and self.through is not None:
+            values += self._applied(self.through, rest)
+        values = (values.real if self.is_real else values)[:, :, 0].T
+        if self.dense is None:
+            return values.reshape(-1, *self.shape)
+        others = [length for number, length in enumerate(self.shape) if number != self.dense]
+        return values.reshape(-1, self.shape[self.dense], *others).movedim(1, self.dense + 1)

@@ -1,0 +1,103 @@
+"""Exponential steps, at a resolution that follows the solution."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdesym.arrays import Array
+from pdesym.methods.spectral.resolution import size_from, truncation
+from pdesym.methods.spectral.system import System
+from pdesym.models.series import resized
+from pdesym.training.exponential import Exponential, Taken
+from pdesym.training.stepping import Step, inside
+
+FAINT = 1e-2
+"""A field is measured against at least this part of its usual size, unless all have decayed."""
+CHECKS = 100
+"""The resolution is checked this many times over the range, and every fourth step."""
+
+
+class SpectralStepper:
+    """`systems` gives the system of some sizes, and `least` the sizes that a time needs whatever the solution."""
+
+    order, reluctance = 4, 1.15
+
+    def __init__(
+        self,
+        systems: Callable[[tuple[int, ...]], System],
+        least: Callable[[float, float], tuple[int, ...]],
+        system: System,
+        series: Tensor,
+        accuracy: float,
+        usual: Array,
+    ) -> None:
+        self.systems, self.least, self.accuracy, self.usual = systems, least, accuracy, usual
+        self.span, self.peak, self._unchecked, self._missing = float(np.ptp(system.form.problem.bounds[:, -1])), 0.0, 1.0, 0.0
+        self._start(system, series)
+
+    def _start(self, system: System, series: Tensor) -> None:
+        self.system, self.y, self._sizes = system, system.modal(series), system.sizes
+        self.exponential = Exponential(system.rates, system.forcing)
+        self.before: Taken | None = None
+        self._is_resized = True
+
+    def _resize(self, sizes: tuple[int, ...]) -> None:
+        plain, system = self.system.plain(self.system.series(self.y)), self.systems(sizes)
+        self._start(system, system.plain(resized(plain, system.axes, system.shape), True))
+
+    def _norms(self, series: Tensor) -> Array:
+        values = torch.view_as_real(series) if series.is_complex() else series
+        return np.asarray(torch.linalg.vector_norm(values.flatten(1), dim=1).cpu().numpy())
+
+    def attempt(self, start: float, end: float, is_fresh: bool) -> float:
+        sizes = tuple(map(max, self._sizes, self.least(start, end)))
+        while True:
+            if sizes != self.system.sizes:
+                self._resize(sizes)
+            system, evolving = self.system, self.usual < math.inf
+            taken = self.exponential.step(start, end, self.y, None if is_fresh else self.before)
+            norms = self._norms(series := system.series(taken.last))
+            if not np.isfinite(norms).all():
+                return math.inf
+            level = float((norms / self.usual).max())
+            scales = np.maximum(norms, FAINT * self.usual * min(1, (level + 1e-250) / max(self.peak, level, 1e-250)))
+            error = float((self._norms(system.series(taken.error)) / scales).max()) / self.accuracy
+            self._unchecked += max(1 / 4, CHECKS * (end - start) / self.span)
+            if not error <= 1 or self._unchecked < 1:
+                break
+            self._unchecked, self._sizes = 0, self._wanted(series, scales * evolving + ~evolving * 1e100)
+            if (sizes := tuple(map(max, self._sizes, system.sizes))) == system.sizes:
+                break
+            self._unchecked = 1
+        self._found = taken, level, scales, error, is_fresh
+        return error
+
+    def _wanted(self, series: Tensor, scales: Array) -> tuple[int, ...]:
+        system, plain = self.system, self.system.plain(series)
+        energy, found, self._missing = (plain * plain.conj()).real, [], 0.0
+        for dim, (axis, size) in enumerate(zip(system.axes, system.sizes), 1):
+            others = [other for other in range(1, energy.ndim) if other != dim]
+            own = (energy.sum(others) if others else energy).cpu().numpy() / scales[:, None] / scales[:, None]
+            missing, beyond = truncation(own, axis, size)
+            found.append(size_from(size, 1 if missing > self.accuracy else -(beyond < self.accuracy / 2)))
+            self._missing = max(self._missing, missing / self.accuracy)
+        return tuple(found)
+
+    def accept(self) -> Step:
+        taken, level, scales, error, is_fresh = self._found
+        self.y, self.before, self.peak = taken.last, taken, max(self.peak, level)
+        is_fresh, self._is_resized = is_fresh or self._is_resized, False
+        states, relative = partial(_states, self.system, taken), partial(self._relative, scales)
+        return Step(taken.start, taken.end, states, 0, error + self._missing, relative, is_fresh)
+
+    def _relative(self, scales: Array, change: Tensor) -> float:
+        return float((self._norms(change) / scales).max())
+
+
+def _states(system: System, taken: Taken, times: Array) -> Tensor:
+    read = inside(times, taken.start, taken.end).tolist()
+    return torch.stack([system.state(near, taken.at(time)) for time, near in zip(times.tolist(), read)])

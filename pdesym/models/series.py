@@ -1,0 +1,164 @@
+"""States that are Fourier series along the periodic axes of a box, and Legendre series along the others."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.polynomial import legendre
+from torch import Tensor
+
+from pdesym.arrays import Array, Complexes, Ints
+from pdesym.compiler.kernels import Derivative
+from pdesym.compiler.quadrature import Quadrature
+from pdesym.models.base import StateDict
+from pdesym.models.mesh import BoxMesh
+from pdesym.models.trajectory import Trajectory
+from pdesym.problem.record import Problem
+
+ENTRIES = 4_000_000
+"""That an evaluation holds at once."""
+ORDER, MODES_PER_CELL = 20, 10
+"""Of the quadrature, which is then exact to rounding for a product of two fields."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Its functions have a root mean square of one. The last periodic axis `is_half`: it has no negative wavenumbers."""
+
+    low: float
+    high: float
+    is_periodic: bool
+    is_half: bool
+
+    def length(self, size: int) -> int:
+        return size // 2 + 1 if self.is_half else size
+
+    def size(self, length: int) -> int:
+        return 2 * length - 2 if self.is_half else length
+
+    def modes(self, length: int) -> Array:
+        """Signed, in the order of the discrete Fourier transform."""
+        return np.fft.fftfreq(length, 1 / length) if self.is_periodic and not self.is_half else np.arange(1.0 * length)
+
+    def wavenumbers(self, length: int) -> Array:
+        return 2 * np.pi / (self.high - self.low) * self.modes(length)
+
+    def copies(self, length: int) -> Array:
+        return 1 + self.is_half * self.modes(length).clip(0, 1)
+
+    def table(self, length: int, x: Array, order: int = 0) -> Array | Complexes:
+        """[point, mode]"""
+        if self.is_periodic:
+            k = 1j * self.wavenumbers(length)
+            return np.exp(np.outer(x - self.low, k)) * k**order * self.copies(length)
+        scale = 2 / (self.high - self.low)
+        values = legendre.legvander((x - self.low) * scale - 1, length - 1)
+        return np.asarray(values @ _derivative(length, order) * scale**order)
+
+
+@cache
+def _derivative(length: int, order: int) -> Array:
+    """Of the normalised Legendre polynomials, in the plain ones."""
+    k = np.arange(length)
+    once = (2 * k[:, None] + 1.0) * ((k > k[:, None]) & ((k - k[:, None]) % 2 == 1))
+    return np.linalg.matrix_power(once, order) * np.sqrt(2 * k + 1)
+
+
+def axes_of(problem: Problem) -> tuple[Axis, ...]:
+    periodic = [c for c in problem.space if c.symbol in problem.fields[0].periodic]
+    return tuple(Axis(float(c.low), float(c.high), c in periodic, [c] == periodic[-1:]) for c in problem.space)
+
+
+def resized_along(series: Tensor, axis: Axis, dim: int, length: int) -> Tensor:
+    """Cut or padded with zeros. The mode at Nyquist's wavenumber is left out."""
+    if (old := series.shape[dim]) == length:
+        return series
+    shape, least = [*series.shape], min(old, length)
+    shape[dim], front = length, least - axis.is_half if axis.is_half or not axis.is_periodic else least // 2
+    result = series.new_zeros(shape)
+    result.narrow(dim, 0, front).copy_(series.narrow(dim, 0, front))
+    if axis.is_periodic and not axis.is_half:
+        result.narrow(dim, length - front + 1, front - 1).copy_(series.narrow(dim, old - front + 1, front - 1))
+    return result
+
+
+def resized(series: Tensor, axes: Sequence[Axis], lengths: Sequence[int]) -> Tensor:
+    """Its last dimensions are the axes."""
+    for dim, axis, length in zip(range(-len(axes), 0), axes, lengths):
+        series = resized_along(series, axis, dim, length)
+    return series
+
+
+@dataclass(frozen=True, eq=False)
+class Series(Trajectory):
+    """A state is [field, mode along each axis]. The solution of an ODE has no axis."""
+
+    kind = "series"
+    axes: tuple[Axis, ...]
+
+    def read(self, derivatives: Sequence[Derivative], x: Array, states: Tensor, weights: Tensor, which: Ints) -> Tensor:
+        """Points that lie on a grid are summed axis by axis."""
+        weights, lengths = weights.to(states.dtype), states.shape[2:]
+        lines = [np.unique(column, return_inverse=True) for column in x.T]
+        is_grid = len(weights) * math.prod(len(line) for line, _ in lines) <= 4 * len(x)
+        if is_grid or len(weights) == 1:
+            states, weights = torch.tensordot(weights, states, 1), torch.eye(len(weights)).to(weights)
+
+        def part(field: int, index: tuple[int, ...]) -> Tensor:
+            tables = [
+                states.new_tensor(axis.table(length, line, index.count(number)))
+                for number, (axis, length, (line, _)) in enumerate(zip(self.axes, lengths, lines))
+            ]
+            if is_grid:
+                whole = reduce(lambda values, table: torch.tensordot(values, table, ([1], [1])), tables, states[:, field])
+                return whole[(which, *(places for _, places in lines))].real
+            own, found = states[:, field].movedim(0, -1).flatten(1) if tables else states[None, :, field], []
+            for rows in np.array_split(np.arange(len(x)), 1 + len(x) * own.shape[1] // ENTRIES):
+                first, *others = (table[places[rows]] for table, (_, places) in zip(tables, lines))
+                values = first @ own
+                for table in (*others, weights[which[rows]]):
+                    values = (table[:, None] @ values.view(len(rows), table.shape[1], -1))[:, 0]
+                found.append(values[:, 0].real)
+            return torch.cat(found)
+
+        return torch.stack([torch.stack([c * part(d.field, index) for index, c in d.parts]).sum(0) for d in derivatives])
+
+    def norms(self, other: Self, times: Array) -> tuple[Array, Array]:
+        """By Parseval's identity."""
+        found = np.zeros((2, len(times), len(self.slabs[0].mean)))
+        for slab, own in self.by_slab(times):
+            for theirs, shared in other.by_slab(times[own]):
+                lengths = [*map(max, slab.mean.shape[1:], theirs.mean.shape[1:])]
+                mine, rough = (resized(s.at(times[own[shared]]), self.axes, lengths) for s in (slab, theirs))
+                copies = reduce(np.multiply.outer, map(Axis.copies, self.axes, lengths), np.ones(1)).ravel()
+                both = torch.stack([mine - rough, mine]).reshape(2, len(shared), -1, len(copies))
+                both = (both * both.conj()).real
+                found[:, own[shared]] = (both @ both.new_tensor(copies)).sqrt().cpu().numpy()
+        return found[0], found[1]
+
+    @property
+    def sizes(self) -> list[int]:
+        """The most along each axis."""
+        return [axis.size(max(s.mean.shape[dim] for s in self.slabs)) for dim, axis in enumerate(self.axes, 1)]
+
+    @property
+    def quadrature(self) -> Quadrature:
+        bounds = np.array([[axis.low for axis in self.axes], [axis.high for axis in self.axes]])
+        counts = [math.ceil(size / MODES_PER_CELL / 2 ** (not axis.is_periodic)) for axis, size in zip(self.axes, self.sizes)]
+        cuts = {n: np.linspace(*bounds[:, n], count + 1)[1:-1].tolist() for n, count in enumerate(counts)}
+        return Quadrature(self.boxes(BoxMesh.grid(bounds, cuts).boxes if cuts else bounds[None]), ORDER)
+
+    def describe(self) -> str:
+        count = f"{len(self.slabs):,} time slab{'s' * (len(self.slabs) > 1)}"
+        if not self.axes:
+            return f"{count} of degree {len(self.slabs[0].changes)}"
+        kinds = dict.fromkeys("Fourier" if axis.is_periodic else "Legendre" for axis in self.axes)
+        return f"{count} of up to {' x '.join(map(str, self.sizes))} {'-'.join(kinds)} modes"
+
+    @classmethod
+    def _restored(cls, state: StateDict, problem: Problem) -> StateDict:
+        return {"axes": axes_of(problem)}
