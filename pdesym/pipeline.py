@@ -64,7 +64,7 @@ def solve(
         for attempt in attempts(problem, options, running, *earlier):
             context, method = Context(attempt.plan, monitor), attempt.choice
             progress = Progress(problem, context, method.name, running, attempt.split, resume, listener, checkpoint)
-            with suppress(*[Declined] * (chosen.method == "auto" and method.name != "collocation")):
+            with suppress(*[Declined] * (chosen.method == "auto" and method.package != "collocation")):
                 with progress:
                     with suppress(Stopped), _torch_mode(attempt.plan), threads(1):
                         for outcome in () if progress.is_done else outcomes(context, method.load(), *progress.earlier):

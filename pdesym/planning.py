@@ -48,7 +48,7 @@ def attempts(
     settings, refusals = resolve(options), list[Diagnostic]()
     bare = Plan.bare(problem, settings, bool(stages) or bool(stored))
     for choice in choices(bare, refusals, resumed):
-        if choice.name != "collocation":
+        if choice.package != "collocation":
             bare.review(options)
             yield Attempt(bare, choice)
             continue

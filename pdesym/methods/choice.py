@@ -11,36 +11,40 @@ from pdesym.solver.plan import Plan
 if TYPE_CHECKING:
     from pdesym.solver.method import Method
 
-SPECIALISED = ("spectral", "elements", "volumes")
-"""`auto` tries these in turn, and then collocation. Each is a package with `admission.require`, which may decline a
-plan, `admission.suits`, which says why `auto` should take it, and `method.METHOD`."""
+SPECIALISED = {"ode": "collocation", "spectral": "spectral", "elements": "elements", "volumes": "volumes"}
+"""`auto` tries these packages in turn, and then collocation. Each has `admission.require`, which may decline a plan,
+`admission.suits`, which says why `auto` should take it, and `method.METHOD`. The values are the methods' names."""
 
 
 @dataclass(frozen=True)
 class Choice:
-    name: str
+    package: str
     reason: str
 
+    @property
+    def name(self) -> str:
+        return SPECIALISED.get(self.package, self.package)
+
     def load(self) -> "Method":
-        method: Method = import_module(f"pdesym.methods.{self.name}.method").METHOD
+        method: Method = import_module(f"pdesym.methods.{self.package}.method").METHOD
         return method
 
 
 def choices(plan: Plan, refusals: list[Diagnostic], resumed: str | None = None) -> Iterator[Choice]:
     """`refusals` gets the reason of each method that declines. A run that is resumed keeps its method."""
     asked = plan.settings.method
-    for name in SPECIALISED:
-        if name == asked or (asked == "auto" and resumed in (None, name)):
-            admission = import_module(f"pdesym.methods.{name}.admission")
+    for package, name in SPECIALISED.items():
+        if package == asked or (asked == "auto" and resumed in (None, name)):
+            admission = import_module(f"pdesym.methods.{package}.admission")
             try:
                 admission.require(plan)
             except Declined as refusal:
-                if name == asked:
+                if package == asked:
                     raise
-                refusals += refusal.diagnostics
+                refusals += refusal.diagnostics if package == "elements" else ()
                 continue
-            if reason := "the settings ask for it" if name in (asked, resumed) else admission.suits(plan):
-                yield Choice(name, reason)
+            if reason := "the settings ask for it" if package in (asked, resumed) else admission.suits(plan):
+                yield Choice(package, reason)
     if asked == "collocation":
         yield Choice(asked, "the settings ask for it")
     elif asked == "auto":

@@ -1,5 +1,5 @@
 """Functions that evaluate and store themselves. Importing a kind of model lets a stored run name it."""
 
-from pdesym.models import chebyshev, constant, corrected, elements, modules, perceptron, ranges, subdomains
+from pdesym.models import chebyshev, constant, corrected, elements, modules, perceptron, ranges, series, subdomains
 
-__all__ = ["chebyshev", "constant", "corrected", "elements", "modules", "perceptron", "ranges", "subdomains"]
+__all__ = ["chebyshev", "constant", "corrected", "elements", "modules", "perceptron", "ranges", "series", "subdomains"]

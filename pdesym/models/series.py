@@ -114,7 +114,9 @@ class Series(Trajectory):
                 for number, (axis, length, (line, _)) in enumerate(zip(self.axes, lengths, lines))
             ]
             if is_grid:
-                whole = reduce(lambda values, table: torch.tensordot(values, table, ([1], [1])), tables, states[:, field])
+                whole = reduce(
+                    lambda values, table: torch.tensordot(values, table, ([1], [1])), tables, states[:, field]
+                )
                 return whole[(which, *(places for _, places in lines))].real
             own, found = states[:, field].movedim(0, -1).flatten(1) if tables else states[None, :, field], []
             for rows in np.array_split(np.arange(len(x)), 1 + len(x) * own.shape[1] // ENTRIES):
@@ -125,7 +127,9 @@ class Series(Trajectory):
                 found.append(values[:, 0].real)
             return torch.cat(found)
 
-        return torch.stack([torch.stack([c * part(d.field, index) for index, c in d.parts]).sum(0) for d in derivatives])
+        return torch.stack(
+            [torch.stack([c * part(d.field, index) for index, c in d.parts]).sum(0) for d in derivatives]
+        )
 
     def norms(self, other: Self, times: Array) -> tuple[Array, Array]:
         """By Parseval's identity."""
@@ -148,7 +152,9 @@ class Series(Trajectory):
     @property
     def quadrature(self) -> Quadrature:
         bounds = np.array([[axis.low for axis in self.axes], [axis.high for axis in self.axes]])
-        counts = [math.ceil(size / MODES_PER_CELL / 2 ** (not axis.is_periodic)) for axis, size in zip(self.axes, self.sizes)]
+        counts = [
+            math.ceil(size / MODES_PER_CELL / 2 ** (not axis.is_periodic)) for axis, size in zip(self.axes, self.sizes)
+        ]
         cuts = {n: np.linspace(*bounds[:, n], count + 1)[1:-1].tolist() for n, count in enumerate(counts)}
         return Quadrature(self.boxes(BoxMesh.grid(bounds, cuts).boxes if cuts else bounds[None]), ORDER)
 

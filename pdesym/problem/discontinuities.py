@@ -1,5 +1,6 @@
 """Where a problem is not smooth: its jumps, kinks and point loads."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import combinations
 
@@ -29,6 +30,19 @@ def discontinuities(expression: sp.Basic) -> frozenset[sp.Expr]:
     return frozenset(
         found | {a - b for node in expression.atoms(sp.Min, sp.Max) for a, b in combinations(node.args, 2)}
     )
+
+
+def known_parts(expression: sp.Basic) -> Iterator[sp.Expr]:
+    """The largest that hold no field."""
+    if not expression.has(AppliedUndef):
+        yield from [expression] * bool(expression.free_symbols)
+    elif expression.is_Add or expression.is_Mul:
+        known, other = expression.as_independent(AppliedUndef, as_Add=expression.is_Add)
+        for part in (known, *expression.func.make_args(other)):
+            yield from known_parts(part)
+    elif not isinstance(expression, AppliedUndef | sp.Derivative):
+        for part in expression.args:
+            yield from known_parts(part)
 
 
 def is_along(level: sp.Expr, symbol: sp.Symbol) -> bool:

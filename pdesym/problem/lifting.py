@@ -61,7 +61,11 @@ def lifted(form: Evolution) -> Walls:
                 lifts[field] = value.subs(fixed) / sum(condition.factors)
             continue
         x = next(iter(fixed), None)
-        if len(fixed) != 1 or x in problem.fields[0].periodic or float(fixed[x]) not in problem.bounds[:, space.index(x)]:
+        if (
+            len(fixed) != 1
+            or x in problem.fields[0].periodic
+            or float(fixed[x]) not in problem.bounds[:, space.index(x)]
+        ):
             decline(line.position, "a condition that is not on a whole side")
         given[field, space.index(x)].append((*_condition(line, u, x, form.t), line))
     for (field, axis), own in given.items():
@@ -69,7 +73,10 @@ def lifted(form: Evolution) -> Walls:
     points = dict(zip(problem.symbols, np.random.default_rng(0).uniform(*problem.bounds, (8, len(space) + 1)).T))
     for (field, axis), own in given.items():
         for condition, value, line in own if lifts[field] != 0 and len(space) > 1 else ():
-            gap, size = (np.abs(evaluate(e, points)).max() for e in (condition.of(lifts[field], space[axis]) - value, lifts[field]))
+            gap, size = (
+                np.abs(evaluate(e, points)).max()
+                for e in (condition.of(lifts[field], space[axis]) - value, lifts[field])
+            )
             reach = sum(abs(float(c)) / np.ptp(problem.bounds[:, axis]) ** n for n, c in enumerate(condition.factors))
             if not gap <= 1e-12 * size * reach:
                 decline(line.position, "conditions that disagree where two sides meet")
@@ -86,7 +93,9 @@ def _condition(line: Equation, u: sp.Expr, x: sp.Symbol, t: sp.Symbol) -> tuple[
     residual = residual.xreplace(names).subs(x, at) if is_plain else u
     factors = tuple(residual.diff(name) for name in names.values())
     if residual.has(AppliedUndef) or not all(c.is_number for c in factors) or (top and len(line.place.fixed) > 1):
-        decline(line.position, "a condition that is not linear in the derivatives across its side, with constant factors")
+        decline(
+            line.position, "a condition that is not linear in the derivatives across its side, with constant factors"
+        )
     return Condition(at, factors), -residual.xreplace(dict.fromkeys(names.values(), sp.S.Zero))
 
 

@@ -69,7 +69,11 @@ def semilinear(problem: Problem) -> Semilinear:
     rows, multipliers = _paired(lines[0], [linear for linear, _ in split], still, dict(enumerate(waves, count)))
     terms = [term._replace(row=row) for row, (linear, _) in zip(rows, split) for term in linear]
     spring = sp.Float(SPRING) / sp.Float(np.ptp(problem.bounds[:, -1])) ** 2
-    terms += [Linear(e.row, waves[e.column - count], e.index, False, spring * e.factor) for e in terms if e.is_mass and e.column >= count]
+    terms += [
+        Linear(e.row, waves[e.column - count], e.index, False, spring * e.factor)
+        for e in terms
+        if e.is_mass and e.column >= count
+    ]
     groups, rest = _grouped(len(functions), terms, still), defaultdict[tuple[int, Index], sp.Expr](lambda: sp.S.Zero)
     for row, (_, others) in zip(rows, split):
         for outer, expression in others:
@@ -81,12 +85,16 @@ def semilinear(problem: Problem) -> Semilinear:
         stiffest = max([0, *(len(e.index) for own in kept for e in own if e.row == row and not e.is_mass)])
         order = len(outer) + max([0, *(int(node.derivative_count) for node in expression.atoms(sp.Derivative))])
         if order > max(1 + (row >= count), stiffest - 1):
-            decline(lines[rows.index(row)].position, "a highest derivative whose factor holds a field, time or two axes")
+            decline(
+                lines[rows.index(row)].position, "a highest derivative whose factor holds a field, time or two axes"
+            )
         unread = [functions[n] for n in (still if row in still else multipliers)]
         if (row in multipliers and expression != 0) or expression.has(*unread):
             decline(lines[rows.index(row)].position, "a constraint that is not linear, or that holds a source")
     initial = [own[0] if own else sp.S.Zero for own in form.initial] + [form.initial[n][1] for n in waves]
-    initial = [sp.S.Zero if n in still else u - g.subs(t, form.start) for n, (u, g) in enumerate(zip(initial, walls.lifts))]
+    initial = [
+        sp.S.Zero if n in still else u - g.subs(t, form.start) for n, (u, g) in enumerate(zip(initial, walls.lifts))
+    ]
     rest_, tied = {key: e for key, e in rest.items() if e != 0}, tuple(zip(groups, map(tuple, kept)))
     return Semilinear(wider, walls, tuple(initial), tied, rest_, frozenset(still - multipliers), frozenset(multipliers))
 
@@ -119,14 +127,20 @@ def _reduced(residual: sp.Expr, t: sp.Symbol, rates: dict[sp.Expr, sp.Expr]) -> 
         others.remove(t)
         return rates[node.expr].diff(*others) if others else rates[node.expr]
 
-    residual = residual.replace(lambda node: isinstance(node, sp.Derivative) and t in node.variables, expand_derivatives)
-    return residual.xreplace({d: lowered(d) for d in residual.atoms(sp.Derivative) if d.expr in rates and t in d.variables})
+    residual = residual.replace(
+        lambda node: isinstance(node, sp.Derivative) and t in node.variables, expand_derivatives
+    )
+    return residual.xreplace(
+        {d: lowered(d) for d in residual.atoms(sp.Derivative) if d.expr in rates and t in d.variables}
+    )
 
 
 def _terms(problem: Problem, expression: sp.Expr, outer: Index = ()) -> Iterator[tuple[Index, sp.Expr]]:
     """As a sum of derivatives. Numbers are taken into them."""
     for summand in sp.Add.make_args(expression):
-        number, body = (sp.Mul(*part) for part in sp.utilities.sift(sp.Mul.make_args(summand), lambda f: f.is_number, True))
+        number, body = (
+            sp.Mul(*part) for part in sp.utilities.sift(sp.Mul.make_args(summand), lambda f: f.is_number, True)
+        )
         if body.is_Add:
             yield from ((index, number * term) for index, term in _terms(problem, body, outer))
         elif isinstance(body, sp.Derivative) and not isinstance(body.expr, AppliedUndef):
@@ -168,7 +182,9 @@ def _split(problem: Problem, line: Equation, residual: sp.Expr) -> tuple[list[Li
     for outer, term in terms:
         found = _linear(problem, _derivative(problem, term, outer)) if _linear(problem, term) else None
         symbols = set().union(*(e.factor.free_symbols for e in found[0])) if found else set()
-        is_needed = problem.system != "cartesian" or has_rate(term) or (found and any(len(e.index) > 1 for e in found[0]))
+        is_needed = (
+            problem.system != "cartesian" or has_rate(term) or (found and any(len(e.index) > 1 for e in found[0]))
+        )
         if found and (not symbols or (symbols in bounded and is_needed)):
             linear, rest = linear + found[0], [*rest, ((), found[1])]
         elif has_rate(term):
@@ -178,7 +194,9 @@ def _split(problem: Problem, line: Equation, residual: sp.Expr) -> tuple[list[Li
     return linear, rest
 
 
-def _paired(line: Equation, rows: list[list[Linear]], still: set[int], waves: dict[int, int]) -> tuple[list[int], set[int]]:
+def _paired(
+    line: Equation, rows: list[list[Linear]], still: set[int], waves: dict[int, int]
+) -> tuple[list[int], set[int]]:
     """Each row's component, and the multipliers. The last rows define the rates."""
     found = dict(waves)
 

@@ -65,7 +65,9 @@ def unresolved_growth(context: Context, run: Trajectory, resolved: Array) -> tup
     rows = np.column_stack([table.reshape(len(x), -1) for table in tables.values()])
     _, distinct, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     relation = Dispersion({index: table[distinct] for index, table in tables.items()}, axis, span)
-    shortest, longest = (np.tile(np.append(k, 1), (len(distinct), 1)) for k in (resolved, 1 / np.ptp(problem.bounds, axis=0)[:-1]))
+    shortest, longest = (
+        np.tile(np.append(k, 1), (len(distinct), 1)) for k in (resolved, 1 / np.ptp(problem.bounds, axis=0)[:-1])
+    )
     if not relation.across or (beyond := relation.greatest(shortest * 0.7, BAND * shortest)).max() < 1:
         return 0.0, None
     usual = relation.greatest(longest, np.maximum(longest, shortest / 4)).clip(0)

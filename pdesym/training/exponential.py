@@ -71,8 +71,8 @@ class Exponential:
     def step(self, start: float, end: float, y: Tensor, before: Taken | None) -> Taken:
         """The error adds two of third order: that of the last stage, and N's third difference from the step `before`."""
         if abs((h := end - start) / self._length - 1) > 1e-14 * max(1, abs(end) / h):
-            (half, a1, a2, _), (whole, b1, b2, b3) = (
-                zip(*(phi.unbind() for phi in phis(torch.stack([self.rates.distinct * h / 2, self.rates.distinct * h]))))
+            (half, a1, a2, _), (whole, b1, b2, b3) = zip(
+                *(phi.unbind() for phi in phis(torch.stack([self.rates.distinct * h / 2, self.rates.distinct * h])))
             )
             weights = half, h / 2 * a1, h * a2, whole, h * b1, h * b2, h * b3, h * (4 * b3 - b2)
             self._length, self._weights = h, [*map(self.rates.spread, weights)]

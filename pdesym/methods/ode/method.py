@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
@@ -50,18 +49,24 @@ class OrdinarySystem:
         rows, columns = np.array([*kernel.partials]).T
         self._reads, self._rows = self.like.new_tensor(reads).flatten(1), torch.as_tensor(rows, device=self.like.device)
         self._spread, self.sizes = self._reads[columns, None], self.like.new_zeros(count)
-        self.longest = 3 * longest_step(context.problem, [p for e in self.form.equations for p in known_parts(e.residual)])
+        self.longest = 3 * longest_step(
+            context.problem, [p for e in self.form.equations for p in known_parts(e.residual)]
+        )
 
     def _evaluated(self, program: Callable[[list[Tensor]], list[Tensor]], times: Array, jets: list[Tensor]) -> Tensor:
         t = self.like.new_tensor(times)
-        return torch.stack(torch.broadcast_tensors(t, *program([*(self._reads @ torch.cat(jets, 1).T).unbind(), t]))[1:])
+        return torch.stack(
+            torch.broadcast_tensors(t, *program([*(self._reads @ torch.cat(jets, 1).T).unbind(), t]))[1:]
+        )
 
     def residual(self, times: Array, jets: list[Tensor]) -> Tensor:
         return self._evaluated(self._residuals, times, jets).T
 
     def linearised(self, times: Array, jets: list[Tensor], derivative: Array) -> Solve:
         (stages, count), slopes = jets[0].shape, self._evaluated(self._partials, times, jets)[:, :, None] * self._spread
-        self.tangent = slopes.new_zeros(count, *slopes.shape[1:]).index_add_(0, self._rows, slopes).view(count, stages, -1, count)
+        self.tangent = (
+            slopes.new_zeros(count, *slopes.shape[1:]).index_add_(0, self._rows, slopes).view(count, stages, -1, count)
+        )
         powers = slopes.new_tensor(np.array([np.linalg.matrix_power(derivative, n) for n in range(len(jets))]))
         matrix = (powers.permute(1, 2, 0) @ self.tangent).transpose(0, 1).reshape(stages * count, -1)
         *factors, _ = torch.linalg.lu_factor_ex(matrix / (rows := matrix.abs().amax(1, True)))
@@ -78,7 +83,9 @@ class OrdinarySystem:
         fields, lower = np.arange(len(orders)), [(k, f) for f, order in enumerate(orders) for k in range(order)]
         matrix = np.eye(len(lower), k=1) + np.zeros((len(tangent), 1, 1))
         try:
-            matrix[:, np.cumsum(orders) - 1] = -np.linalg.solve(tangent[:, :, orders, fields], tangent[:, :, *zip(*lower)])
+            matrix[:, np.cumsum(orders) - 1] = -np.linalg.solve(
+                tangent[:, :, orders, fields], tangent[:, :, *zip(*lower)]
+            )
             exponents = np.linalg.eigvals(matrix)
         except np.linalg.LinAlgError:
             return math.inf
@@ -106,11 +113,16 @@ class Ordinary(Scheme[Series]):
         if unfinished:
             state = [unfinished.slabs[-1].at(np.array([start]), level)[0] for level in levels]
         else:
-            state = [like.new_tensor([float(evaluate(own[k], {})) if k < len(own) else 0 for own in form.initial]) for k in levels]
+            state = [
+                like.new_tensor([float(evaluate(own[k], {})) if k < len(own) else 0 for own in form.initial])
+                for k in levels
+            ]
         stepper = GuardedRadau(system, state, int(np.clip(UNKNOWNS // len(form.orders), 5, 12)), self.accuracy)
         system.sizes = system.sizes.maximum(state[0].abs())
         try:
-            for step in steps(stepper, start, form.stops, lambda t: min(self.longest(t), system.longest), self.context.monitor):
+            for step in steps(
+                stepper, start, form.stops, lambda t: min(self.longest(t), system.longest), self.context.monitor
+            ):
                 system.sizes = system.sizes.maximum(stepper.state[0].abs())
                 yield slab_of([step], step.start, step.end, self.accuracy)[0]
         except Breakdown:
@@ -121,7 +133,9 @@ class Ordinary(Scheme[Series]):
 
     def hidden(self, run: Series) -> tuple[float, Diagnostic | None]:
         if has_narrow_band(self.context, run):
-            lacks(self.context.problem.equations[0].position, "formulas without a narrow band in a function of the fields")
+            lacks(
+                self.context.problem.equations[0].position, "formulas without a narrow band in a function of the fields"
+            )
         return 0.0, None
 
 

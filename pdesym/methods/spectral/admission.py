@@ -42,6 +42,8 @@ def dense_axes(form: Semilinear) -> list[int | None]:
             is_separable = len(conditions) == 1 and is_regular and is_even and not problem.measure.has(c.symbol)
             dense += [axis] * (not is_separable and c.symbol not in problem.fields[0].periodic)
         if len(dense) > 1:
-            decline(problem.equations[0].position, "more than one bounded axis along which the equations do not separate")
+            decline(
+                problem.equations[0].position, "more than one bounded axis along which the equations do not separate"
+            )
         found.append(dense[0] if dense else None)
     return found

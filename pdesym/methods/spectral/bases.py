@@ -104,7 +104,9 @@ def along(matrices: Tensor, values: Tensor, dim: int) -> Tensor:
     shape = (*values.shape[:dim], matrices.shape[1], *values.shape[dim + 1 :])
     if dim == values.ndim - 1:
         return (values.reshape(len(values), -1, values.shape[dim]) @ matrices.mT).view(shape)
-    return (matrices[:, None] @ values.reshape(len(values), values.shape[1:dim].numel(), values.shape[dim], -1)).view(shape)
+    return (matrices[:, None] @ values.reshape(len(values), values.shape[1:dim].numel(), values.shape[dim], -1)).view(
+        shape
+    )
 
 
 class Transform:
@@ -131,7 +133,10 @@ class Transform:
             is_kept = np.abs(axis.modes(length)) < axis.size(length) / 2
             return np.asarray((1j * axis.wavenumbers(length)) ** order * is_kept if axis.is_periodic else np.ones(1))
 
-        found = [reduce(np.multiply.outer, [factor(n, index.count(n)) for n in range(len(self.axes))]) for _, index in self.rows]
+        found = [
+            reduce(np.multiply.outer, [factor(n, index.count(n)) for n in range(len(self.axes))])
+            for _, index in self.rows
+        ]
         return torch.as_tensor(np.array(found), device=self.like.device)
 
     @cached_property

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
-from pdesym.methods.spectral.resolution import known_parts, modes_for, size_from, spectra
+from pdesym.methods.spectral.resolution import modes_for, size_from, spectra
 from pdesym.methods.spectral.stepper import SpectralStepper
 from pdesym.methods.spectral.system import Compiled, System
 from pdesym.models.base import Model
 from pdesym.models.series import Series
 from pdesym.models.trajectory import Slab
+from pdesym.problem.discontinuities import known_parts
 from pdesym.problem.evolution import evolution
 from pdesym.problem.lifting import decline
 from pdesym.problem.semilinear import semilinear
@@ -76,7 +77,10 @@ class Spectral(Scheme[Series]):
         """The formulas must not alias. A product of waves must find room, however sparse their spectrum."""
         shared = self.shared
         found = [
-            max(modes_for(known, axis, self.accuracy), 3 * shared.compiled.is_nonlinear * axis.is_periodic * modes_for(first, axis, 0.3))
+            max(
+                modes_for(known, axis, self.accuracy),
+                3 * shared.compiled.is_nonlinear * axis.is_periodic * modes_for(first, axis, 0.3),
+            )
             for axis, known, first in zip(shared.compiled.axes, shared.formulas, shared.initial)
         ]
         return [size_from(max(n, 12), 0) for n in map(max, found, self.floor or found)]
@@ -115,7 +119,7 @@ class Spectral(Scheme[Series]):
 
     def slabs(self, unfinished: Series | None) -> Iterator[Slab]:
         context, stops = self.context, evolution(self.context.problem).stops
-        with threads(torch.get_num_threads() + 0):
+        with threads(context.threads):
             start, system, series = self._first(unfinished)
             usual = self._usual(start, system, series)
             stepper = SpectralStepper(self._system, self._least, system, series, self.accuracy, usual)
@@ -140,7 +144,9 @@ class Spectral(Scheme[Series]):
     def _wavenumbers(self, run: Series) -> Array:
         """The greatest that every slab resolves."""
         sizes = [a.size(min(s.mean.shape[dim] for s in run.slabs)) for dim, a in enumerate(run.axes, 1)]
-        return np.array([size * (np.pi if a.is_periodic else 1.3) / (a.high - a.low) for a, size in zip(run.axes, sizes)])
+        return np.array(
+            [size * (np.pi if a.is_periodic else 1.3) / (a.high - a.low) for a, size in zip(run.axes, sizes)]
+        )
 
     def finer(self, run: Series, reduction: float) -> "Spectral | None":
         if not (finer := super().finer(run, reduction)):

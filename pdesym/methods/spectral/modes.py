@@ -90,7 +90,10 @@ class Scalars(Group):
             self.constraint = torch.stack([self._summed(p, c) for c in self.evolving])
             self.gradient = torch.stack([self._summed(c, p) for c in self.evolving]) * self.gain
             laplacian = (self.constraint * self.gradient).sum(0)
-            self.pressure, self.place = torch.where(laplacian != 0, -self.constraint / laplacian, 0), self.components.index(p)
+            self.pressure, self.place = (
+                torch.where(laplacian != 0, -self.constraint / laplacian, 0),
+                self.components.index(p),
+            )
 
     def _projected(self, values: Tensor) -> Tensor:
         if self.constraint is not None:
@@ -124,7 +127,11 @@ class Coupled(Group):
         matrix = self.like.new_zeros(math.prod(self.shape) // n, count, n, count, n, dtype=dtype)
         for e in (e for e in self.terms if e.is_mass == is_mass):
             test, trial = (None if self.dense is None else self.bases[c][self.dense] for c in (e.row, e.column))
-            block = test.galerkin(trial, e.index.count(self.dense or 0), e.factor) if test and trial else [[float(e.factor)]]
+            block = (
+                test.galerkin(trial, e.index.count(self.dense or 0), e.factor)
+                if test and trial
+                else [[float(e.factor)]]
+            )
             place = matrix[:, self.components.index(e.row), :, self.components.index(e.column)]
             place += self.symbol(e.column, e.index).view(-1, 1, 1) * self.like.new_tensor(block)
         return matrix.view(len(matrix), count * n, count * n)
@@ -133,7 +140,12 @@ class Coupled(Group):
         """The rows of the identity for the functions of these components."""
         n = 1 if self.dense is None else self.shape[self.dense]
         own = [None if self.dense is None else self.bases[c][self.dense] for c in self.components]
-        rows = [n * k + j for k, c in enumerate(self.components) if c in chosen for j in range(b.count if (b := own[k]) else 1)]
+        rows = [
+            n * k + j
+            for k, c in enumerate(self.components)
+            if c in chosen
+            for j in range(b.count if (b := own[k]) else 1)
+        ]
         return torch.eye(n * len(own)).to(like)[rows]
 
     def diagonalise(self) -> None:
@@ -144,8 +156,8 @@ class Coupled(Group):
         solved, self.unmet = 0 * identity, None
         if len(a):
             solved = -a.T @ (inverse := torch.linalg.pinv(block := a @ stiffness @ a.T, rtol=1e-13)) @ a
-            if bool(((left := a + block @ -inverse @ a).abs() > 1e-3).any()):
-                self.unmet = left
+            if bool((torch.eye(len(a)).to(block) - block @ inverse).abs().max() > 1e-3):
+                self.unmet = a @ stiffness, a
         kept, tested = (identity + solved @ stiffness) @ e.T, e @ (identity + stiffness @ solved)
         inertia, reduced, null = e @ mass @ e.T, e @ stiffness @ kept, identity[: len(e), : len(e)]
         if len(p):
@@ -187,6 +199,14 @@ class Coupled(Group):
         if self.dense is not None:
             series = series.movedim(self.dense + 1, 1)
         return matrix @ series.reshape(matrix.shape[2], -1).T.to(matrix.dtype)[:, :, None]
+
+    def is_solvable(self, series: Tensor, rest: Tensor) -> bool:
+        """Whether the algebraic rows hold, if their operator is singular."""
+        if self.unmet is None:
+            return True
+        terms = self._applied(self.unmet[0], series), self._applied(self.unmet[1][None], rest)
+        sizes = self._applied(self.unmet[0].abs(), series.abs()).norm() + terms[1].norm()
+        return bool((terms[0] + terms[1]).norm() <= 1e-9 * sizes)
 
     def modal(self, series: Tensor) -> Tensor:
         return self._applied(self.inward, series).view(-1)

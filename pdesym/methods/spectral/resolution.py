@@ -2,12 +2,11 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 import sympy as sp
-from sympy.core.function import AppliedUndef
 
 from pdesym.arrays import Array
 from pdesym.models.series import Axis
@@ -25,19 +24,6 @@ def size_from(least: float, more: int = 0) -> int:
     return int(SIZES[min(len(SIZES) - 1, max(0, bisect_left(SIZES, least) + more))])
 
 
-def known_parts(expression: sp.Basic) -> Iterator[sp.Expr]:
-    """The largest that hold no field."""
-    if not expression.has(AppliedUndef):
-        yield from [expression] * bool(expression.free_symbols)
-    elif expression.is_Add or expression.is_Mul:
-        known, other = expression.as_independent(AppliedUndef, as_Add=expression.is_Add)
-        for part in (known, *expression.func.make_args(other)):
-            yield from known_parts(part)
-    elif not isinstance(expression, AppliedUndef | sp.Derivative):
-        for part in expression.args:
-            yield from known_parts(part)
-
-
 def spectra(problem: Problem, axes: Sequence[Axis], formulas: Sequence[sp.Expr]) -> list[Array]:
     """For each axis, by mode: the most that any formula has from there on, relative to itself.
 
@@ -51,7 +37,10 @@ def spectra(problem: Problem, axes: Sequence[Axis], formulas: Sequence[sp.Expr])
             if formula.has(symbol := problem.symbols[number]):
                 shares = np.arange(PROBE) / PROBE
                 shares = shares if axis.is_periodic else (1 - np.cos(2 * np.pi * (shares + 0.5 / PROBE))) / 2
-                inputs = {s: x[: None if formula.free_symbols - {symbol} else 1, n, None] for n, s in enumerate(problem.symbols)}
+                inputs = {
+                    s: x[: None if formula.free_symbols - {symbol} else 1, n, None]
+                    for n, s in enumerate(problem.symbols)
+                }
                 values = evaluate(formula, inputs | {symbol: axis.low + shares * (axis.high - axis.low)})
                 energy = (np.abs(np.fft.rfft(values / max(np.abs(values).max(), 1e-300))[:, :-1]) ** 2).sum(0)
                 tails = np.sqrt(np.cumsum(energy[::-1])[::-1] / max(energy.sum(), 1e-300))

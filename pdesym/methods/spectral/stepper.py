@@ -36,7 +36,12 @@ class SpectralStepper:
         usual: Array,
     ) -> None:
         self.systems, self.least, self.accuracy, self.usual = systems, least, accuracy, usual
-        self.span, self.peak, self._unchecked, self._missing = float(np.ptp(system.form.problem.bounds[:, -1])), 0.0, 1.0, 0.0
+        self.span, self.peak, self._unchecked, self._missing = (
+            float(np.ptp(system.form.problem.bounds[:, -1])),
+            0.0,
+            1.0,
+            0.0,
+        )
         self._start(system, series)
 
     def _start(self, system: System, series: Tensor) -> None:

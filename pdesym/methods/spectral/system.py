@@ -29,14 +29,21 @@ class Compiled:
         self.names = slopes | {u: sp.Dummy(real=True) for u in sp.ordered(rest.xreplace(slopes).atoms(AppliedUndef))}
         functions, self.expressions = [f.function for f in problem.fields], [*rest.xreplace(self.names)]
         self.reads: list[tuple[int, Index]] = [
-            (functions.index(getattr(node, "expr", node)), tuple(sorted(map(problem.symbols.index, getattr(node, "variables", ())))))
+            (
+                functions.index(getattr(node, "expr", node)),
+                tuple(sorted(map(problem.symbols.index, getattr(node, "variables", ())))),
+            )
             for node in self.names
         ]
         self.rest, self.lifts = Program(self.expressions, [*self.names.values(), t]), Program(form.walls.lifts, [t])
-        self.is_nonlinear = any(e.diff(name).has(*self.names.values()) for e in self.expressions for name in self.names.values())
+        self.is_nonlinear = any(
+            e.diff(name).has(*self.names.values()) for e in self.expressions for name in self.names.values()
+        )
         self.is_dealiased = self.is_nonlinear and any(index for _, index in (*self.reads, *form.rest))
         """Aliasing can make advection unstable. In a reaction it is only an error, as small as that of truncation."""
-        self.is_staged = any(row in form.algebraic for row, _ in form.rest) and any(c in form.algebraic for c, _ in self.reads)
+        self.is_staged = any(row in form.algebraic for row, _ in form.rest) and any(
+            c in form.algebraic for c, _ in self.reads
+        )
         self.system = lru_cache(maxsize=8)(self._system)
 
     def _system(self, sizes: tuple[int, ...], device: torch.device) -> "System":
@@ -59,7 +66,9 @@ class System:
         form, axes = compiled.form, compiled.axes
         self.compiled, self.form, self.sizes, self.like, self.axes = compiled, form, sizes, like, axes
         self.shape = tuple(map(Axis.length, axes, sizes))
-        self.counts = [3 * n // 2 if compiled.is_dealiased else n + 2 * (not a.is_periodic) for a, n in zip(axes, sizes)]
+        self.counts = [
+            3 * n // 2 if compiled.is_dealiased else n + 2 * (not a.is_periodic) for a, n in zip(axes, sizes)
+        ]
         dense = {c: axis for (own, _), axis in zip(form.groups, dense_axes(form)) for c in own}
         self.bases = [[self._basis(c, n, dense[c]) for n in range(len(axes))] for c in range(len(dense))]
         alone = [(own, terms) for own, terms in form.groups if len(own) == 1 and dense[own[0]] is None]
@@ -69,15 +78,22 @@ class System:
             kind = Scalars if dense[own[0]] is None and _is_scalar(form, own, terms) else Coupled
             self.groups.append(kind(form, own, terms, axes, self.bases, self.shape, like))
         order = [c for group in self.groups for c in group.components]
-        self._order, self._places = self._index(np.argsort(order), len(order)), [
-            self._index(group.components, len(order)) for group in self.groups
-        ]
+        self._order, self._places = (
+            self._index(np.argsort(order), len(order)),
+            [self._index(group.components, len(order)) for group in self.groups],
+        )
         self._read = self._index([c for c, _ in compiled.reads], len(order))
         self._rows = self._index([row for row, _ in form.rest], len(order))
         self.dtype = torch.complex128 if any(axis.is_periodic for axis in axes) else torch.float64
         rates = torch.cat([group.rates for group in self.groups])
-        self._is_viewed, self._lengths = self.dtype.is_complex and not rates.is_complex(), [len(g.rates) for g in self.groups]
-        self.rates, self._is_complex = Rates(rates.repeat_interleave(2) if self._is_viewed else rates), rates.is_complex()
+        self._is_viewed, self._lengths = (
+            self.dtype.is_complex and not rates.is_complex(),
+            [len(g.rates) for g in self.groups],
+        )
+        self.rates, self._is_complex = (
+            Rates(rates.repeat_interleave(2) if self._is_viewed else rates),
+            rates.is_complex(),
+        )
         self.inward = self._transform([(self.bases[c], index) for c, index in compiled.reads])
         self.outward = self._transform([(self.bases[row], index) for row, index in form.rest])
         self._rest = self._bound(compiled.rest)
@@ -102,7 +118,11 @@ class System:
         return program.bind(dict(zip(self.form.problem.symbols, map(self.like.new_tensor, lines))), self.like)
 
     def _stacked(self, values: list[Tensor]) -> Tensor:
-        return values[0].expand(1, *self.counts) if len(values) == 1 else torch.stack([v.expand(self.counts) for v in values])
+        return (
+            values[0].expand(1, *self.counts)
+            if len(values) == 1
+            else torch.stack([v.expand(self.counts) for v in values])
+        )
 
     def _joined(self, parts: list[Tensor]) -> Tensor:
         y = parts[0] if len(parts) == 1 else torch.cat(parts)
@@ -129,7 +149,9 @@ class System:
             if isinstance(self._rows, Tensor):
                 found = found.new_zeros(shape).index_add_(0, self._rows, found)
             elif len(found) < shape[0]:
-                found = torch.nn.functional.pad(found, [0, 0] * len(self.axes) + [self._rows.start, shape[0] - self._rows.stop])
+                found = torch.nn.functional.pad(
+                    found, [0, 0] * len(self.axes) + [self._rows.start, shape[0] - self._rows.stop]
+                )
         return self.like.new_zeros(shape, dtype=self.dtype) if found is None else found
 
     def forcing(self, time: float, y: Tensor) -> Tensor:
@@ -175,7 +197,9 @@ class System:
         found = self.plain(series := self.series(y, rest))
         for group, place in zip(self.groups, self._places):
             if rest is not None and isinstance(group, Coupled) and not group.is_solvable(series[place], rest[place]):
-                decline(form.problem.equations[0].position, "a constraint whose source has a mean that nothing takes up")
+                decline(
+                    form.problem.equations[0].position, "a constraint whose source has a mean that nothing takes up"
+                )
         for component, point in form.walls.gauges.items():
             value = found[component]
             for axis, length, x in zip(self.axes, self.shape, point):
