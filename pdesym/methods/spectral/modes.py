@@ -140,13 +140,8 @@ class Coupled(Group):
         """The rows of the identity for the functions of these components."""
         n = 1 if self.dense is None else self.shape[self.dense]
         own = [None if self.dense is None else self.bases[c][self.dense] for c in self.components]
-        rows = [
-            n * k + j
-            for k, c in enumerate(self.components)
-            if c in chosen
-            for j in range(b.count if (b := own[k]) else 1)
-        ]
-        return torch.eye(n * len(own)).to(like)[rows]
+        counts = [(c in chosen) * (basis.count if basis else 1) for c, basis in zip(self.components, own)]
+        return torch.eye(n * len(own)).to(like)[[n * k + j for k, count in enumerate(counts) for j in range(count)]]
 
     def diagonalise(self) -> None:
         form, mass, stiffness = self.form, self._matrix(True), self._matrix(False)
