@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
-from typing import Self
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -73,24 +74,27 @@ def axes_of(problem: Problem) -> tuple[Axis, ...]:
     return tuple(Axis(float(c.low), float(c.high), c in periodic, [c] == periodic[-1:]) for c in problem.space)
 
 
-def resized_along(series: Tensor, axis: Axis, dim: int, length: int) -> Tensor:
-    """Cut or padded with zeros. The mode at Nyquist's wavenumber is left out."""
-    if (old := series.shape[dim]) == length:
-        return series
-    shape, least = [*series.shape], min(old, length)
-    shape[dim], front = length, least - axis.is_half if axis.is_half or not axis.is_periodic else least // 2
-    result = series.new_zeros(shape)
-    result.narrow(dim, 0, front).copy_(series.narrow(dim, 0, front))
-    if axis.is_periodic and not axis.is_half:
-        result.narrow(dim, length - front + 1, front - 1).copy_(series.narrow(dim, old - front + 1, front - 1))
-    return result
+@cache
+def _shared(axes: tuple[Axis, ...], old: tuple[int, ...], new: tuple[int, ...]) -> list[tuple[Any, ...]]:
+    """The blocks of modes that two sizes have in common. That at Nyquist's wavenumber is left out."""
+
+    def blocks(axis: Axis, before: int, after: int) -> list[slice]:
+        least = min(before, after)
+        if before == after or not axis.is_periodic or axis.is_half:
+            return [slice(least - (axis.is_half and before != after))]
+        return [slice(least // 2), slice(1 - least // 2, None)]
+
+    return [(..., *block) for block in product(*map(blocks, axes, old, new))]
 
 
 def resized(series: Tensor, axes: Sequence[Axis], lengths: Sequence[int]) -> Tensor:
-    """Its last dimensions are the axes."""
-    for dim, axis, length in zip(range(-len(axes), 0), axes, lengths):
-        series = resized_along(series, axis, dim, length)
-    return series
+    """Cut, or padded with zeros. Its last dimensions are the axes."""
+    if (old := tuple(series.shape[series.ndim - len(axes) :])) == (new := tuple(lengths)):
+        return series
+    result = series.new_zeros(*series.shape[: -len(axes)], *new)
+    for block in _shared(tuple(axes), old, new):
+        result[block] = series[block]
+    return result
 
 
 @dataclass(frozen=True, eq=False)

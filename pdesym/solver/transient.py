@@ -27,8 +27,8 @@ SHORTER = 0.7
 """A finer pass takes steps of at most this part of the last one's, even where accuracy did not set those."""
 ROUNDING = 3e-14
 """The finest accuracy that a step can be held to."""
-RATIOS = 0.03, 0.5
-"""The least and the most that a pass is believed to leave of the error."""
+RATIOS, MARGIN = (0.02, 0.5), 2.5
+"""The least and the most that a pass is believed to leave of the error, and the margin on its steps' own ratio."""
 TIMES = 48
 """At which two passes are compared: evenly spread, and half as many again where the slabs are short."""
 OFFERS = 0.5
@@ -61,9 +61,9 @@ class Scheme(ABC, Generic[T]):
         return replace(self, accuracy=run.accuracy)
 
     def ratio(self, coarse: T, fine: T, distances: tuple[float, ...]) -> float:
-        """Of their errors: the root of that of their steps' own estimates. `distances` are between the passes."""
+        """Of their errors: from that of their steps' own estimates. `distances` are between the passes."""
         before, after = (np.diff(run.edges) @ [slab.error for slab in run.slabs] for run in (coarse, fine))
-        return float(np.clip(math.sqrt(max(after / max(before, 1e-300), fine.accuracy / coarse.accuracy)), *RATIOS))
+        return float(np.clip(MARGIN * max(after / max(before, 1e-300), fine.accuracy / coarse.accuracy), *RATIOS))
 
     def hidden(self, run: T) -> tuple[float, Diagnostic | None]:
         """An error that no two passes would differ by, and its cause."""
@@ -187,7 +187,8 @@ class Transient(Generic[T]):
         return bool(late + 1.5 * (late - early) * (math.log(ROUNDING) - last) / (last - first) < coarse.edges[-1])
 
     def refined(self, fit: tuple[T, T], reference: tuple[T, T], goal: Goal) -> Self | None:
-        finer = self.schemes[0].finer(fit[1], min(goal.reduction, self.first_reduction))
+        # The next estimate rests on this solution's true error, which is likely below its own by more than the margin.
+        finer = self.schemes[0].finer(fit[1], min(goal.reduction * 2 * MARGIN, 2 * self.first_reduction))
         return finer and replace(self, scheme=finer, unfinished=None)
 
 

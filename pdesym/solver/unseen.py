@@ -1,7 +1,7 @@
 """What two passes of steps could both miss: a pulse between steps, a band in a function of the fields, a faint mode."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import sympy as sp
@@ -12,12 +12,13 @@ from pdesym.compiler.quadrature import point_inputs
 from pdesym.errors import Diagnostic
 from pdesym.geometry.rules import lattice, off_centre
 from pdesym.models.trajectory import Trajectory
-from pdesym.problem.evolution import lacks
+from pdesym.problem.evolution import evolution, lacks
 from pdesym.problem.record import Problem
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
 from pdesym.solver.linearised import BAND, Dispersion, coefficients
 from pdesym.symbolic.features import fixed_features, steep_parts
+from pdesym.training.objective import CompiledTerm
 
 BOXES = 4
 """A pulse fills at least this many of the boxes that resolve it, so a step as long still has a stage in it."""
@@ -41,10 +42,15 @@ def _points(problem: Problem, count: int, times: Array) -> Array:
     return np.column_stack([np.tile(x[:, :-1], (len(times), 1)), times.repeat(count)])
 
 
+def _equations(context: Context) -> list[CompiledTerm]:
+    residuals = {e.residual for e in evolution(context.problem).equations}
+    return [t for t in context.terms if t.term.role == "interior" and t.term.residuals[0] in residuals]
+
+
 def has_narrow_band(context: Context, run: Trajectory) -> bool:
     """In the range that the fields take."""
     problem = context.problem
-    for kernel in (t.kernel for t in context.terms if t.term.role == "interior"):
+    for kernel in (t.kernel for t in _equations(context)):
         parts = [p for p in steep_parts(sp.Tuple(*kernel.expressions)) if p.has(*kernel.variables)]
         if parts:
             times = np.interp(np.linspace(0, 1, 65), np.linspace(0, 1, len(run.edges)), run.edges)
@@ -56,18 +62,20 @@ def has_narrow_band(context: Context, run: Trajectory) -> bool:
     return False
 
 
-def unresolved_growth(context: Context, run: Trajectory, resolved: Array) -> tuple[float, Diagnostic | None]:
+def unresolved_growth(
+    context: Context, run: Trajectory, resolved: Callable[[float], Array]
+) -> tuple[float, Diagnostic | None]:
     """The error of the steps, grown as the waves that are hardly resolved outgrow the long ones."""
-    problem, terms = context.problem, [t for t in context.terms if t.term.role == "interior"]
+    problem, terms = context.problem, _equations(context)
     span, axis = float(np.ptp(run.edges)), len(problem.space)
-    x = _points(problem, POINTS, run.edges[0] + span * np.linspace(0, 1, TIMES))
+    x = _points(problem, POINTS, run.edges[0] + span * (np.arange(TIMES) + 0.5) / TIMES)
     tables = coefficients(terms, run, x)
-    rows = np.column_stack([table.reshape(len(x), -1) for table in tables.values()])
+    wavenumbers = np.array([[*resolved(time), 1] for time in x[:, -1]])
+    rows = np.column_stack([wavenumbers, *(table.reshape(len(x), -1) for table in tables.values())])
     _, distinct, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     relation = Dispersion({index: table[distinct] for index, table in tables.items()}, axis, span)
-    shortest, longest = (
-        np.tile(np.append(k, 1), (len(distinct), 1)) for k in (resolved, 1 / np.ptp(problem.bounds, axis=0)[:-1])
-    )
+    shortest = wavenumbers[distinct]
+    longest = np.broadcast_to(1 / np.ptp(problem.bounds, axis=0), shortest.shape)
     if not relation.across or (beyond := relation.greatest(shortest * 0.7, BAND * shortest)).max() < 1:
         return 0.0, None
     usual = relation.greatest(longest, np.maximum(longest, shortest / 4)).clip(0)

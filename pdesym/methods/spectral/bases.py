@@ -11,16 +11,22 @@ from torch import Tensor
 
 from pdesym.arrays import Array
 from pdesym.geometry.rules import gauss
-from pdesym.models.series import Axis, resized_along
+from pdesym.models.series import Axis, resized
 from pdesym.problem.lifting import Condition
 from pdesym.problem.semilinear import Index
 from pdesym.symbolic.numeric import evaluate
 
 
+@lru_cache(maxsize=64)
 def nodes(axis: Axis, count: int) -> tuple[Array, Array]:
     """With weights that add up to one."""
     shares, weights = (np.arange(count) / count, np.full(count, 1 / count)) if axis.is_periodic else gauss(count)
     return axis.low + shares * (axis.high - axis.low), weights
+
+
+@lru_cache(maxsize=64)
+def _table(axis: Axis, size: int, count: int, order: int) -> Array:
+    return np.asarray(axis.table(size, nodes(axis, count)[0], order), float)
 
 
 def _along(expression: sp.Expr, x: Array) -> Array:
@@ -64,14 +70,13 @@ class Basis:
             lengths = np.linalg.norm(basis, axis=0)
             kept = np.sort(np.argsort(lengths)[len(rows) :])
             basis = basis[:, kept] / lengths[kept]
-        x, weights = self.weighted(self.size + 2)
-        values = self.axis.table(self.size, x) @ basis
+        weights, values = self.weighted(self.size + 2)[1], _table(self.axis, self.size, self.size + 2, 0) @ basis
         return np.asarray(np.linalg.solve(np.linalg.cholesky(values.T * weights @ values), basis.T).T)
 
     @cached_property
     def _diagonalised(self) -> tuple[Array, Array]:
-        x, weights = self.weighted(self.size)
-        values, seconds = (self.axis.table(self.size, x, order) @ self._graded for order in (0, 2))
+        weights = self.weighted(count := self.size + 2)[1]
+        values, seconds = (_table(self.axis, self.size, count, order) @ self._graded for order in (0, 2))
         squares, vectors = np.linalg.eigh(values.T * weights @ seconds)
         squares[np.abs(squares) < 1e-14 * np.abs(squares).max()] = 0
         return np.pad(squares[::-1], (0, len(self.conditions))), vectors[:, ::-1]
@@ -86,12 +91,13 @@ class Basis:
         basis = self._graded @ self._diagonalised[1] if self.is_diagonal else self._graded
         return np.pad(basis, ((0, 0), (0, len(self.conditions))))
 
-    def table(self, x: Array, order: int = 0) -> Array:
-        return np.asarray(self.axis.table(self.size, x, order) @ self.legendre)
+    def table(self, count: int, order: int = 0) -> Array:
+        """[node, function]"""
+        return np.asarray(_table(self.axis, self.size, count, order) @ self.legendre)
 
     def galerkin(self, trial: "Basis", order: int, factor: sp.Expr) -> Array:
         x, weights = self.weighted(self.size + 2 if factor.is_number else 2 * self.size)
-        return np.asarray(self.table(x).T * (weights * _along(factor, x)) @ trial.table(x, order))
+        return np.asarray(self.table(len(x)).T * (weights * _along(factor, x)) @ trial.table(len(x), order))
 
 
 basis_of = lru_cache(maxsize=128)(Basis)
@@ -122,7 +128,8 @@ class Transform:
     ) -> None:
         self.axes, self.counts, self.rows, self.like = axes, counts, rows, like
         self.lengths = [*map(Axis.length, axes, sizes)]
-        self.periodic = [(dim, axis) for dim, axis in enumerate(axes, 1) if axis.is_periodic]
+        self.periodic = [dim for dim, axis in enumerate(axes, 1) if axis.is_periodic]
+        self.padded = [m if a.is_periodic and not a.is_half else n for a, n, m in zip(axes, self.lengths, counts)]
 
     @cached_property
     def _symbols(self) -> Tensor:
@@ -140,20 +147,19 @@ class Transform:
         return torch.as_tensor(np.array(found), device=self.like.device)
 
     @cached_property
-    def _has_slopes(self) -> bool:
+    def has_slopes(self) -> bool:
         return any(self.axes[axis].is_periodic for _, index in self.rows for axis in index)
 
     def _matrices(self, is_forward: bool) -> list[tuple[int, Tensor]]:
         def matrix(basis: Basis | None, count: int, order: int) -> Array:
             assert basis
-            x, weights = basis.weighted(count)
             if not is_forward:
-                return basis.table(x, order)
-            test = basis.table(x).T * weights
+                return basis.table(count, order)
+            test = basis.table(count).T * basis.weighted(count)[1]
             if not order:
                 return np.asarray(test)
-            series = basis.axis.table(count, x).T * nodes(basis.axis, count)[1]
-            return np.asarray(test @ basis.axis.table(count, x, order) @ series)
+            series = _table(basis.axis, count, count, 0).T * nodes(basis.axis, count)[1]
+            return np.asarray(test @ _table(basis.axis, count, count, order) @ series)
 
         return [
             (n + 1, self.like.new_tensor(np.array([matrix(own[n], count, index.count(n)) for own, index in self.rows])))
@@ -170,12 +176,9 @@ class Transform:
         return self._matrices(True)
 
     def to_grid(self, series: Tensor) -> Tensor:
-        series = series * self._symbols if self._has_slopes else series
-        for dim, axis in self.periodic:
-            if axis.is_half:
-                series = torch.fft.irfft(series, self.counts[dim - 1], dim, "forward")
-            else:
-                series = torch.fft.ifft(resized_along(series, axis, dim, self.counts[dim - 1]), None, dim, "forward")
+        if self.periodic:
+            series = resized(series * self._symbols if self.has_slopes else series, self.axes, self.padded)
+            series = torch.fft.irfftn(series, [self.counts[dim - 1] for dim in self.periodic], self.periodic, "forward")
         for dim, matrices in self._synthesis:
             series = along(matrices, series, dim)
         return series
@@ -183,9 +186,10 @@ class Transform:
     def from_grid(self, values: Tensor) -> Tensor:
         for dim, matrices in self._analysis:
             values = along(matrices, values, dim)
-        for dim, axis in reversed(self.periodic):
-            if axis.is_half:
-                values = torch.fft.rfft(values, None, dim, "forward").narrow(dim, 0, self.lengths[dim - 1])
-            else:
-                values = resized_along(torch.fft.fft(values, None, dim, "forward"), axis, dim, self.lengths[dim - 1])
-        return values * self._symbols if self.periodic else values
+        if not self.periodic:
+            return values
+        series = torch.fft.rfftn(values, None, self.periodic, "forward")
+        return (
+            resized(series.narrow(half := self.periodic[-1], 0, self.lengths[half - 1]), self.axes, self.lengths)
+            * self._symbols
+        )

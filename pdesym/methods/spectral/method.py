@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from pdesym.methods.spectral.resolution import modes_for, size_from, spectra
 from pdesym.methods.spectral.stepper import SpectralStepper
 from pdesym.methods.spectral.system import Compiled, System
 from pdesym.models.base import Model
-from pdesym.models.series import Series
+from pdesym.models.series import Axis, Series
 from pdesym.models.trajectory import Slab
 from pdesym.problem.discontinuities import known_parts
 from pdesym.problem.evolution import evolution
@@ -83,7 +83,7 @@ class Spectral(Scheme[Series]):
             )
             for axis, known, first in zip(shared.compiled.axes, shared.formulas, shared.initial)
         ]
-        return [size_from(max(n, 12), 0) for n in map(max, found, self.floor or found)]
+        return [size_from(max(n, 12 if len(found) > 1 else 20)) for n in map(max, found, self.floor or found)]
 
     def _least(self, start: float, end: float) -> tuple[int, ...]:
         if not self.coarser:
@@ -139,22 +139,21 @@ class Spectral(Scheme[Series]):
         compiled, context = self.shared.compiled, self.context
         if compiled.is_nonlinear and has_narrow_band(context, run):
             decline(context.problem.equations[0].position, "a narrow band in a function of the fields")
-        return unresolved_growth(context, run, self._wavenumbers(run))
-
-    def _wavenumbers(self, run: Series) -> Array:
-        """The greatest that every slab resolves."""
-        sizes = [a.size(min(s.mean.shape[dim] for s in run.slabs)) for dim, a in enumerate(run.axes, 1)]
-        return np.array(
-            [size * (np.pi if a.is_periodic else 1.3) / (a.high - a.low) for a, size in zip(run.axes, sizes)]
-        )
+        return unresolved_growth(context, run, partial(_wavenumbers, run))
 
     def finer(self, run: Series, reduction: float) -> "Spectral | None":
         if not (finer := super().finer(run, reduction)):
             if len(run.axes) == 1:
                 decline(self.context.problem.equations[0].position, "a solution that rounding hides")
             return None
-        is_short = self.coarser and unresolved_growth(self.context, run, self._wavenumbers(run))[0]
+        is_short = self.coarser and unresolved_growth(self.context, run, partial(_wavenumbers, run))[0]
         return replace(finer, floor=tuple(2 * size for size in run.sizes)) if is_short else finer
+
+
+def _wavenumbers(run: Series, time: float) -> Array:
+    """The greatest that are resolved."""
+    sizes = np.array([*map(Axis.size, run.axes, run.slab_at(time).mean.shape[1:])])
+    return np.asarray(sizes * [(np.pi if axis.is_periodic else 1.3) / (axis.high - axis.low) for axis in run.axes])
 
 
 class SpectralMethod:

@@ -38,6 +38,7 @@ class Group:
     ) -> None:
         self.form, self.components, self.terms, self.axes, self.bases = form, [*components], terms, axes, bases
         self.shape, self.like = tuple(shape), like
+        self.dtype = torch.complex128 if any(axis.is_periodic for axis in axes) else torch.float64
         self.dense = next((n for n, basis in enumerate(bases[components[0]]) if basis and not basis.is_diagonal), None)
         self.evolving = [c for c in components if c not in form.algebraic | form.multipliers]
         self.diagonalise()
@@ -83,7 +84,7 @@ class Scalars(Group):
     def diagonalise(self) -> None:
         mass, stiffness = (torch.stack([self._summed(c, c, kind) for c in self.evolving]) for kind in (True, False))
         # Where a derivative is all the mass, as in lap(psi)_t, the mean keeps its value.
-        self.gain, self.constraint = torch.where(mass != 0, -1 / mass, 0), None
+        self.gain, self.constraint = torch.where(mass != 0, -1 / mass, 0).to(self.dtype), None
         self.rates = _real_if_close(stiffness * self.gain).flatten()
         self.rows = [self.components.index(c) for c in self.evolving]
         for p in self.form.multipliers & {*self.components}:
@@ -98,13 +99,13 @@ class Scalars(Group):
     def _projected(self, values: Tensor) -> Tensor:
         if self.constraint is not None:
             values = torch.addcmul(values, self.gradient, (self.pressure * values).sum(0))
-        return values.view(-1)
+        return values.reshape(-1)
 
     def _own(self, series: Tensor) -> Tensor:
         return series if self.constraint is None else series[:-1] if self.place == len(self.rows) else series[self.rows]
 
     def modal(self, series: Tensor) -> Tensor:
-        return self._projected(self._own(series).contiguous())
+        return self._projected(self._own(series))
 
     def forcing(self, rest: Tensor) -> Tensor:
         return self._projected(self._own(rest) * self.gain)
@@ -123,8 +124,7 @@ class Coupled(Group):
     def _matrix(self, is_mass: bool) -> Tensor:
         """[mode, row, column]"""
         n, count = 1 if self.dense is None else self.shape[self.dense], len(self.components)
-        dtype = torch.complex128 if any(axis.is_periodic for axis in self.axes) else torch.float64
-        matrix = self.like.new_zeros(math.prod(self.shape) // n, count, n, count, n, dtype=dtype)
+        matrix = self.like.new_zeros(math.prod(self.shape) // n, count, n, count, n, dtype=self.dtype)
         for e in (e for e in self.terms if e.is_mass == is_mass):
             test, trial = (None if self.dense is None else self.bases[c][self.dense] for c in (e.row, e.column))
             block = (
@@ -136,46 +136,60 @@ class Coupled(Group):
             place += self.symbol(e.column, e.index).view(-1, 1, 1) * self.like.new_tensor(block)
         return matrix.view(len(matrix), count * n, count * n)
 
-    def _selection(self, chosen: Sequence[int] | frozenset[int], like: Tensor) -> Tensor:
-        """The rows of the identity for the functions of these components."""
+    def _selection(self, chosen: Sequence[int] | frozenset[int]) -> list[int]:
+        """The rows of the functions of these components."""
         n = 1 if self.dense is None else self.shape[self.dense]
         own = [None if self.dense is None else self.bases[c][self.dense] for c in self.components]
         counts = [(c in chosen) * (basis.count if basis else 1) for c, basis in zip(self.components, own)]
-        return torch.eye(n * len(own)).to(like)[[n * k + j for k, count in enumerate(counts) for j in range(count)]]
+        return [n * k + j for k, count in enumerate(counts) for j in range(count)]
 
     def diagonalise(self) -> None:
         form, mass, stiffness = self.form, self._matrix(True), self._matrix(False)
-        e, a, p = (self._selection(kind, mass) for kind in (self.evolving, form.algebraic, form.multipliers))
-        position, identity = form.problem.equations[0].position, torch.eye(mass.shape[1]).to(mass)
-        # With `solved`, R gives the algebraic components. `kept` completes the evolving ones, and `tested` their rows.
-        solved, self.unmet = 0 * identity, None
-        if len(a):
-            solved = -a.T @ (inverse := torch.linalg.pinv(block := a @ stiffness @ a.T, rtol=1e-13)) @ a
-            if bool((torch.eye(len(a)).to(block) - block @ inverse).abs().max() > 1e-3):
-                self.unmet = a @ stiffness, a
-        kept, tested = (identity + solved @ stiffness) @ e.T, e @ (identity + stiffness @ solved)
-        inertia, reduced, null = e @ mass @ e.T, e @ stiffness @ kept, identity[: len(e), : len(e)]
-        if len(p):
-            _, sizes, rows = torch.linalg.svd(p @ stiffness @ e.T)
-            is_null = torch.arange(len(e)).to(sizes) >= (sizes > 1e-11 * sizes[:, :1]).sum(1, True)
-            null = (rows.mH * is_null[:, None])[:, :, is_null.any(0)]
-            if (null.mH @ (gradient := e @ stiffness @ p.T)).abs().max() > 1e-8 * gradient.abs().max():
-                decline(position, "a constraint whose flux through the walls is not given")
+        e, a, p = map(self._selection, (self.evolving, form.algebraic, form.multipliers))
+        rows, self.unmet, self.is_real = stiffness[:, e], None, not mass.is_complex()
+        inertia, reduced, null = mass[:, e][:, :, e], rows[:, :, e], torch.eye(len(e)).to(mass)
+        if a:
+            solved = -torch.linalg.pinv(block := stiffness[:, a][:, :, a], rtol=1e-13)
+            self.unmet = (
+                (stiffness[:, a], a) if (torch.eye(len(a)).to(block) + block @ solved).abs().max() > 1e-3 else None
+            )
+            reduced = reduced + rows[:, :, a] @ (response := solved @ stiffness[:, a][:, :, e])
+        if p:
+            null, balance = self._null_space(stiffness[:, p][:, :, e], rows[:, :, p])
         weight = null.mH @ inertia @ null
-        weight = weight + torch.diag_embed((weight.abs().amax(2) == 0).to(weight))
-        rates, vectors, inverse = self._eigen(-torch.linalg.solve(weight, null.mH @ reduced @ null))
-        null, kept, tested, e, weight = (m.to(vectors.dtype) for m in (null, kept, tested, e, weight))
-        self.rates, self.inward = rates.flatten(), inverse @ null.mH @ e
-        self.force = -inverse @ torch.linalg.solve(weight, null.mH @ tested)
-        self.outward, self.through = kept @ (modes := null @ vectors), None
-        if len(a) + len(p):
-            self.through = solved.to(vectors.dtype).expand(len(mass), -1, -1)
-        if len(p):
-            balance = (-p.T @ torch.linalg.pinv(gradient, rtol=1e-11)).to(vectors.dtype)
-            inertia, reduced = inertia.to(vectors.dtype) @ modes, reduced.to(vectors.dtype) @ modes
-            self.outward = self.outward + balance @ (inertia * rates[:, None] + reduced)
-            self.through = self.through + balance @ (inertia @ self.force + tested)
-        self.is_real = not mass.is_complex()
+        test = torch.linalg.solve(weight + torch.diag_embed((weight == 0).all(2).to(weight)), null.mH)
+        rates, vectors, inverse = self._eigen(-test @ reduced @ null)
+
+        def times(*factors: Tensor) -> Tensor:
+            return reduce(torch.matmul, (factor.to(vectors.dtype) for factor in factors))
+
+        # Each matrix takes, or gives, every row of a series.
+        self.rates, count = rates.flatten(), mass.shape[1]
+        self.inward, self.force = vectors.new_zeros(2, len(mass), len(vectors[0]), count)
+        self.outward = vectors.new_zeros(len(mass), count, len(vectors[0]))
+        self.through = vectors.new_zeros(len(mass), count, count) if a or p else None
+        self.inward[:, :, e], self.force[:, :, e] = times(inverse, null.mH), -times(inverse, test)
+        self.outward[:, e] = modes = times(null, vectors)
+        if a and self.through is not None:
+            self.force[:, :, a] = times(self.force[:, :, e], rows[:, :, a], solved)
+            self.outward[:, a], self.through[:, *np.ix_(a, a)] = times(response, modes), times(solved)
+        if p and self.through is not None:
+            pushed = times(balance, inertia, modes)
+            self.outward[:, p] = pushed * rates[:, None] + times(balance, reduced, modes)
+            self.through[:, p] = pushed @ self.force
+            self.through[:, *np.ix_(p, e)] += balance
+            if a:
+                self.through[:, *np.ix_(p, a)] += times(balance, rows[:, :, a], solved)
+
+    def _null_space(self, constraint: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        """Padded with zeros where it is smaller; and what gives the multipliers that balance a force."""
+        left, sizes, right = torch.linalg.svd(gradient)
+        is_range = sizes > 1e-11 * sizes[:, :1]
+        is_null = torch.arange(left.shape[1], device=left.device) >= is_range.sum(1, True)
+        null, rank = (left * is_null[:, None])[:, :, is_null.any(0)], sizes.shape[1]
+        if (constraint @ null).abs().max() > 1e-8 * constraint.abs().max():
+            decline(self.form.problem.equations[0].position, "a constraint whose flux through the walls is not given")
+        return null, -(right[:, :rank].mH * torch.where(is_range, 1 / sizes, 0)[:, None]) @ left[:, :, :rank].mH
 
     def _eigen(self, matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         size = matrix.abs().amax((1, 2), True)
@@ -189,19 +203,21 @@ class Coupled(Group):
             decline(self.form.problem.equations[0].position, "a linear part whose modes are nearly parallel")
         return values, vectors, inverse
 
-    def _applied(self, matrix: Tensor, series: Tensor) -> Tensor:
+    def _columns(self, series: Tensor) -> Tensor:
         """[mode, row, 1]"""
-        if self.dense is not None:
-            series = series.movedim(self.dense + 1, 1)
-        return matrix @ series.reshape(matrix.shape[2], -1).T.to(matrix.dtype)[:, :, None]
+        series = series if self.dense is None else series.movedim(self.dense + 1, 1)
+        return series.reshape(self.force.shape[2], -1).T[:, :, None].contiguous()
+
+    def _applied(self, matrix: Tensor, series: Tensor) -> Tensor:
+        return matrix @ self._columns(series).to(matrix.dtype)
 
     def is_solvable(self, series: Tensor, rest: Tensor) -> bool:
         """Whether the algebraic rows hold, if their operator is singular."""
         if self.unmet is None:
             return True
-        terms = self._applied(self.unmet[0], series), self._applied(self.unmet[1][None], rest)
-        sizes = self._applied(self.unmet[0].abs(), series.abs()).norm() + terms[1].norm()
-        return bool((terms[0] + terms[1]).norm() <= 1e-9 * sizes)
+        (rows, which), values = self.unmet, self._columns(series)
+        source = self._columns(rest)[:, which]
+        return bool((rows @ values + source).norm() <= 1e-9 * ((rows.abs() @ values.abs()).norm() + source.norm()))
 
     def modal(self, series: Tensor) -> Tensor:
         return self._applied(self.inward, series).view(-1)

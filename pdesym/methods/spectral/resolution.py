@@ -14,7 +14,7 @@ from pdesym.problem.record import Problem
 from pdesym.symbolic.features import fixed_features
 from pdesym.symbolic.numeric import evaluate
 
-SIZES = (8, 12, *(factor * 2**n for n in range(2, 13) for factor in (4, 5, 6, 7)))
+SIZES = (8, 12, 16, 20, 24, 28, *(factor * 2**n for n in range(2, 12) for factor in (8, 9, 10, 12, 14)))
 """Quick for the FFT, also with half as many again."""
 PROBE, LINES = 4096, 12
 """The points of a line on which a formula's spectrum is taken, and the lines along each axis."""

@@ -12,11 +12,14 @@ from pdesym.arrays import Array
 from pdesym.methods.spectral.resolution import size_from, truncation
 from pdesym.methods.spectral.system import System
 from pdesym.models.series import resized
+from pdesym.solver.transient import ROUNDING
 from pdesym.training.exponential import Exponential, Taken
 from pdesym.training.stepping import Step, inside
 
 FAINT = 1e-2
 """A field is measured against at least this part of its usual size, unless all have decayed."""
+TRUNCATION = {1: 1e-3, 2: 1, 3: 1}
+"""By dimension, the part of the accuracy that the modes left out may hold. On a line, more modes cost next to nothing."""
 CHECKS = 100
 """The resolution is checked this many times over the range, and every fourth step."""
 
@@ -42,13 +45,17 @@ class SpectralStepper:
             1.0,
             0.0,
         )
+        self._stored, self._has_shrunk = [*system.shape], False
         self._start(system, series)
 
     def _start(self, system: System, series: Tensor) -> None:
         self.system, self.y, self._sizes = system, system.modal(series), system.sizes
         self.exponential = Exponential(system.rates, system.forcing)
         self.before: Taken | None = None
-        self._is_resized = True
+        # Steps share their slabs, at the largest size among them, until the resolution falls.
+        self._has_shrunk = self._has_shrunk or any(map(int.__lt__, system.shape, self._stored))
+        self._stored = [*system.shape] if self._has_shrunk else self._stored
+        self._stored[:] = system.shape
 
     def _resize(self, sizes: tuple[int, ...]) -> None:
         plain, system = self.system.plain(self.system.series(self.y)), self.systems(sizes)
@@ -63,7 +70,7 @@ class SpectralStepper:
         while True:
             if sizes != self.system.sizes:
                 self._resize(sizes)
-            system, evolving = self.system, self.usual < math.inf
+            system = self.system
             taken = self.exponential.step(start, end, self.y, None if is_fresh else self.before)
             norms = self._norms(series := system.series(taken.last))
             if not np.isfinite(norms).all():
@@ -74,7 +81,7 @@ class SpectralStepper:
             self._unchecked += max(1 / 4, CHECKS * (end - start) / self.span)
             if not error <= 1 or self._unchecked < 1:
                 break
-            self._unchecked, self._sizes = 0, self._wanted(series, scales * evolving + ~evolving * 1e100)
+            self._unchecked, self._sizes = 0, self._wanted(series, scales)
             if (sizes := tuple(map(max, self._sizes, system.sizes))) == system.sizes:
                 break
             self._unchecked = 1
@@ -84,25 +91,27 @@ class SpectralStepper:
     def _wanted(self, series: Tensor, scales: Array) -> tuple[int, ...]:
         system, plain = self.system, self.system.plain(series)
         energy, found, self._missing = (plain * plain.conj()).real, [], 0.0
+        allowed = max(ROUNDING, self.accuracy * TRUNCATION[len(system.axes)])
         for dim, (axis, size) in enumerate(zip(system.axes, system.sizes), 1):
             others = [other for other in range(1, energy.ndim) if other != dim]
             own = (energy.sum(others) if others else energy).cpu().numpy() / scales[:, None] / scales[:, None]
             missing, beyond = truncation(own, axis, size)
-            found.append(size_from(size, 1 if missing > self.accuracy else -(beyond < self.accuracy / 2)))
-            self._missing = max(self._missing, missing / self.accuracy)
+            found.append(size_from(size, 1 if missing > allowed else -(beyond < allowed / 2)))
+            self._missing = max(self._missing, missing / allowed)
         return tuple(found)
 
     def accept(self) -> Step:
         taken, level, scales, error, is_fresh = self._found
         self.y, self.before, self.peak = taken.last, taken, max(self.peak, level)
-        is_fresh, self._is_resized = is_fresh or self._is_resized, False
-        states, relative = partial(_states, self.system, taken), partial(self._relative, scales)
+        is_fresh, self._has_shrunk = is_fresh or self._has_shrunk, False
+        states, relative = partial(_states, self.system, taken, self._stored), partial(self._relative, scales)
         return Step(taken.start, taken.end, states, 0, error + self._missing, relative, is_fresh)
 
     def _relative(self, scales: Array, change: Tensor) -> float:
         return float((self._norms(change) / scales).max())
 
 
-def _states(system: System, taken: Taken, times: Array) -> Tensor:
+def _states(system: System, taken: Taken, shape: list[int], times: Array) -> Tensor:
     read = inside(times, taken.start, taken.end).tolist()
-    return torch.stack([system.state(near, taken.at(time)) for time, near in zip(times.tolist(), read)])
+    states = [system.state(near, taken.at(time)) for time, near in zip(times.tolist(), read)]
+    return resized(torch.stack(states), system.axes, shape)

@@ -39,6 +39,7 @@ class Compiled:
         self.is_nonlinear = any(
             e.diff(name).has(*self.names.values()) for e in self.expressions for name in self.names.values()
         )
+        self.has_time = rest.xreplace(self.names).has(t)
         self.is_dealiased = self.is_nonlinear and any(index for _, index in (*self.reads, *form.rest))
         """Aliasing can make advection unstable. In a reaction it is only an error, as small as that of truncation."""
         self.is_staged = any(row in form.algebraic for row, _ in form.rest) and any(
@@ -138,14 +139,20 @@ class System:
         else:
             parts = zip(self.groups, y.split(self._lengths), self._places)
             found = torch.cat([group.series(own, None if rest is None else rest[at]) for group, own, at in parts])
-        return (found if self.dtype.is_complex else found.real)[self._order]
+        found = found.real if found.is_complex() and not self.dtype.is_complex else found
+        return found[self._order] if isinstance(self._order, Tensor) else found
+
+    def _time(self, time: float) -> Tensor:
+        return self.like.new_full((), time) if self.compiled.has_time else self.like
 
     def rest(self, time: float, y: Tensor) -> Tensor:
         """R, as a series. If it reads an algebraic component that itself depends on R, that takes two rounds."""
         shape, found = (len(self.bases), *self.shape), None
         for _ in range(1 + self.compiled.is_staged) if self.form.rest else ():
-            values = self.inward.to_grid(self.series(y, found)[self._read]).unbind() if self.compiled.reads else ()
-            found = self.outward.from_grid(self._stacked(self._rest([*values, self.like.new_full((), time)])))
+            series = self.series(y, found)
+            read = series if len(series) == 1 and self.inward.has_slopes else series[self._read]
+            values = self.inward.to_grid(read).unbind() if self.compiled.reads else ()
+            found = self.outward.from_grid(self._stacked(self._rest([*values, self._time(time)])))
             if isinstance(self._rows, Tensor):
                 found = found.new_zeros(shape).index_add_(0, self._rows, found)
             elif len(found) < shape[0]:
@@ -156,6 +163,8 @@ class System:
 
     def forcing(self, time: float, y: Tensor) -> Tensor:
         rest = self.rest(time, y)
+        if len(self.groups) == 1:
+            return self._joined([self.groups[0].forcing(rest)])
         return self._joined([group.forcing(rest[place]) for group, place in zip(self.groups, self._places)])
 
     def initial(self) -> Tensor:
