@@ -60,6 +60,7 @@ def solve(
     running = staging.resolve(problem, [*problem.stages, *stages])
     analysis.check(problem)
     earlier = (resume.summary.method, stored_split(resume, problem)) if resume else ()
+    declined = list[Progress]()
     with distributed.joined(group):
         for attempt in attempts(problem, options, running, *earlier):
             context, method = Context(attempt.plan, monitor), attempt.choice
@@ -72,4 +73,5 @@ def solve(
                     for stage in running:
                         progress.best = stage.finish(progress.outcome, context)
                 break
-        return progress.solution()
+            declined.append(progress)
+        return min([progress, *declined], key=lambda p: p.outcome.estimate).solution()

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from pdesym import analysis
-from pdesym.errors import Diagnostic, PdesymError
+from pdesym.errors import Declined, Diagnostic, PdesymError
 from pdesym.models.base import Model
 from pdesym.models.corrected import Corrected
 from pdesym.models.network import Network
@@ -66,7 +66,8 @@ class Progress:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
-        if error is None or self.best is None or not self.best.models[0].coverage:
+        is_handed_over = isinstance(error, Declined) and self.context.settings.method == "auto"
+        if error is None or is_handed_over or self.best is None or not self.best.models[0].coverage:
             return False
         # Until there is an estimate, a failure may be that of the user's own hooks.
         is_bad_input = (isinstance(error, PdesymError) or self.context.settings.hooks) and not self.best.references

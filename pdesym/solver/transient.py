@@ -63,7 +63,9 @@ class Scheme(ABC, Generic[T]):
     def ratio(self, coarse: T, fine: T, distances: tuple[float, ...]) -> float:
         """Of their errors: from that of their steps' own estimates. `distances` are between the passes."""
         before, after = (np.diff(run.edges) @ [slab.error for slab in run.slabs] for run in (coarse, fine))
-        return float(np.clip(MARGIN * max(after / max(before, 1e-300), fine.accuracy / coarse.accuracy), *RATIOS))
+        is_converging = len(distances) > 1 and distances[-1] < distances[-2] / 10
+        margin = MARGIN ** (1 / 2 if is_converging else 1)
+        return float(np.clip(margin * max(after / max(before, 1e-300), fine.accuracy / coarse.accuracy), *RATIOS))
 
     def hidden(self, run: T) -> tuple[float, Diagnostic | None]:
         """An error that no two passes would differ by, and its cause."""

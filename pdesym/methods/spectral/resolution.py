@@ -18,6 +18,8 @@ SIZES = (8, 12, 16, 20, 24, 28, *(factor * 2**n for n in range(2, 12) for factor
 """Quick for the FFT, also with half as many again."""
 PROBE, LINES = 4096, 12
 """The points of a line on which a formula's spectrum is taken, and the lines along each axis."""
+PLATEAU = 30
+"""Beside a wall, a step's own error fills every mode alike. More modes cannot help that, so it counts this much less."""
 
 
 def size_from(least: float, more: int = 0) -> int:
@@ -68,4 +70,5 @@ def truncation(energy: Array, axis: Axis, size: int) -> tuple[float, float]:
     """
     second, third, last, beyond = np.sqrt(energy @ _bands(axis, size)).T + 1e-300
     missing = np.maximum(last * np.minimum(1, last / third), third * np.minimum(1, third / second) ** 2 / 4)
+    missing /= np.where((4 * last > third) & (not axis.is_periodic), PLATEAU, 1)
     return float(missing.max()), float(beyond.max())

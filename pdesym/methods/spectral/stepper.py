@@ -18,8 +18,8 @@ from pdesym.training.stepping import Step, inside
 
 FAINT = 1e-2
 """A field is measured against at least this part of its usual size, unless all have decayed."""
-TRUNCATION = {1: 1e-3, 2: 1, 3: 1}
-"""By dimension, the part of the accuracy that the modes left out may hold. On a line, more modes cost next to nothing."""
+CHEAP = 1e-3
+"""The part of the accuracy that a periodic line's missing modes may hold: more of them cost next to nothing."""
 CHECKS = 100
 """The resolution is checked this many times over the range, and every fourth step."""
 
@@ -91,7 +91,7 @@ class SpectralStepper:
     def _wanted(self, series: Tensor, scales: Array) -> tuple[int, ...]:
         system, plain = self.system, self.system.plain(series)
         energy, found, self._missing = (plain * plain.conj()).real, [], 0.0
-        allowed = max(ROUNDING, self.accuracy * TRUNCATION[len(system.axes)])
+        allowed = max(ROUNDING, self.accuracy * (CHEAP if [a.is_periodic for a in system.axes] == [True] else 1))
         for dim, (axis, size) in enumerate(zip(system.axes, system.sizes), 1):
             others = [other for other in range(1, energy.ndim) if other != dim]
             own = (energy.sum(others) if others else energy).cpu().numpy() / scales[:, None] / scales[:, None]
