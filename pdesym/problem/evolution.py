@@ -1,6 +1,6 @@
 """The evolution form: a problem as initial values, equations in the domain, and conditions that hold at all times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NoReturn
@@ -12,7 +12,7 @@ from pdesym.errors import Declined, Diagnostic, Position
 from pdesym.problem.discontinuities import natural_cuts
 from pdesym.problem.interfaces import order
 from pdesym.problem.record import Equation, Place, Problem
-from pdesym.symbolic.nodes import NonlocalTerm, expand_derivatives
+from pdesym.symbolic.nodes import At, NonlocalTerm, expand_derivatives, replaced
 
 
 def lacks(position: Position, what: str) -> NoReturn:
@@ -57,6 +57,7 @@ def evolution(problem: Problem) -> Evolution:
         lacks(first, "a time coordinate")
     t, equations, conditions, at_start = problem.time.symbol, list[Equation](), list[Equation](), list[Equation]()
     for e in problem.equations:
+        e = unplaced(e) if _is_ode(problem, e, t) else e
         is_gauge = e.residual.has(NonlocalTerm) and order(e.residual, t) < 1 and not _has_own_value(e.residual)
         (at_start if t in e.place.fixed else equations if e.place.is_interior and not is_gauge else conditions).append(
             e
@@ -74,6 +75,29 @@ def evolution(problem: Problem) -> Evolution:
         lacks(at_start[0].position, "initial values that are given as formulas")
     initial = tuple(tuple(values[sum(orders[:n]) :][:count]) for n, count in enumerate(orders))
     return Evolution(problem, t, float(start), initial, tuple(equations), tuple(conditions))
+
+
+def _is_ode(problem: Problem, e: Equation, t: sp.Symbol) -> bool:
+    """Whether a line that reads a point, as `R' = u(1, t)` does, is what determines a field of time alone."""
+    if not e.place.is_plain or set(e.place.fixed) != set(problem.symbols) - {t}:
+        return False
+    inner = [other.residual for other in problem.equations if other.place.is_interior]
+    return any(
+        all(order(r, t, f) < 1 for r in inner) and (order(e.residual, t, f) > 0 or e.lhs == f)
+        for f in (f.function for f in problem.fields if f.arguments == (t,))
+    )
+
+
+def unplaced(e: Equation) -> Equation:
+    """With each value at the line's place named as one taken there."""
+    fixed = e.place.fixed
+
+    def rule(node: sp.Basic) -> sp.Basic | None:
+        if isinstance(node, AppliedUndef | sp.Derivative | NonlocalTerm):
+            return At(node, sp.Tuple(*fixed), sp.Tuple(*fixed.values())) if node.free_symbols & set(fixed) else node
+        return fixed.get(node)
+
+    return replace(e, lhs=replaced(e.lhs, rule), rhs=replaced(e.rhs, rule), place=Place())
 
 
 def _has_own_value(expression: sp.Basic) -> bool:
