@@ -1,1 +1,1 @@
-"""."""
+"""Finite volumes, for conservation laws that carry jumps."""
