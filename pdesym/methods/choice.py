@@ -11,7 +11,7 @@ from pdesym.solver.plan import Plan
 if TYPE_CHECKING:
     from pdesym.solver.method import Method
 
-SPECIALISED = {"ode": "collocation", "spectral": "spectral", "elements": "elements", "volumes": "volumes"}
+SPECIALISED = {"ode": "collocation", "volumes": "volumes", "spectral": "spectral", "elements": "elements"}
 """`auto` tries these packages in turn, and then collocation. Each has `admission.require`, which may decline a plan,
 `admission.suits`, which says why `auto` should take it, and `method.METHOD`. The values are the methods' names."""
 
