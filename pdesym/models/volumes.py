@@ -81,7 +81,9 @@ class Volumes(Trajectory):
                     if (axes := tuple(k for k in index if k != axis)) not in read:
                         read[axes] = [self._read(known[k], axes, at[points, :axis]) for k in (max(n - 1, 0), n)]
                     before, after = (values[d.field] for values in read[axes])
-                    result[row, points] += factor * ((after - before) / length if axis in index else before.lerp(after, share))
+                    result[row, points] += factor * (
+                        (after - before) / length if axis in index else before.lerp(after, share)
+                    )
         return result
 
     def _read(self, values: Tensor, axes: tuple[int, ...], x: Array) -> Tensor:
@@ -111,11 +113,15 @@ class Volumes(Trajectory):
         return self.snapshot(n - 1).lerp(self.snapshot(n), (time - slab.start) / (slab.end - slab.start))
 
     def centres(self) -> Array:
-        return np.asarray(self.problem.bounds[0, :-1] + (np.indices(self.cells).reshape(len(self.cells), -1).T + 0.5) * self._widths)
+        return np.asarray(
+            self.problem.bounds[0, :-1] + (np.indices(self.cells).reshape(len(self.cells), -1).T + 0.5) * self._widths
+        )
 
     def norms(self, other: Self, times: Array) -> tuple[Array, Array]:
         x = self.centres()
-        weights = self.constants.new_tensor(np.abs(evaluate(self.problem.measure, dict(zip(self.problem.symbols, x.T)))))
+        weights = self.constants.new_tensor(
+            np.abs(evaluate(self.problem.measure, dict(zip(self.problem.symbols, x.T))))
+        )
         pairs = ((self.at(t).flatten(1), other._read(other.at(t), (), x)) for t in times.tolist())
         table = torch.stack([torch.stack([fine - coarse, fine]).abs() @ weights for fine, coarse in pairs], 1)
         gaps, sizes = (table / weights.sum()).cpu().numpy()

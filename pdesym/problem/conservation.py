@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NoReturn
 
-import numpy as np
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesym.errors import Declined, Diagnostic, Position
-from pdesym.problem.discontinuities import discontinuities
 from pdesym.problem.evolution import Evolution, evolution, solved
 from pdesym.problem.fluxes import divergence_form, order_of
 from pdesym.problem.interfaces import order
@@ -18,6 +16,7 @@ from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, SpaceIntegral,
 
 TINY = sp.Float(1e-60)
 """Added to denominators, so that m^2/h is zero on a dry bed. Its fifth power is still a normal float64."""
+MEAN_MEASURE = sp.Symbol("measure[cell]", positive=True)
 
 
 def lacks(position: Position, what: str, fix: str = "leave the method to `auto`") -> NoReturn:
@@ -66,7 +65,9 @@ class Laws:
         self.spread = [n for n, f in enumerate(problem.fields) if f.arguments != (t,)]
         self.lumped = [n for n in range(len(problem.fields)) if n not in self.spread]
         self.functions = [problem.fields[n].function for n in self.spread]
-        kinds = {(frozenset(f.arguments), f.periodic, f.region) for n, f in enumerate(problem.fields) if n in self.spread}
+        kinds = {
+            (frozenset(f.arguments), f.periodic, f.region) for n, f in enumerate(problem.fields) if n in self.spread
+        }
         self.periodic = problem.fields[self.spread[0]].periodic if self.spread else ()
         if problem.shape or len(self.space) > 2 or kinds != {(frozenset(problem.symbols), self.periodic, None)}:
             lacks(first, "a box in one or two dimensions, which the fields fill, all with the same periodic sides")
@@ -134,13 +135,15 @@ class Laws:
                 lacks(position, "integrals over the whole period")
         else:
             lacks(position, "integrals over the box, a side, or where an inequality holds")
-        if (node.free_symbols | (body.free_symbols - set(self.space))) - {self.t} or sp.Tuple(*fixed.values()).free_symbols:
+        if (node.free_symbols | (body.free_symbols - set(self.space))) - {self.t} or sp.Tuple(
+            *fixed.values()
+        ).free_symbols:
             lacks(position, "integrals and values elsewhere that are the same at every point")
         return Total(self.lowered(body, position).xreplace(fixed), fixed)
 
     def _law(self, e: Equation) -> list[sp.Expr]:
         """q, s and each F. A factor goes inside its derivative by the product rule."""
-        coordinates, measure = (self.t, *self.space), self.problem.measure
+        coordinates = self.t, *self.space
         (terms, rest), parts = divergence_form(e.residual, coordinates), dict.fromkeys(coordinates, sp.S.Zero)
         source = sp.S.Zero
         for factor, x, flux in terms:
@@ -150,18 +153,21 @@ class Laws:
             if pointwise(factor).has(*self.functions):
                 raise Declined(nonconservative(self.problem) or _product(e.position))
             axis = self.space.index(x) if x != self.t else None
-            slope = self.lowered(factor.diff(x), e.position) if axis is None else None
             a, f = self.lowered(factor, e.position), self.lowered(flux, e.position, axis)
-            if slope is None and any(level.has(x) for level in discontinuities(a)):
-                low, high = (a.xreplace({x: cell_symbol(edge, x)}) for edge in ("low", "high"))
-                slope = (high - low) / cell_symbol("width", x) + a * measure.diff(x) / measure
             parts[x] += a * f
-            source += f * ((a * measure).diff(x) / measure if slope is None else slope)
+            source += f * (self.lowered(factor.diff(x), e.position) if axis is None else self._divergence(a, x))
         source -= self.lowered(rest, e.position)
         if source.has(*(s for own in self.slopes for s in own)):
             lacks(e.position, "diffusion written as the derivative of a flux, as in (k*u_x)_x")
         scale = parts[self.t].as_coeff_Mul()[0]
         return [part / scale for part in (parts[self.t], source, *(parts[x] for x in self.space))]
+
+    def _divergence(self, a: sp.Expr, x: sp.Symbol) -> sp.Expr:
+        """Of a factor, as the fluxes have it: a uniform state then stays so, even where the factor jumps."""
+        if not (weighted := a * self.problem.measure).has(x):
+            return sp.S.Zero
+        low, high = (weighted.xreplace({x: cell_symbol(edge, x)}) for edge in ("low", "high"))
+        return (high - low) / (cell_symbol("width", x) * MEAN_MEASURE)
 
     def _inverted(self, position: Position) -> sp.Matrix:
         if self.conserved == self.u:
@@ -229,7 +235,7 @@ def _product(position: Position) -> Diagnostic:
 
 
 def _shortest(expression: sp.Expr) -> sp.Expr:
-    return min(expression.expand(), expression, key=lambda e: np.inf if e.has(sp.nan) else sp.count_ops(e))
+    return min(expression.expand(), expression, key=sp.count_ops)
 
 
 def unique_solution(residuals: list[sp.Expr], wanted: list[sp.Symbol]) -> dict[sp.Symbol, sp.Expr] | None:

@@ -9,14 +9,14 @@ from torch import Tensor
 
 from pdesym.training.stepping import Step, inside
 
-COURANT, MOST = 0.9, 1.1
-"""A step's length times the frequency: what is aimed at, and what no stage may exceed. Up to 1, each stage is an Euler
+COURANT, MOST = 2.8, 3.3
+"""A step's length times the frequency: what is aimed at, and what no stage may exceed. Up to 3, each stage is an Euler
 step at a Courant number of a half, which is what limited slopes allow."""
 
 
 @dataclass
-class SSPRK43:
-    """Four stages and third order (Kraaijevanger). A step that leaves the admissible states is retried robustly."""
+class SSPRK93:
+    """Nine stages and third order (Ketcheson). A step that leaves the admissible states is retried robustly."""
 
     rate: Callable[[float, Tensor, bool], tuple[Tensor, float]]
     """From the time, the state and whether to be robust: the rate of change, and the highest frequency, or NaN."""
@@ -28,16 +28,17 @@ class SSPRK43:
 
     def attempt(self, start: float, end: float, is_fresh: bool) -> float:
         length, y = end - start, self.state
-        first, middle, last = inside(np.array([start, (start + end) / 2, end]), start, end).tolist()
+        first, *times = inside(start + length / 6 * np.array([0, 1, 2, 3, 4, 5, 3, 4, 5, 6]), start, end).tolist()
         if is_fresh or self._slope is None:
             self._slope, self.frequency = self.rate(first, y, self._is_robust)
-        slope, frequency = self._slope, self.frequency
-        for number, time in enumerate((middle, last, middle, last)):
+        slope, frequency, kept = self._slope, self.frequency, y
+        for number, time in enumerate(times):
             if not frequency * length <= MOST:
                 break
-            y = y.add(slope, alpha=length / 2)
-            y = self.state.lerp(y, 1 / 3) if number == 2 else y
-            slope, frequency = self.rate(time, y, self._is_robust and number < 3)
+            y = y.add(slope, alpha=length / 6)
+            kept = y if number == 0 else kept
+            y = y.lerp(kept, 3 / 5) if number == 5 else y
+            slope, frequency = self.rate(time, y, self._is_robust and number < 8)
         else:
             if math.isfinite(frequency + float(y.sum())):
                 self._taken = start, end, y, slope, frequency

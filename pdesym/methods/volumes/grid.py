@@ -11,7 +11,7 @@ import sympy as sp
 
 from pdesym.arrays import Array
 from pdesym.geometry.rules import gauss
-from pdesym.problem.conservation import cell_symbol
+from pdesym.problem.conservation import MEAN_MEASURE, cell_symbol
 from pdesym.problem.discontinuities import natural_cuts
 from pdesym.problem.record import Problem
 from pdesym.symbolic.features import fixed_features
@@ -63,11 +63,24 @@ class Grid:
     def widths(self) -> list[float]:
         return [float(x[-1] - x[0]) / (len(x) - 1) for x in self.edges]
 
+    @cached_property
+    def volumes(self) -> Array:
+        """The mean of the volume element in each cell. Simpson's rule is exact for a radius."""
+        along = [np.stack([x[:-1], (x[:-1] + x[1:]) / 2, x[1:]]) for x in self.edges]
+        means = [
+            evaluate(self.problem.measure, dict(zip(self.problem.symbols, np.ix_(*(x[k] for x in along)))))
+            for k in (0, 1, 2)
+        ]
+        return np.asarray((means[0] + 4 * means[1] + means[2]) / 6)
+
     def inputs(self, faces: int | None = None, which: slice = slice(None)) -> dict[sp.Symbol, Array]:
         """The centres of the cells, or of `which` of the faces across an axis, shaped to broadcast."""
-        found = {}
+        found = {MEAN_MEASURE: self.volumes}
         for axis, (x, edges, h) in enumerate(zip(self.problem.symbols, self.edges, self.widths)):
-            shape, inner = [-1, *[1] * (len(self.cells) - axis - 1)], edges.clip(edges[0] + 1e-9 * h, edges[-1] - 1e-9 * h)
+            shape, inner = (
+                [-1, *[1] * (len(self.cells) - axis - 1)],
+                edges.clip(edges[0] + 1e-9 * h, edges[-1] - 1e-9 * h),
+            )
             own = {x: inner[which] if axis == faces else edges[:-1] + h / 2, cell_symbol("width", x): np.array(h)}
             own |= {cell_symbol("low", x): inner[:-1], cell_symbol("high", x): inner[1:]}
             found |= {symbol: values.reshape(shape) for symbol, values in own.items()}
@@ -77,7 +90,9 @@ class Grid:
         """Values and weights at Gauss nodes on pieces of the cells, and by axis the cell of each node."""
         nodes, weights, owners, (unit, shares) = [], np.ones(()), [], gauss(2)
         for edges, breaks in zip(self.edges, _breaks(self.problem, formula)):
-            even = np.linspace(edges[0], edges[-1], 1 + (len(edges) - 1) * -(-NODES[len(self.cells)] // 2 // (len(edges) - 1)))
+            even = np.linspace(
+                edges[0], edges[-1], 1 + (len(edges) - 1) * -(-NODES[len(self.cells)] // 2 // (len(edges) - 1))
+            )
             pieces = np.unique(np.concatenate([edges, even, breaks]))
             pieces = pieces[np.append(True, np.diff(pieces) > 1e-14 * np.ptp(edges))]
             nodes.append(x := (pieces[:-1, None] + np.diff(pieces)[:, None] * unit).ravel())
@@ -98,7 +113,7 @@ class Grid:
     def unresolved(self, formula: sp.Expr) -> float:
         """The relative L1 size of the ripples and spikes that averaging wipes out.
 
-        That is the distance from the averages, times the share of the total variation that they lose. A step loses none.
+        That is the distance from the averages, scaled by the share of the total variation that they lose.
         """
         if formula.is_number:
             return 0.0
@@ -108,4 +123,6 @@ class Grid:
             across = weights.sum(axis, keepdims=True)
             kept, whole = (float((np.abs(np.diff(v, axis=axis)) * across).sum()) for v in (spread, values))
             lost = max(lost, 1 - kept / whole if whole else 0.0)
-        return lost**2 * float((np.abs(values - spread) * weights).sum() / max((np.abs(values) * weights).sum(), 1e-300))
+        return lost**2 * float(
+            (np.abs(values - spread) * weights).sum() / max((np.abs(values) * weights).sum(), 1e-300)
+        )

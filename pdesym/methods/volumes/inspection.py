@@ -25,19 +25,28 @@ def is_convex(laws: Laws, run: Volumes) -> bool:
     """Whether no wave's speed turns round along its eigenvector, on segments between the states that were met."""
     rng, met = np.random.default_rng(0), np.hstack([u.reshape(len(u), -1) for u in _states(laws, run)])
     extremes = met[:, np.append(met.argmin(1), met.argmax(1))]
-    starts, ends = rng.choice(extremes, SEGMENTS, axis=1), rng.choice(np.hstack([extremes] * 8 + [rng.choice(met, 32, axis=1)]), SEGMENTS, axis=1)
+    starts, ends = (
+        rng.choice(extremes, SEGMENTS, axis=1),
+        rng.choice(np.hstack([extremes] * 8 + [rng.choice(met, 32, axis=1)]), SEGMENTS, axis=1),
+    )
     u, scale = np.linspace(starts, ends, POINTS, axis=-1), np.ptp(met, axis=1) + 1e-12 * np.abs(met).max() + 1e-100
-    known = dict(zip(run.problem.symbols, rng.uniform(*run.problem.bounds, (SEGMENTS, 1, len(run.cells) + 1)).transpose(2, 0, 1)))
+    known = dict(
+        zip(run.problem.symbols, rng.uniform(*run.problem.bounds, (SEGMENTS, 1, len(run.cells) + 1)).transpose(2, 0, 1))
+    )
     known |= dict.fromkeys([*laws.y, *laws.totals], np.ones(1))
     mass = laws.conserved.jacobian(laws.u)
 
     def waves(matrix: sp.Matrix, u: Array) -> tuple[Array, Array]:
         """[segment, point, wave], and the eigenvectors with a last axis more, in units of the range."""
-        entries = np.nan_to_num([evaluate(laws.guarded(a), known | dict(zip(laws.u, u))) for a in matrix], posinf=0, neginf=0)
+        entries = np.nan_to_num(
+            [evaluate(laws.guarded(a), known | dict(zip(laws.u, u))) for a in matrix], posinf=0, neginf=0
+        )
         scaled = np.moveaxis(entries, 0, -1).reshape(SEGMENTS, POINTS, len(u), len(u)) * scale / scale[:, None]
         speeds, vectors = np.linalg.eig(scaled)
         order = speeds.real.argsort()[..., [0, -1]]
-        return np.take_along_axis(speeds.real, order, -1), np.take_along_axis(vectors.real.swapaxes(2, 3), order[..., None], 2)
+        return np.take_along_axis(speeds.real, order, -1), np.take_along_axis(
+            vectors.real.swapaxes(2, 3), order[..., None], 2
+        )
 
     for jacobian in laws.jacobians:
         speeds, vectors = waves(matrix := mass.inv() * jacobian * mass, u)

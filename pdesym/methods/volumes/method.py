@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Self
@@ -29,17 +30,17 @@ from pdesym.solver.transient import Scheme, Transient
 from pdesym.symbolic.features import fixed_features, is_step, steep_parts
 from pdesym.symbolic.nodes import At
 from pdesym.training.monitor import Stopped
-from pdesym.training.ssp import SSPRK43
-from pdesym.training.stepping import steps
+from pdesym.training.ssp import SSPRK93
+from pdesym.training.stepping import Breakdown, steps
 
 FIRST, MOST_FIRST = {1: 100, 2: 32}, {1: 3200, 2: 256}
 """By dimension: cells along an axis in the first pass, and the most that narrow data may raise that to."""
 GROWTH = {1: (1.6, 3.0), 2: (1.5, 2.0)}
 """By dimension: the least and the greatest factor between the cells of two passes."""
-ORDERS, UNMEASURED, USUAL = (0.25, 1.0), 0.5, 0.8
+ORDERS, UNMEASURED, USUAL = (0.25, 0.9), 0.5, 0.8
 """Of convergence: the range that is believed, Kuznetsov's bound for monotone schemes, and about that of a contact."""
-STRIDE = 2.5
-"""Cells that the fastest wave crosses between two stored states. The interpolation then adds less than a shock's error."""
+STRIDE = 2
+"""Cells that the fastest wave crosses between two stored states, at least. That is about the width of a shock."""
 COPIES = 60
 """Of the state, that a step holds at once."""
 
@@ -49,7 +50,9 @@ def _narrow(laws: Laws) -> tuple[Array, list[float]]:
     """By axis, the widest cell that meets each feature which is not averaged; and times that part the features."""
     problem, names = laws.problem, dict[sp.Expr, sp.Dummy]()
     read = [separated(f, laws.space, names) for f in (*laws.sources, *(total.body for total in laws.totals.values()))]
-    read = sp.Tuple(*read, *laws.rates, *(f for m in (*laws.fluxes, *(s.values for s in sides(laws).values())) for f in m))
+    read = sp.Tuple(
+        *read, *laws.rates, *(f for m in (*laws.fluxes, *(s.values for s in sides(laws).values())) for f in m)
+    )
     steep = [part for part in steep_parts(read) if not any(map(is_step, steep_parts(part)))]
     boxes = fixed_features(steep, problem.symbols, problem.bounds)
     widths = 8 * (boxes[:, 1] - boxes[:, 0]).min(0, initial=math.inf)[:-1]
@@ -93,14 +96,22 @@ class Upwind(Scheme[Volumes]):
         return time, like.new_tensor(np.concatenate([*averages, [*map(float, y)]]))
 
     def slabs(self, unfinished: Volumes | None) -> Iterator[Slab]:
-        context, laws, seen = self.context, self.laws, self.coarser or unfinished
+        seen = self.coarser or unfinished
+        if not (seen or self.laws.is_linear):
+            scout = self.on(self.context, Grid.of(self.context.problem, FIRST[len(self.grid.cells)] / 2))
+            with suppress(Breakdown):
+                seen = scout.trajectory(tuple(scout._stepped(None, False)))
+        return self._stepped(unfinished, self.laws.is_linear or bool(seen and is_convex(self.laws, seen)))
+
+    def _stepped(self, unfinished: Volumes | None, is_sharp: bool) -> Iterator[Slab]:
+        context, laws = self.context, self.laws
         if COPIES * 8 * len(laws.u) * math.prod(self.grid.cells) > context.memory:
             context.monitor.limit = "memory"
             raise Stopped
-        rates = Rates(laws, self.grid, context.like, laws.is_linear or bool(seen and is_convex(laws, seen)))
+        rates = Rates(laws, self.grid, context.like, is_sharp)
         context.monitor.record(cells=math.prod(self.grid.cells))
         last, state = self._start(rates, unfinished)
-        stepper, (start, end) = SSPRK43(rates, state), context.problem.bounds[:, -1].tolist()
+        stepper, (start, end) = SSPRK93(rates, state), context.problem.bounds[:, -1].tolist()
         named = (at.point.get(laws.t) for output in context.problem.outputs for at in output.expression.atoms(At))
         exact = {*laws.form.stops, *(float(t) for t in named if t is not None and t.is_number)}
         stops = sorted(t for t in {*exact, *_narrow(laws)[1]} if start < t <= end)
@@ -167,9 +178,11 @@ class Passes(Transient[Volumes]):
         shrinkage = (fine.accuracy / scheme.earlier.accuracy) ** ORDERS[1] if scheme.earlier else 0
         return replace(
             comparison,
-            earlier=scheme.earlier and (scheme.earlier, shrinkage),
+            earlier=(scheme.earlier, shrinkage) if scheme.earlier else None,
             is_promising=comparison.is_promising or comparison.hidden > settings.tol,
             is_final=False,
+            horizon=None,
+            advice=diagnosis.drift(laws.problem, None, False) if comparison.horizon is not None else comparison.advice,
         )
 
 

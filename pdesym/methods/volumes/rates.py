@@ -41,19 +41,28 @@ class Rates:
         self._sources = self._averaged([*laws.sources, *laws.rates, laws.stiffness], centres)
         self._shown = self._bound(laws.shown, centres)
         self._sides = {
-            (axis, end): [self._bound([*f], grid.inputs(axis, slice(-end, 1 - end or None))) for f in (s.ghosts, s.values)]
+            (axis, end): [
+                self._bound([*f], grid.inputs(axis, slice(-end, 1 - end or None))) for f in (s.ghosts, s.values)
+            ]
             for (axis, end), s in found.items()
         }
         self._faces, self._viscous, self._areas = [], [], []
         measure = laws.problem.measure
-        self._volumes = like.new_tensor(evaluate(measure, {x: centres[x] for x in laws.space}))
+        self._volumes = like.new_tensor(grid.volumes)
         for axis, h in enumerate(grid.widths):
             faces, speeds = grid.inputs(axis), [part for rows in laws.groups for part in laws.speeds(axis, rows)]
             self._faces.append(self._bound([*laws.fluxes[axis], *laws.conserved, *speeds], faces))
             diffusivity = sum(map(abs, laws.jacobian(laws.viscous[axis], laws.slopes[axis]).diagonal()))
             self._viscous.append(self._bound([*laws.viscous[axis], diffusivity], faces, laws.slopes[axis]))
             areas = like.new_tensor(evaluate(measure, {x: faces[x] for x in laws.space}))
-            crowding = float((areas.narrow(axis, 0, grid.cells[axis]) + areas.narrow(axis, 1, grid.cells[axis])).div(self._volumes).max()) / 2
+            crowding = (
+                float(
+                    (areas.narrow(axis, 0, grid.cells[axis]) + areas.narrow(axis, 1, grid.cells[axis]))
+                    .div(self._volumes)
+                    .max()
+                )
+                / 2
+            )
             self._areas.append((areas if measure.has(laws.space[axis]) else None, crowding / h))
         self._group = [next(n for n, rows in enumerate(laws.groups) if row in rows) for row in range(len(laws.u))]
         self._shares = torch.linspace(0, 1, SAMPLES).to(like).view(-1, *[1] * len(self.shape))
@@ -80,7 +89,9 @@ class Rates:
                 centres = edges[:-1] + h / 2
                 own = (1 - np.abs(np.clip(float(total.fixed[x]), centres[0], centres[-1]) - centres) / h).clip(0)
             weights.append(own)
-        return self._averaged([total.body], self.grid.inputs()), self.like.new_tensor(reduce(np.multiply.outer, weights))
+        return self._averaged([total.body], self.grid.inputs()), self.like.new_tensor(
+            reduce(np.multiply.outer, weights)
+        )
 
     def _stacked(self, rows: Sequence[Tensor], like: Tensor, dim: int = 0) -> Tensor:
         return torch.stack([row if row.shape == like.shape else row.expand_as(like) for row in rows], dim)
@@ -120,7 +131,10 @@ class Rates:
         for row, formula in enumerate([*self.laws.sources, *self.laws.rates]):
             if formula != 0:
                 (change[row] if row < count else result[self.size + row - count]).add_(sources[row])
-        self.transport, self.reaction = transport, float(stiffness.nan_to_num(0, 0).max()) if self.laws.stiffness != 0 else 0.0
+        self.transport, self.reaction = (
+            transport,
+            float(stiffness.nan_to_num(0, 0).max()) if self.laws.stiffness != 0 else 0.0,
+        )
         return result, transport + diffusion + self.reaction
 
     def _padded(self, u: Tensor, axis: int, scalars: list[Tensor]) -> Tensor:
@@ -129,7 +143,9 @@ class Rates:
         if (axis, 0) not in self._sides:
             return torch.cat([ends[1], u, ends[0]], dim)
         mirrored = [end.flip(dim).unbind() for end in ends]
-        low, high = (self._stacked(self._sides[axis, end][0]([*own, *scalars]), own[0]) for end, own in enumerate(mirrored))
+        low, high = (
+            self._stacked(self._sides[axis, end][0]([*own, *scalars]), own[0]) for end, own in enumerate(mirrored)
+        )
         return torch.cat([low, u, high], dim)
 
     def _inviscid(self, padded: Tensor, axis: int, scalars: list[Tensor], is_robust: bool) -> tuple[Tensor, float]:
@@ -181,7 +197,9 @@ class Rates:
             values = self._stacked(self._sides[axis, end][1]([*inner.unbind(), *scalars]), inner[0])
             cells.narrow(dim, -end, 1).copy_(2 * values - inner)
         means, slopes = cells.narrow(dim, 0, n + 1).lerp(cells.narrow(dim, 1, n + 1), 0.5), cells.diff(dim=dim)
-        *fluxes, diffusivity = self._viscous[axis]([*means.unbind(), *(slopes / self.grid.widths[axis]).unbind(), *scalars])
+        *fluxes, diffusivity = self._viscous[axis](
+            [*means.unbind(), *(slopes / self.grid.widths[axis]).unbind(), *scalars]
+        )
         return self._stacked(fluxes, means[0]), float(diffusivity.max())
 
 

@@ -1,4 +1,4 @@
-"""Boundary conditions as formulas for the state outside each side, from the state inside. This does not import torch."""
+"""Boundary conditions as formulas for the state outside each side, from the state inside."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -32,7 +32,9 @@ def sides(laws: Laws) -> dict[tuple[int, int], Side]:
     }
     stretches: dict[Place, list[Equation]] = {}
     for e in laws.form.conditions:
-        if e.place.fixed_coordinates not in ends or e.place != Place(e.place.fixed_coordinates, predicate=e.place.predicate):
+        if e.place.fixed_coordinates not in ends or e.place != Place(
+            e.place.fixed_coordinates, predicate=e.place.predicate
+        ):
             lacks(e.position, "conditions that lie on sides of the box")
         e = _at_inflow(laws, e, ends)
         stretches.setdefault(e.place, []).append(e)
@@ -41,7 +43,10 @@ def sides(laws: Laws) -> dict[tuple[int, int], Side]:
         key = ends[place.fixed_coordinates]
         before, new = found[key], _side(laws, lines, *key)
         merged = (
-            [old if own == u else sp.Piecewise((own, place.predicate), (old, True)) for own, old, u in zip(*pair, laws.u)]
+            [
+                old if own == u else sp.Piecewise((own, place.predicate), (old, True))
+                for own, old, u in zip(*pair, laws.u)
+            ]
             for pair in ((new.values, before.values), (new.ghosts, before.ghosts))
         )
         found[key] = Side(*map(sp.Matrix, merged))
