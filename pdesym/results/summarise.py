@@ -1,12 +1,14 @@
 """The figures that are reported for an outcome."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from pdesym.compiler.quadrature import point_inputs
 from pdesym.models.base import Model
 from pdesym.models.ranges import Partial
+from pdesym.problem.conservation import nonconservative
 from pdesym.problem.record import Problem
 from pdesym.results.summary import Summary
 from pdesym.solver import diagnosis
@@ -44,6 +46,8 @@ def summarise(context: Context, outcome: Outcome, method: str) -> Summary:
     advice = () if converged or context.settings.protocol else outcome.advice or (diagnosis.no_estimate(problem),)
     limit = None if converged or outcome.is_final else context.monitor.limit
     advice = tuple(diagnosis.with_remedy(note, limit) for note in advice)
+    if advice and (form := nonconservative(problem)):
+        advice += (replace(form, message=f"a shock may form, and {form.message}", severity="note"),)
     reach = {problem.coordinates[model.axis].name: list(model.reach or ())} if isinstance(model, Partial) else {}
     eigenvalues = [mode.constants.tolist() for mode in outcome.models if problem.is_eigenproblem and not reach]
     return Summary(

@@ -25,7 +25,7 @@ from pdesym.problem.conservation import Laws, conservation, lacks
 from pdesym.problem.discontinuities import discontinuities, is_along, roots
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
-from pdesym.solver.method import Comparison
+from pdesym.solver.method import Comparison, Goal
 from pdesym.solver.transient import Scheme, Transient
 from pdesym.symbolic.features import fixed_features, is_step, steep_parts
 from pdesym.symbolic.nodes import At
@@ -184,6 +184,9 @@ class Passes(Transient[Volumes]):
             horizon=None,
             advice=diagnosis.drift(laws.problem, None, False) if comparison.horizon is not None else comparison.advice,
         )
+
+    def refined(self, fit: tuple[Volumes, Volumes], reference: tuple[Volumes, Volumes], goal: Goal) -> Self:
+        return replace(self, scheme=self.schemes[0].finer(fit[1], goal.reduction) or self.scheme, unfinished=None)
 
 
 class FiniteVolumes:
