@@ -116,7 +116,7 @@ class Upwind(Scheme[Volumes]):
         exact = {*laws.form.stops, *(float(t) for t in named if t is not None and t.is_number)}
         stops = sorted(t for t in {*exact, *_narrow(laws)[1]} if start < t <= end)
         # Steps get shorter from pass to pass, even where nothing moves.
-        least, travelled, longest, stiffness = self.grid.count / (end - start) / 4, 0.0, 0.0, 0.0
+        least, travelled, longest, stiffness = self.grid.count / (end - start) / 8, 0.0, 0.0, 0.0
 
         def stored(time: float) -> Slab:
             u, y = rates.fields(time, stepper.state)
