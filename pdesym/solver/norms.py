@@ -1,6 +1,6 @@
-"""Relative L2 differences between solutions, measured on one set of weighted points."""
+"""Relative differences between solutions, measured on one set of weighted points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch.quasirandom import SobolEngine
@@ -9,6 +9,7 @@ from pdesym.arrays import Array
 from pdesym.compiler.quadrature import point_inputs
 from pdesym.models.base import Model
 from pdesym.models.corrected import Corrected
+from pdesym.models.trajectory import Trajectory
 from pdesym.problem import places
 from pdesym.problem.record import Place, Problem
 from pdesym.symbolic.numeric import evaluate
@@ -22,6 +23,7 @@ class Norm:
     x: Array
     weights: Array
     """[field, point]: zero outside the field's region."""
+    power: int = 2
 
     @classmethod
     def at(cls, problem: Problem, x: Array, weights: Array) -> "Norm":
@@ -38,6 +40,9 @@ class Norm:
     @classmethod
     def over(cls, problem: Problem, model: Model, rng: np.random.Generator) -> "Norm":
         """In a box every cell of the model gets its own points, so that thin layers count in full."""
+        if isinstance(model, Trajectory) and model.norm == "L1":
+            x = places.sample(problem, Place(), 16 * POINTS, rng).x
+            return replace(cls.at(problem, x, np.ones(len(x))), power=1)
         if isinstance(model, Corrected):
             # Many times at each of few places, which is what such a model is quick to give.
             axis, times = len(problem.space), 40
@@ -70,7 +75,8 @@ class Norm:
         with np.errstate(all="ignore"):
             values = np.where(self.weights > 0, values, 0)
             largest = np.abs(values).max(1, keepdims=True).clip(1e-300)
-            return np.asarray(largest[:, 0] * np.sqrt((self.weights * (values / largest) ** 2).sum(1)))
+            mean = (self.weights * np.abs(values / largest) ** self.power).sum(1)
+            return np.asarray(largest[:, 0] * mean ** (1 / self.power))
 
     def errors(self, values: Array, reference: Array, expected: Array | None = None) -> Array:
         """By field. A field that is zero is measured against the largest.
