@@ -1,7 +1,7 @@
 """A solution as cell averages at many times. It is linear between those times, and has limited slopes in the cells."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,7 +14,7 @@ from pdesym.arrays import Array, Ints
 from pdesym.compiler.kernels import Derivative
 from pdesym.compiler.quadrature import Quadrature
 from pdesym.models.base import StateDict
-from pdesym.models.trajectory import Trajectory
+from pdesym.models.trajectory import Slab, Trajectory
 from pdesym.problem.record import Problem
 from pdesym.symbolic.numeric import evaluate
 
@@ -38,6 +38,15 @@ def unpacked(data: Tensor, count: int) -> Array:
 
 def minmod(a: Tensor, b: Tensor) -> Tensor:
     return b.clamp(a.clamp(max=0), a.clamp(min=0))
+
+
+class Interval(Slab):
+    """Its coefficients are the states at its two ends."""
+
+    def weights(self, times: Array, order: int = 0) -> Array:
+        length = max(self.end - self.start, 1e-300)
+        share = ((times - self.start) / length).clip(0, 1)
+        return np.outer(0 * times + (order == 1), [-1, 1]) / length if order else np.stack([1 - share, share], 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,26 +74,22 @@ class Volumes(Trajectory):
         values[[n for n in range(len(values)) if n not in self._spread]] = slab.mean.view(-1, *[1] * len(self.cells))
         return values
 
-    def differentiate(self, derivatives: Sequence[Derivative], x: Tensor) -> Tensor:
-        at, axis = x.detach().cpu().numpy(), len(self.cells)
-        result, known = self.constants.new_zeros(len(derivatives), len(x)), dict[int, Tensor]()
-        owners = np.searchsorted(self.edges[2:-1], at[:, axis]) + 1
-        order = np.argsort(owners, kind="stable")
-        for points in np.split(order, 1 + np.flatnonzero(np.diff(owners[order]))) if len(x) else ():
-            n = min(int(owners[points[0]]), len(self.slabs) - 1)
-            known = {k: known[k] if k in known else self.snapshot(k) for k in (max(n - 1, 0), n)}
-            length = max(self.slabs[n].end - self.slabs[n].start, 1e-300)
-            share = result.new_tensor((at[points, axis] - self.slabs[n].start) / length).clamp(0, 1)
-            read: dict[tuple[int, ...], list[Tensor]] = {}
-            for row, d in enumerate(derivatives):
-                for index, factor in (part for part in d.parts if part[0].count(axis) < 2):
-                    if (axes := tuple(k for k in index if k != axis)) not in read:
-                        read[axes] = [self._read(known[k], axes, at[points, :axis]) for k in (max(n - 1, 0), n)]
-                    before, after = (values[d.field] for values in read[axes])
-                    result[row, points] += factor * (
-                        (after - before) / length if axis in index else before.lerp(after, share)
-                    )
-        return result
+    def slab_at(self, time: float) -> Slab:
+        n = min(int(np.searchsorted(self.edges[2:-1], time)) + 1, len(self.slabs) - 1)
+        ends = {"mean": self.snapshot(max(n - 1, 0)), "changes": self.snapshot(n)[None]}
+        return Interval(**vars(self.slabs[n]) | ends)
+
+    def by_slab(self, times: Array) -> Iterator[tuple[Slab, Ints]]:
+        return ((self.slab_at((slab.start + slab.end) / 2), rows) for slab, rows in super().by_slab(times))
+
+    def read(self, derivatives: Sequence[Derivative], x: Array, states: Tensor, weights: Tensor, which: Ints) -> Tensor:
+        indices, shares = {index for d in derivatives for index, _ in d.parts}, weights[which].T[:, None]
+        found = {
+            index: (self._read(states.flatten(0, 1), index, x).view(2, -1, len(x)) * shares).sum(0) for index in indices
+        }
+        return torch.stack(
+            [torch.stack([c * found[index][d.field] for index, c in d.parts]).sum(0) for d in derivatives]
+        )
 
     def _read(self, values: Tensor, axes: tuple[int, ...], x: Array) -> Tensor:
         """[field, point]. Minmod slopes keep each value between those of the neighbouring cells."""
@@ -104,14 +109,6 @@ class Volumes(Trajectory):
             total = total.addcmul(minmod(own - beside(-step), beside(step) - own), own.new_tensor(offset))
         return total
 
-    def read(self, derivatives: Sequence[Derivative], x: Array, states: Tensor, weights: Tensor, which: Ints) -> Tensor:
-        raise NotImplementedError
-
-    def at(self, time: float) -> Tensor:
-        n = int(np.searchsorted(self.edges[2:-1], time)) + 1
-        slab = self.slabs[n]
-        return self.snapshot(n - 1).lerp(self.snapshot(n), (time - slab.start) / (slab.end - slab.start))
-
     def centres(self) -> Array:
         return np.asarray(
             self.problem.bounds[0, :-1] + (np.indices(self.cells).reshape(len(self.cells), -1).T + 0.5) * self._widths
@@ -122,7 +119,10 @@ class Volumes(Trajectory):
         weights = self.constants.new_tensor(
             np.abs(evaluate(self.problem.measure, dict(zip(self.problem.symbols, x.T))))
         )
-        pairs = ((self.at(t).flatten(1), other._read(other.at(t), (), x)) for t in times.tolist())
+        pairs = (
+            (self.slab_at(t[0]).at(t)[0].flatten(1), other._read(other.slab_at(t[0]).at(t)[0], (), x))
+            for t in times[:, None]
+        )
         table = torch.stack([torch.stack([fine - coarse, fine]).abs() @ weights for fine, coarse in pairs], 1)
         gaps, sizes = (table / weights.sum()).cpu().numpy()
         return gaps, sizes

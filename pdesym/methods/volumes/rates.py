@@ -20,6 +20,8 @@ from pdesym.symbolic.numeric import evaluate
 GHOSTS = 3
 UPWIND = -2 / 60, 11 / 60, 24 / 60, -3 / 60
 """Of the four differences about a cell: what its upper face adds to its average, to fifth order."""
+COUPLED = 0.8
+"""Of the bound that keeps a scalar monotone. At the full bound, the waves of a system ripple one another."""
 SAMPLES = 5
 """States between the two at a face, at which a flux that is not convex has its speeds read."""
 EXCESS = 1.1
@@ -158,6 +160,7 @@ class Rates:
             d = [differences.narrow(dim, k, n + 2) for k in range(4)]
             bound = minmod(d[1], d[2])
             if self.is_convex:
+                bound = bound if len(self.laws.groups) == len(padded) else bound.mul_(COUPLED)
                 least, most = bound.clamp(max=0), bound.clamp_(min=0)
                 up, down = (_combined(own).clamp_(least, most) for own in (d, d[::-1]))
             else:  # A sharper limiter can hold on to a shock that is not the entropy solution's.
