@@ -36,11 +36,16 @@ def nonconservative(problem: Problem) -> Diagnostic | None:
         return None
     for e in interior:
         for factor, x, flux in divergence_form(pointwise(e.residual), [*space, problem.time.symbol])[0]:
-            if fields := {f for f in factor.atoms(AppliedUndef) if f.has(*space)}:
+            fields, moved = ({f for f in part.atoms(AppliedUndef) if f.has(*space)} for part in (factor, flux))
+            if fields and moved:
                 plain = {f.function: sp.Symbol(f.name) for f in problem.fields}
                 a, u = (part.xreplace(plain) for part in (factor.as_coeff_Mul()[1], flux))
                 is_own = fields == {flux} and x in space and a.is_polynomial(u) and a.free_symbols == {u}
-                example = f"({a.integrate(u)})_{x} for ({a})*{u}_{x}" if is_own else "(rho*u)_t + (rho*u^2 + p)_x = 0"
+                example = (
+                    f"({a.integrate(u)})_{x} for {a * sp.Symbol(f'{u}_{x}')}"
+                    if is_own
+                    else "(rho*u)_t + (rho*u^2 + p)_x = 0"
+                )
                 fix = f"write it in conservation form, for the quantities that are conserved: {example}"
                 message = "the speed of a shock is not fixed by this form, which multiplies a derivative by a field"
                 return Diagnostic(e.position, message, fix.replace("**", "^"))

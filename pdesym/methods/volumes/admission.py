@@ -34,7 +34,7 @@ def suits(plan: Plan) -> str | None:
         return None
     if has_jump(laws.form):
         return "it is a conservation law whose data jump"
-    if not laws.is_linear or any(e.residual.has(NonlocalTerm) for e in laws.form.conditions):
+    if not laws.is_linear or any(side.values.has(*laws.totals, *laws.y) for side in sides(laws).values()):
         return "it is a conservation law that may form a jump; if it does not, another method takes over"
     return None
 

@@ -1,19 +1,26 @@
-"""What a coarse pass tells of a conservation law: whether its flux is convex, and whether its solution is smooth."""
+"""What passes tell of a conservation law: if its flux is convex, its solution smooth, its conditions met."""
 
 import numpy as np
 import sympy as sp
 
 from pdesym.arrays import Array
+from pdesym.errors import Diagnostic
 from pdesym.models.volumes import Volumes
+from pdesym.problem import places
 from pdesym.problem.conservation import Laws
+from pdesym.solver.diagnosis import note
+from pdesym.symbolic.nodes import NonlocalTerm
 from pdesym.symbolic.numeric import evaluate
 
 TIMES = 16
 SEGMENTS, POINTS = 64, 16
 NUDGE, NOISE = 1e-5, 1e-3
 """Of the states' range, the step of a finite difference; and of the speeds' range, a slope that is taken for zero."""
-SMOOTH = 1.5
-"""Second differences fall as the cells' width to this power at least if a solution is smooth. At a kink it is 1."""
+STUCK = 0.9
+"""A mismatch that a finer pass leaves this part of is not one of the grid."""
+SMOOTH = {16: 1.4, 2: 0.7}
+"""Second differences go as the cells' width to the power 2 if a solution is smooth, 1 at a kink and 0 at a jump. The
+sides leave small kinks of their own, so this is the least power, by the number of cells left out next to them."""
 
 
 def _states(laws: Laws, run: Volumes) -> list[Array]:
@@ -62,11 +69,37 @@ def is_convex(laws: Laws, run: Volumes) -> bool:
 
 
 def is_smooth(laws: Laws, coarse: Volumes, fine: Volumes) -> bool:
-    def roughness(run: Volumes) -> Array:
-        """By field. The cells next to a side are left out, since they have no slopes."""
-        inner = [u[(..., *[slice(3, -3)] * len(run.cells))] for u in _states(laws, run)]
-        bends = [np.abs(np.diff(u, 2, axis)).reshape(len(u), -1) for u in inner for axis in range(1, u.ndim)]
-        return np.asarray(np.hstack(bends).max(1, initial=0))
+    def roughness(run: Volumes, margin: int) -> Array:
+        """By field: the greatest second difference, relative to the field at that time."""
+        u = np.array(_states(laws, run))
+        sizes = np.abs(u).reshape(*u.shape[:2], -1).max(2) + 1e-6 * np.abs(u).max() + 1e-300
+        margins = [0 if x in laws.periodic else min(margin, n // 4) for x, n in zip(laws.space, coarse.cells)]
+        u = u[(..., *(slice(cut, -cut or None) for cut in margins))]
+        bends = [np.abs(np.diff(u, 2, axis)).reshape(*sizes.shape, -1).max(2, initial=0) for axis in range(2, u.ndim)]
+        return np.asarray((np.array(bends) / sizes).max((0, 1)))
 
-    rounding = 1e-6 * np.abs(_states(laws, fine)).reshape(-1).max()
-    return bool((roughness(fine) <= rounding + roughness(coarse) * (fine.accuracy / coarse.accuracy) ** SMOOTH).all())
+    ratio = fine.accuracy / coarse.accuracy
+    return all((roughness(fine, n) <= 1e-6 + roughness(coarse, n) * ratio**power).all() for n, power in SMOOTH.items())
+
+
+def unmet_outflow(laws: Laws, coarse: Volumes, fine: Volumes, tol: float) -> Diagnostic | None:
+    """Where every wave of a linear law leaves, a given value has no effect, and there is no solution unless it is met."""
+    problem, rng = laws.problem, np.random.default_rng(0)
+    for e in laws.form.conditions if laws.is_linear and not laws.is_viscous else ():
+        ((x, value),), held = e.place.fixed_coordinates, [n for n, f in enumerate(laws.functions) if e.residual.has(f)]
+        axis = laws.space.index(x)
+        speeds = [laws.speeds(axis, rows) for rows in laws.groups if set(rows) & set(held)]
+        if e.residual.has(sp.Derivative, NonlocalTerm) or not sp.Tuple(*speeds).free_symbols <= set(problem.symbols):
+            continue
+        at, sign = places.sample(problem, e.place, 4 * TIMES, rng).x, (-1) ** bool(value == problem.space[axis].low)
+        for mean, radius in speeds:
+            at = at[
+                evaluate(sign * mean - radius, dict(zip(problem.symbols, at.T)))
+                > 1e-9 * np.ptp(problem.bounds, axis=0)[axis] / np.ptp(fine.edges)
+            ]
+        if len(at):
+            before, after = (float(run.evaluate(problem, [e.residual], at).abs().mean()) for run in (coarse, fine))
+            if after > max(STUCK * before, 10 * tol * np.abs(np.array(_states(laws, fine))[:, held]).mean()):
+                message = f"the flow leaves at {x} = {value}, and the values that it brings there do not meet this line"
+                return note(e.position, message, "give values only where the flow enters")
+    return None

@@ -15,7 +15,7 @@ from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
 from pdesym.methods.volumes.admission import has_jump
 from pdesym.methods.volumes.grid import Grid
-from pdesym.methods.volumes.inspection import is_convex, is_smooth
+from pdesym.methods.volumes.inspection import is_convex, is_smooth, unmet_outflow
 from pdesym.methods.volumes.rates import Rates, separated
 from pdesym.methods.volumes.sides import sides
 from pdesym.models.base import Model
@@ -174,12 +174,14 @@ class Passes(Transient[Volumes]):
         if settings.method == "auto" and is_smooth(laws, coarse, fine) and not has_jump(laws.form):
             lacks(laws.form.equations[0].position, "a jump to be the best method")
         comparison = super().compare(fit, reference)
+        if unmet := unmet_outflow(laws, coarse, fine, settings.tol):
+            return replace(comparison, hidden=math.inf, advice=unmet, is_final=True)
         # An output may stand still by chance between two passes.
         shrinkage = (fine.accuracy / scheme.earlier.accuracy) ** ORDERS[1] if scheme.earlier else 0
         return replace(
             comparison,
             earlier=(scheme.earlier, shrinkage) if scheme.earlier else None,
-            is_promising=comparison.is_promising or comparison.hidden > settings.tol,
+            is_promising=comparison.hidden + comparison.remainder(0) * (comparison.distance or 0) > settings.tol,
             is_final=False,
             horizon=None,
             advice=diagnosis.drift(laws.problem, None, False) if comparison.horizon is not None else comparison.advice,

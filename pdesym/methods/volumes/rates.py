@@ -41,6 +41,7 @@ class Rates:
         self._inverse, self._conserved = (self._bound([*f], centres) for f in (laws.inverse, laws.conserved))
         self._totals = [self._total(total) for total in laws.totals.values()]
         self._sources = self._averaged([*laws.sources, *laws.rates, laws.stiffness], centres)
+        self._driven = [row for row, formula in enumerate([*laws.sources, *laws.rates]) if formula != 0]
         self._shown = self._bound(laws.shown, centres)
         self._sides = {
             (axis, end): [
@@ -48,6 +49,7 @@ class Rates:
             ]
             for (axis, end), s in found.items()
         }
+        self._open = {key for key, side in found.items() if side.values == laws.u}
         self._faces, self._viscous, self._areas = [], [], []
         measure = laws.problem.measure
         self._volumes = like.new_tensor(grid.volumes)
@@ -96,7 +98,11 @@ class Rates:
         )
 
     def _stacked(self, rows: Sequence[Tensor], like: Tensor, dim: int = 0) -> Tensor:
-        return torch.stack([row if row.shape == like.shape else row.expand_as(like) for row in rows], dim)
+        return (
+            rows[0].expand_as(like).unsqueeze(dim)
+            if len(rows) == 1
+            else torch.stack([row if row.shape == like.shape else row.expand_as(like) for row in rows], dim)
+        )
 
     def _unpacked(self, time: float, state: Tensor) -> tuple[Tensor, list[Tensor]]:
         u, scalars = state[: self.size].view(self.shape), [self.like.new_full((), time), *state[self.size :].unbind()]
@@ -118,7 +124,7 @@ class Rates:
 
     def __call__(self, time: float, state: Tensor, is_robust: bool) -> tuple[Tensor, float]:
         (u, scalars), result = self._unpacked(time, state), torch.zeros_like(state)
-        change, count = result[: self.size].view(self.shape), len(self.laws.u)
+        change, count = result[: self.size].view(self.shape), self.shape[0]
         transport = diffusion = 0.0
         for axis, (n, h, (areas, crowding)) in enumerate(zip(self.grid.cells, self.grid.widths, self._areas)):
             padded = self._padded(u, axis, scalars)
@@ -130,9 +136,8 @@ class Rates:
             net = flux.narrow(axis + 1, 0, n) - flux.narrow(axis + 1, 1, n)
             change.add_(net if areas is None else net / self._volumes, alpha=1 / h)
         *sources, stiffness = self._sources([*u.unbind(), *scalars])
-        for row, formula in enumerate([*self.laws.sources, *self.laws.rates]):
-            if formula != 0:
-                (change[row] if row < count else result[self.size + row - count]).add_(sources[row])
+        for row in self._driven:
+            (change[row] if row < count else result[self.size + row - count]).add_(sources[row])
         self.transport, self.reaction = (
             transport,
             float(stiffness.nan_to_num(0, 0).max()) if self.laws.stiffness != 0 else 0.0,
@@ -144,11 +149,15 @@ class Rates:
         ends = [u.narrow(dim, 0, GHOSTS), u.narrow(dim, -GHOSTS, GHOSTS)]
         if (axis, 0) not in self._sides:
             return torch.cat([ends[1], u, ends[0]], dim)
-        mirrored = [end.flip(dim).unbind() for end in ends]
-        low, high = (
-            self._stacked(self._sides[axis, end][0]([*own, *scalars]), own[0]) for end, own in enumerate(mirrored)
-        )
+        mirrored = [end.flip(dim) for end in ends]
+        low, high = (self._outside(own, (axis, end), 0, scalars) for end, own in enumerate(mirrored))
         return torch.cat([low, u, high], dim)
+
+    def _outside(self, inner: Tensor, side: tuple[int, int], kind: int, scalars: list[Tensor]) -> Tensor:
+        """The ghosts if `kind` is 0, and the values on the side if it is 1."""
+        if side in self._open:
+            return inner
+        return self._stacked(self._sides[side][kind]([*(rows := inner.unbind()), *scalars]), rows[0])
 
     def _inviscid(self, padded: Tensor, axis: int, scalars: list[Tensor], is_robust: bool) -> tuple[Tensor, float]:
         """The fluxes through the faces across an axis, and the highest speed."""
@@ -160,7 +169,7 @@ class Rates:
             d = [differences.narrow(dim, k, n + 2) for k in range(4)]
             bound = minmod(d[1], d[2])
             if self.is_convex:
-                bound = bound if len(self.laws.groups) == len(padded) else bound.mul_(COUPLED)
+                bound = bound if len(self.laws.groups) == self.shape[0] else bound.mul_(COUPLED)
                 least, most = bound.clamp(max=0), bound.clamp_(min=0)
                 up, down = (_combined(own).clamp_(least, most) for own in (d, d[::-1]))
             else:  # A sharper limiter can hold on to a shock that is not the entropy solution's.
@@ -176,7 +185,7 @@ class Rates:
         return flux.where(is_sound, plain), float(speeds.where(is_sound, limits).maximum(limits).max())
 
     def _hll(self, left: Tensor, right: Tensor, axis: int, scalars: list[Tensor]) -> tuple[Tensor, Tensor]:
-        count = len(left)
+        count = self.shape[0]
         states = torch.stack([left, right]) if self.is_convex else left.lerp(right, self._shares)
         fields = states.unbind(1)
         values = self._faces[axis]([*fields, *scalars])
@@ -197,8 +206,7 @@ class Rates:
         cells = padded.narrow(dim, GHOSTS - 1, n + 2).clone()
         for end in (0, 1) if (axis, 0) in self._sides else ():
             inner = cells.narrow(dim, n if end else 1, 1)
-            values = self._stacked(self._sides[axis, end][1]([*inner.unbind(), *scalars]), inner[0])
-            cells.narrow(dim, -end, 1).copy_(2 * values - inner)
+            cells.narrow(dim, -end, 1).copy_(2 * self._outside(inner, (axis, end), 1, scalars) - inner)
         means, slopes = cells.narrow(dim, 0, n + 1).lerp(cells.narrow(dim, 1, n + 1), 0.5), cells.diff(dim=dim)
         *fluxes, diffusivity = self._viscous[axis](
             [*means.unbind(), *(slopes / self.grid.widths[axis]).unbind(), *scalars]
