@@ -51,6 +51,7 @@ PAIRS = {
     "measured_inlet": measured_inlet,
     "perforated_plate": lambda solution: [(solution.summary.outputs["conductivity"], rayleigh(np.pi / 16))],
     "round_inclusion": sampled("fresh/round_inclusion"),
+    "sod": lambda solution: zip(solution.summary.outputs.values(), (0.30313, 0.92745)),  # The exact Riemann solution.
 }
 
 

@@ -12,7 +12,7 @@ import sympy as sp
 from pdesym.arrays import Array
 from pdesym.geometry.rules import gauss
 from pdesym.problem.conservation import MEAN_MEASURE, cell_symbol
-from pdesym.problem.discontinuities import natural_cuts
+from pdesym.problem.discontinuities import discontinuities, is_along, natural_cuts, roots
 from pdesym.problem.record import Problem
 from pdesym.symbolic.features import fixed_features
 from pdesym.symbolic.numeric import evaluate
@@ -23,10 +23,15 @@ NODES = {1: 8192, 2: 1024}
 """By dimension: the least number of nodes along an axis for averages, and the most edges of narrow features."""
 
 
+def cuts_of(problem: Problem, formula: sp.Basic) -> list[list[float]]:
+    levels = discontinuities(formula)
+    return [[r for level in levels if is_along(level, c.symbol) for r in roots(level, c)] for c in problem.space]
+
+
 @lru_cache(maxsize=64)
 def _breaks(problem: Problem, formula: sp.Expr) -> list[Array]:
     """By axis, where a formula changes or is steep."""
-    boxes, cuts = fixed_features([formula], problem.symbols, problem.bounds), natural_cuts(problem)
+    boxes, cuts = fixed_features([formula], problem.symbols, problem.bounds), cuts_of(problem, formula)
     edges = [np.unique(boxes[:, :, axis]) for axis in range(len(problem.space))]
     return [np.append(own[:: 1 + len(own) // NODES[len(edges)]], cuts[axis]) for axis, own in enumerate(edges)]
 

@@ -14,7 +14,7 @@ import torch
 from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
 from pdesym.methods.volumes.admission import has_jump
-from pdesym.methods.volumes.grid import Grid
+from pdesym.methods.volumes.grid import Grid, cuts_of
 from pdesym.methods.volumes.inspection import is_convex, is_smooth, unmet_outflow
 from pdesym.methods.volumes.rates import Rates, separated
 from pdesym.methods.volumes.sides import sides
@@ -22,7 +22,6 @@ from pdesym.models.base import Model
 from pdesym.models.trajectory import Slab
 from pdesym.models.volumes import Volumes, packed
 from pdesym.problem.conservation import Laws, conservation, lacks
-from pdesym.problem.discontinuities import discontinuities, is_along, roots
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
 from pdesym.solver.method import Comparison, Goal
@@ -56,8 +55,7 @@ def _narrow(laws: Laws) -> tuple[Array, list[float]]:
     steep = [part for part in steep_parts(read) if not any(map(is_step, steep_parts(part)))]
     boxes = fixed_features(steep, problem.symbols, problem.bounds)
     widths = 8 * (boxes[:, 1] - boxes[:, 0]).min(0, initial=math.inf)[:-1]
-    for axis, c in enumerate(problem.space):
-        cuts = [r for level in discontinuities(read) if is_along(level, c.symbol) for r in roots(level, c)]
+    for axis, cuts in enumerate(cuts_of(problem, read)):
         widths[axis] = min(widths[axis], np.diff(np.unique(np.round(cuts, 12))).min(initial=math.inf))
     return widths, np.unique(boxes[:, :, -1]).tolist()
 
