@@ -83,7 +83,7 @@ def is_smooth(laws: Laws, coarse: Volumes, fine: Volumes) -> bool:
 
 
 def unmet_outflow(laws: Laws, coarse: Volumes, fine: Volumes, tol: float) -> Diagnostic | None:
-    """Where every wave of a linear law leaves, a given value has no effect, and there is no solution unless it is met."""
+    """Where every wave of a linear law leaves, a given value has no effect. There is no solution unless it is met."""
     problem, rng = laws.problem, np.random.default_rng(0)
     for e in laws.form.conditions if laws.is_linear and not laws.is_viscous else ():
         ((x, value),), held = e.place.fixed_coordinates, [n for n, f in enumerate(laws.functions) if e.residual.has(f)]
