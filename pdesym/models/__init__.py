@@ -2,4 +2,15 @@
 
 from pdesym.models import chebyshev, constant, corrected, elements, modules, perceptron, ranges, series, subdomains
 
-__all__ = ["chebyshev", "constant", "corrected", "elements", "modules", "perceptron", "ranges", "series", "subdomains", "volumes"]
+__all__ = [
+    "chebyshev",
+    "constant",
+    "corrected",
+    "elements",
+    "modules",
+    "perceptron",
+    "ranges",
+    "series",
+    "subdomains",
+    "volumes",
+]

@@ -1,7 +1,7 @@
 """States that are Fourier series along the periodic axes of a box, and Legendre series along the others."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import product
@@ -97,6 +97,10 @@ def resized(series: Tensor, axes: Sequence[Axis], lengths: Sequence[int]) -> Ten
     return result
 
 
+def _with_tensors(state: StateDict, change: Callable[[Tensor], Tensor]) -> StateDict:
+    return state | {"slabs": [own | {key: change(own[key]) for key in ("mean", "changes")} for own in state["slabs"]]}
+
+
 @dataclass(frozen=True, eq=False)
 class Series(Trajectory):
     """A state is [field, mode along each axis]. The solution of an ODE has no axis."""
@@ -168,6 +172,17 @@ class Series(Trajectory):
             return f"{count} of degree {len(self.slabs[0].changes)}"
         kinds = dict.fromkeys("Fourier" if axis.is_periodic else "Legendre" for axis in self.axes)
         return f"{count} of up to {' x '.join(map(str, self.sizes))} {'-'.join(kinds)} modes"
+
+    def state(self) -> StateDict:
+        """A file of tensors holds real numbers."""
+        return _with_tensors(
+            super().state(), lambda values: torch.view_as_real(values) if values.is_complex() else values
+        )
+
+    @classmethod
+    def from_state(cls, state: StateDict, problem: Problem) -> Self:
+        is_complex = any(axis.is_periodic for axis in axes_of(problem))
+        return super().from_state(_with_tensors(state, torch.view_as_complex) if is_complex else state, problem)
 
     @classmethod
     def _restored(cls, state: StateDict, problem: Problem) -> StateDict:

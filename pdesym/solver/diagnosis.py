@@ -71,8 +71,10 @@ def breakdown(problem: Problem, line: Position, box: Array, axis: int, start: fl
 
 def blow_up(problem: Problem, time: float) -> Diagnostic:
     name = problem.symbols[len(problem.space)]
-    message = f"the solution cannot be followed past {name} = {time:.6g}: no step is short enough"
-    return note(_main_line(problem), message, f"it may blow up there: end the range of {name} earlier")
+    message = f"the solution cannot be followed past {name} = {time:.6g}"
+    return note(
+        _main_line(problem), message, f"it may blow up there, or grow too steep: end the range of {name} earlier"
+    )
 
 
 def drift(problem: Problem, horizon: float | None, is_chaotic: bool) -> Diagnostic:

@@ -27,7 +27,9 @@ SHORTER = 0.7
 """A finer pass takes steps of at most this part of the last one's, even where accuracy did not set those."""
 ROUNDING = 3e-14
 """The finest accuracy that a step can be held to."""
-RATIOS, MARGIN = (0.02, 0.5), 2.5
+DITHER = 1e-15
+"""Relative noise of the size of rounding."""
+RATIOS, MARGIN = (0.02, 0.5), 1.6
 """The least and the most that a pass is believed to leave of the error, and the margin on its steps' own ratio."""
 TIMES = 48
 """At which two passes are compared: evenly spread, and half as many again where the slabs are short."""
@@ -43,6 +45,8 @@ class Scheme(ABC, Generic[T]):
     accuracy: float
     coarser: T | None = field(default=None, kw_only=True)
     """The pass before."""
+    dither: float = field(default=1000 * DITHER, kw_only=True)
+    """Noise for the steps. It falls from pass to pass as their errors do, so that what rounding does shows alike."""
 
     @abstractmethod
     def slabs(self, unfinished: T | None) -> Iterator[Slab]:
@@ -54,7 +58,8 @@ class Scheme(ABC, Generic[T]):
     def finer(self, run: T, reduction: float) -> Self | None:
         """After this scheme's own run: one whose error should be lower by this factor."""
         accuracy = max(ROUNDING, self.accuracy * reduction)
-        return replace(self, accuracy=accuracy, coarser=run) if accuracy < self.accuracy / 2 else None
+        dither = max(DITHER, self.dither / 30)
+        return replace(self, accuracy=accuracy, coarser=run, dither=dither) if accuracy < self.accuracy / 2 else None
 
     def like(self, run: T) -> Self:
         """The scheme that gave a stored run."""
@@ -64,6 +69,8 @@ class Scheme(ABC, Generic[T]):
         """Of their errors: from that of their steps' own estimates. `distances` are between the passes."""
         before, after = (np.diff(run.edges) @ [slab.error for slab in run.slabs] for run in (coarse, fine))
         is_converging = len(distances) > 1 and distances[-1] < distances[-2] / 10
+        if len(distances) > 1 and distances[-1] > distances[-2] / 2:
+            return RATIOS[1]
         margin = MARGIN ** (1 / 2 if is_converging else 1)
         return float(np.clip(margin * max(after / max(before, 1e-300), fine.accuracy / coarse.accuracy), *RATIOS))
 

@@ -113,7 +113,7 @@ def slab_of(taken: list[Step], start: float, end: float, accuracy: float) -> tup
     series = torch.tensordot(values.new_tensor(transform), values, 1)
     tails = [] if is_exact else [taken[-1].relative(series[-n]) / accuracy for n in (1, 2)]
     kept = len(series)
-    while not is_exact and kept > 2 and taken[-1].relative(series[kept - 1]) < accuracy / 30:
+    while not is_exact and kept > 2 and taken[-1].relative(series[kept - 1]) < accuracy / 300:
         kept -= 1
     # The end stays as it is, for the next slab to meet and a resumed solve to start from.
     series[kept - 1] += series[kept:].sum(0)

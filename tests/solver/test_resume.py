@@ -17,7 +17,7 @@ def stopping_after(fits):
     stop, seen = threading.Event(), []
 
     def listener(record):
-        seen.extend([record] * ("residual" in record))
+        seen.extend([record] * ("residual" in record or "time" in record))
         if len(seen) >= fits:
             stop.set()
 
@@ -40,10 +40,11 @@ def test_past_a_blow_up_nothing_has_a_value(solve, cli):
     assert np.isnan(session.run(None, {"t": np.array([0.5, 1.5])})[0]).tolist() == [False, True]
 
 
-def test_each_resume_reaches_further(solve):
+@pytest.mark.parametrize("method", ["auto", "collocation"])
+def test_each_resume_reaches_further(solve, method):
     solution, reaches = None, [0.0]
     for _ in range(3):
-        solution = solve(SPRING, resume=solution, **stopping_after(14))
+        solution = solve(SPRING, resume=solution, method=method, **stopping_after(14 if method == "collocation" else 3))
         reaches.append(solution.summary.reach["t"][1])
         assert solution.summary.outputs["last"] is None
     assert (np.diff(reaches) > 5).all()

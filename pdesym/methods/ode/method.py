@@ -119,11 +119,14 @@ class Ordinary(Scheme[Series]):
             ]
         stepper = GuardedRadau(system, state, int(np.clip(UNKNOWNS // len(form.orders), 5, 12)), self.accuracy)
         system.sizes = system.sizes.maximum(state[0].abs())
+        noise = min(self.dither, self.accuracy / 30) * like.new_tensor(np.cos(np.arange(len(form.orders))))
         try:
-            for step in steps(
-                stepper, start, form.stops, lambda t: min(self.longest(t), system.longest), self.context.monitor
+            for count, step in enumerate(
+                steps(stepper, start, form.stops, lambda t: min(self.longest(t), system.longest), self.context.monitor),
+                1,
             ):
                 system.sizes = system.sizes.maximum(stepper.state[0].abs())
+                stepper.state[0] = stepper.state[0] * (1 + noise / count)
                 yield slab_of([step], step.start, step.end, self.accuracy)[0]
         except Breakdown:
             lacks(form.equations[0].position, "a solution that stays smooth")

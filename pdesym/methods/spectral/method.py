@@ -26,7 +26,7 @@ from pdesym.solver.devices import threads
 from pdesym.solver.transient import Scheme, Transient
 from pdesym.solver.unseen import has_narrow_band, longest_step, unresolved_growth
 from pdesym.training.monitor import Stopped
-from pdesym.training.stepping import slabs, steps
+from pdesym.training.stepping import Breakdown, slabs, steps
 
 FIRST, SECOND = 4.0, 1 / 16
 """The accuracy of the first pass over the tolerance, and that of the second over the first: a step half as long."""
@@ -50,6 +50,7 @@ class Shared:
         known = [part for e in (*form.rest.values(), *form.walls.lifts) for part in known_parts(e)]
         self.initial, self.formulas = (spectra(form.problem, compiled.axes, own) for own in (form.initial, known))
         self.longest = longest_step(form.problem, known)
+        self.has_a_rival = len(compiled.axes) == 1 or not all(axis.is_periodic for axis in compiled.axes)
         if compiled.reads:
             self.longest = min(self.longest, float(np.ptp(form.problem.bounds[:, -1])) / FEWEST_STEPS)
 
@@ -65,6 +66,8 @@ class Spectral(Scheme[Series]):
         is_hyperbolic = not any(len(e.index) > 1 for _, terms in compiled.form.groups for e in terms)
         for axis, size in zip(compiled.axes, sizes):
             if size > MOST[len(sizes)][axis.is_periodic] // (4 if is_hyperbolic and axis.is_periodic else 1):
+                if not (is_hyperbolic or self.shared.has_a_rival):
+                    raise Breakdown
                 decline(context.problem.equations[0].position, "a solution with a jump, a corner or a thin layer")
         if 8 * STATES * len(compiled.form.initial) * math.prod(sizes) > context.memory:
             context.monitor.limit = "memory"
@@ -102,15 +105,17 @@ class Spectral(Scheme[Series]):
         series = system.initial()
         evolving = [c for group in system.groups for c in group.evolving]
         lost = (system.series(system.modal(series)) - series)[evolving].norm()
-        if not lost <= max(100 * self.accuracy, 1e-11) * series.norm():
+        if not lost <= max(100 * self.accuracy, 1e-11) * (
+            series.norm() + (system.plain(series) + system.lifts(start)).norm()
+        ):
             decline(self.context.problem.equations[0].position, "initial values that do not meet the constraints")
         return start, system, series
 
     def _usual(self, start: float, system: System, series: Tensor) -> Array:
-        """Each component's size: infinite if it does not evolve. A rate's is its field's over the range of time."""
+        """Each component's size. A rate's is its field's over the range of time."""
         form, count = system.form, len(self.context.problem.fields)
         usual = (system.plain(series) + system.lifts(start)).flatten(1).norm(dim=1).cpu().numpy()
-        usual[[*form.algebraic, *form.multipliers]] = math.inf
+        usual[[*form.algebraic, *form.multipliers]] = 0
         if not usual[:count].all():
             usual[:count] = np.where(usual[:count] > 0, usual[:count], self.context.scales.size)
         waves = [number for number, order in enumerate(evolution(self.context.problem).orders) if order == 2]
@@ -122,13 +127,14 @@ class Spectral(Scheme[Series]):
         with threads(context.threads):
             start, system, series = self._first(unfinished)
             usual = self._usual(start, system, series)
-            stepper = SpectralStepper(self._system, self._least, system, series, self.accuracy, usual)
+            stepper = SpectralStepper(self._system, self._least, system, series, self.accuracy, usual, self.dither)
             stream = steps(stepper, start, stops, lambda t: min(self.longest(t), self.shared.longest), context.monitor)
             most, idle = int(np.clip(PENDING / (10 * series.nbytes), 8, 200)), 0
-            has_a_rival = len(system.axes) == 1 or not all(axis.is_periodic for axis in system.axes)
             for slab in slabs(stream, self.accuracy, most):
                 is_smooth = slab.end - slab.start > most / 2 * slab.step and len(slab.changes) < 6
-                if (idle := idle + (is_smooth and stops[-1] - slab.end > STIFF * slab.step)) > 4 and has_a_rival:
+                if (
+                    idle := idle + (is_smooth and stops[-1] - slab.end > STIFF * slab.step)
+                ) > 4 and self.shared.has_a_rival:
                     decline(context.problem.equations[0].position, "stiff terms that are not linear")
                 yield slab
 
@@ -139,20 +145,26 @@ class Spectral(Scheme[Series]):
         compiled, context = self.shared.compiled, self.context
         if compiled.is_nonlinear and has_narrow_band(context, run):
             decline(context.problem.equations[0].position, "a narrow band in a function of the fields")
-        return unresolved_growth(context, run, partial(_wavenumbers, run))
+        return unresolved_growth(context, run, partial(_wavenumbers, run, 1))
 
     def finer(self, run: Series, reduction: float) -> "Spectral | None":
-        if not (finer := super().finer(run, reduction)):
-            if len(run.axes) == 1:
-                decline(self.context.problem.equations[0].position, "a solution that rounding hides")
+        """With room for the waves that grow, if any resolution has that."""
+        wider = (
+            n for n in 2 ** np.arange(7) if not unresolved_growth(self.context, run, partial(_wavenumbers, run, n))[0]
+        )
+        if not (factor := int(next(wider, 0))) and self.coarser:
             return None
-        is_short = self.coarser and unresolved_growth(self.context, run, partial(_wavenumbers, run))[0]
-        return replace(finer, floor=tuple(2 * size for size in run.sizes)) if is_short else finer
+        if (
+            not (finer := super().finer(run, max(reduction, SECOND) if factor > 1 else reduction))
+            and len(run.axes) == 1
+        ):
+            decline(self.context.problem.equations[0].position, "a solution that rounding hides")
+        return replace(finer, floor=tuple(factor * size for size in run.sizes)) if finer and factor > 1 else finer
 
 
-def _wavenumbers(run: Series, time: float) -> Array:
+def _wavenumbers(run: Series, factor: int, time: float) -> Array:
     """The greatest that are resolved."""
-    sizes = np.array([*map(Axis.size, run.axes, run.slab_at(time).mean.shape[1:])])
+    sizes = factor * np.array([*map(Axis.size, run.axes, run.slab_at(time).mean.shape[1:])])
     return np.asarray(sizes * [(np.pi if axis.is_periodic else 1.3) / (axis.high - axis.low) for axis in run.axes])
 
 

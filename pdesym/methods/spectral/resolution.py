@@ -18,6 +18,7 @@ SIZES = (8, 12, 16, 20, 24, 28, *(factor * 2**n for n in range(2, 12) for factor
 """Quick for the FFT, also with half as many again."""
 PROBE, LINES = 4096, 12
 """The points of a line on which a formula's spectrum is taken, and the lines along each axis."""
+CANCELLED = 0.1
 PLATEAU = 30
 """Beside a wall, a step's own error fills every mode alike. More modes cannot help that, so it counts this much less."""
 
@@ -43,9 +44,13 @@ def spectra(problem: Problem, axes: Sequence[Axis], formulas: Sequence[sp.Expr])
                     s: x[: None if formula.free_symbols - {symbol} else 1, n, None]
                     for n, s in enumerate(problem.symbols)
                 }
-                values = evaluate(formula, inputs | {symbol: axis.low + shares * (axis.high - axis.low)})
-                energy = (np.abs(np.fft.rfft(values / max(np.abs(values).max(), 1e-300))[:, :-1]) ** 2).sum(0)
-                tails = np.sqrt(np.cumsum(energy[::-1])[::-1] / max(energy.sum(), 1e-300))
+                inputs[symbol] = axis.low + shares * (axis.high - axis.low)
+                terms = np.array([evaluate(term, inputs) for term in sp.Add.make_args(formula)])
+                terms /= max(np.abs(terms).max(), 1e-300)
+                energy = (np.abs(np.fft.rfft(terms.sum(0))[:, :-1]) ** 2).sum(0)
+                # What is left of terms that cancel is rounding.
+                whole = max(energy.sum(), CANCELLED**2 * PROBE * (terms**2).sum(), 1e-300)
+                tails = np.sqrt(np.cumsum(energy[::-1])[::-1] / whole)
                 is_missed = (np.diff(boxes[:, :, number]) < (axis.high - axis.low) / PROBE).any()
                 found[number] = np.maximum(found[number], math.inf if is_missed else np.nan_to_num(tails, nan=math.inf))
     return found

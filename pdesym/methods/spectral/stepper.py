@@ -37,6 +37,7 @@ class SpectralStepper:
         series: Tensor,
         accuracy: float,
         usual: Array,
+        dither: float,
     ) -> None:
         self.systems, self.least, self.accuracy, self.usual = systems, least, accuracy, usual
         self.span, self.peak, self._unchecked, self._missing = (
@@ -45,7 +46,9 @@ class SpectralStepper:
             1.0,
             0.0,
         )
-        self._stored, self._has_shrunk = [*system.shape], False
+        self._stored, self._has_shrunk, self._noise = [*system.shape], False, system.like
+        self.still = [*system.form.algebraic, *system.form.multipliers]
+        self._dither, self._rng = min(dither, accuracy / 30), np.random.default_rng(0)
         self._start(system, series)
 
     def _start(self, system: System, series: Tensor) -> None:
@@ -75,8 +78,10 @@ class SpectralStepper:
             norms = self._norms(series := system.series(taken.last))
             if not np.isfinite(norms).all():
                 return math.inf
+            norms[self.still] = 0
             level = float((norms / self.usual).max())
             scales = np.maximum(norms, FAINT * self.usual * min(1, (level + 1e-250) / max(self.peak, level, 1e-250)))
+            scales[self.still] = math.inf
             error = float((self._norms(system.series(taken.error)) / scales).max()) / self.accuracy
             self._unchecked += max(1 / 4, CHECKS * (end - start) / self.span)
             if not error <= 1 or self._unchecked < 1:
@@ -103,15 +108,32 @@ class SpectralStepper:
     def accept(self) -> Step:
         taken, level, scales, error, is_fresh = self._found
         self.y, self.before, self.peak = taken.last, taken, max(self.peak, level)
+        if not self._unchecked and self.system.compiled.reads:
+            self.y = self.y + self.system.modal(self._rounding(scales))
         is_fresh, self._has_shrunk = is_fresh or self._has_shrunk, False
-        states, relative = partial(_states, self.system, taken, self._stored), partial(self._relative, scales)
+        sizes = scales.copy()
+        states, relative = (
+            partial(self._states, self.system, taken, self._stored, sizes),
+            partial(self._relative, sizes),
+        )
         return Step(taken.start, taken.end, states, 0, error + self._missing, relative, is_fresh)
+
+    def _rounding(self, scales: Array) -> Tensor:
+        """Noise of its size. Without that, two passes could both settle exactly on a state that turns unstable."""
+        system = self.system
+        if system.shape != self._noise.shape[1:]:
+            noise = self._rng.normal(size=(len(scales), *system.shape)) / math.prod(system.sizes) ** 0.5
+            self._noise = system.like.new_tensor(noise).to(system.dtype)
+        sizes = self._noise.new_tensor(np.nan_to_num(scales, posinf=0) * self._dither * self._rng.choice([-1, 1]))
+        return self._noise * sizes.view(-1, *[1] * len(system.shape))
 
     def _relative(self, scales: Array, change: Tensor) -> float:
         return float((self._norms(change) / scales).max())
 
-
-def _states(system: System, taken: Taken, shape: list[int], times: Array) -> Tensor:
-    read = inside(times, taken.start, taken.end).tolist()
-    states = [system.state(near, taken.at(time)) for time, near in zip(times.tolist(), read)]
-    return resized(torch.stack(states), system.axes, shape)
+    def _states(self, system: System, taken: Taken, shape: list[int], sizes: Array, times: Array) -> Tensor:
+        """Also finds the `sizes` of the components that do not evolve. They magnify the steps' errors."""
+        read = inside(times, taken.start, taken.end).tolist()
+        states = [system.state(near, taken.at(time)) for time, near in zip(times.tolist(), read)]
+        if self.still:
+            sizes[self.still] = (self._norms(states[-1]) + FAINT * self.usual)[self.still] / FAINT**0.5
+        return resized(torch.stack(states), system.axes, shape)
