@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 from itertools import product
 from typing import Any, Self
@@ -15,8 +15,13 @@ from torch import Tensor
 from pdesym.arrays import Array, Complexes, Ints
 from pdesym.compiler.kernels import Derivative
 from pdesym.compiler.quadrature import Quadrature
+from pdesym.geometry.rules import grid
 from pdesym.models.base import StateDict
+from pdesym.models.basis import Basis
+from pdesym.models.chebyshev import Chebyshev
 from pdesym.models.mesh import BoxMesh
+from pdesym.models.network import Scales
+from pdesym.models.ranges import TimeSlabs
 from pdesym.models.trajectory import Trajectory
 from pdesym.problem.record import Problem
 
@@ -28,7 +33,7 @@ ORDER, MODES_PER_CELL = 20, 10
 
 @dataclass(frozen=True)
 class Axis:
-    """Its functions have a root mean square of one. The last periodic axis `is_half`: it has no negative wavenumbers."""
+    """Its functions have a mean square of one. The last periodic axis `is_half`: it has no negative wavenumbers."""
 
     low: float
     high: float
@@ -43,19 +48,20 @@ class Axis:
 
     def modes(self, length: int) -> Array:
         """Signed, in the order of the discrete Fourier transform."""
-        return np.fft.fftfreq(length, 1 / length) if self.is_periodic and not self.is_half else np.arange(1.0 * length)
+        is_signed = self.is_periodic and not self.is_half
+        return np.asarray(np.fft.fftfreq(length, 1 / length).round() if is_signed else np.arange(length), float)
 
     def wavenumbers(self, length: int) -> Array:
         return 2 * np.pi / (self.high - self.low) * self.modes(length)
 
     def copies(self, length: int) -> Array:
-        return 1 + self.is_half * self.modes(length).clip(0, 1)
+        return np.asarray(1 + self.is_half * self.modes(length).clip(0, 1))
 
     def table(self, length: int, x: Array, order: int = 0) -> Array | Complexes:
         """[point, mode]"""
         if self.is_periodic:
             k = 1j * self.wavenumbers(length)
-            return np.exp(np.outer(x - self.low, k)) * k**order * self.copies(length)
+            return np.asarray(np.exp(np.outer(x - self.low, k)) * k**order * self.copies(length))
         scale = 2 / (self.high - self.low)
         values = legendre.legvander((x - self.low) * scale - 1, length - 1)
         return np.asarray(values @ _derivative(length, order) * scale**order)
@@ -66,7 +72,7 @@ def _derivative(length: int, order: int) -> Array:
     """Of the normalised Legendre polynomials, in the plain ones."""
     k = np.arange(length)
     once = (2 * k[:, None] + 1.0) * ((k > k[:, None]) & ((k - k[:, None]) % 2 == 1))
-    return np.linalg.matrix_power(once, order) * np.sqrt(2 * k + 1)
+    return np.asarray(np.linalg.matrix_power(once, order) * np.sqrt(2 * k + 1))
 
 
 def axes_of(problem: Problem) -> tuple[Axis, ...]:
@@ -163,8 +169,19 @@ class Series(Trajectory):
         counts = [
             math.ceil(size / MODES_PER_CELL / 2 ** (not axis.is_periodic)) for axis, size in zip(self.axes, self.sizes)
         ]
-        cuts = {n: np.linspace(*bounds[:, n], count + 1)[1:-1].tolist() for n, count in enumerate(counts)}
+        cuts = {n: np.linspace(bounds[0, n], bounds[1, n], count + 1)[1:-1].tolist() for n, count in enumerate(counts)}
         return Quadrature(self.boxes(BoxMesh.grid(bounds, cuts).boxes if cuts else bounds[None]), ORDER)
+
+    def as_chebyshev(self) -> TimeSlabs:
+        """The same function, as a polynomial in each cell of the quadrature."""
+        count, parts = len(self.slabs[0].mean), []
+        scales = Scales(np.zeros(count), np.ones(count), np.zeros(0))
+        for slab in self.slabs:
+            alone = replace(self, slabs=(slab,))
+            mesh, degrees = BoxMesh.of(alone.quadrature.boxes), (*[ORDER + 4] * len(self.axes), len(slab.changes))
+            flat = Chebyshev.flat(mesh, scales, Basis(grid([n + 1 for n in degrees])), self.constants)
+            parts.append(flat.interpolating(lambda x, own=alone: own.values(count, x.reshape(-1, x.shape[2])), mesh))  # type: ignore[misc]
+        return TimeSlabs(len(self.axes), tuple(parts))
 
     def describe(self) -> str:
         count = f"{len(self.slabs):,} time slab{'s' * (len(self.slabs) > 1)}"

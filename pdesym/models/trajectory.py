@@ -41,7 +41,8 @@ class Slab:
         return np.asarray(chebyshev.chebvander((times - self.start) / half - 1, len(series) - 1) @ series)
 
     def at(self, times: Array, order: int = 0) -> Tensor:
-        return torch.tensordot(self.mean.new_tensor(self.weights(times, order)), self.coefficients, 1)
+        values: Tensor = torch.tensordot(self.mean.new_tensor(self.weights(times, order)), self.coefficients, 1)
+        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,10 @@ class Trajectory(Model):
             (times, which), states = np.unique(at[points, axis], return_inverse=True), slab.coefficients
             for order, own in by_order.items():
                 weights = result.new_tensor(slab.weights(times, order))
-                result[np.ix_([*own], points)] += self.read([*own.values()], at[points, :axis], states, weights, which)
+                rows = torch.tensor([*own])[:, None]
+                result[rows, torch.as_tensor(points)] += self.read(
+                    [*own.values()], at[points, :axis], states, weights, which
+                )
         return result
 
     @property

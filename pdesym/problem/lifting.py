@@ -70,7 +70,12 @@ def lifted(form: Evolution) -> Walls:
         given[field, space.index(x)].append((*_condition(line, u, x, form.t), line))
     for (field, axis), own in given.items():
         lifts[field] += _interpolant(own, space[axis], problem.space[axis].low, lifts[field])
-    points = dict(zip(problem.symbols, np.random.default_rng(0).uniform(*problem.bounds, (8, len(space) + 1)).T))
+    points = dict(
+        zip(
+            problem.symbols,
+            np.random.default_rng(0).uniform(problem.bounds[0], problem.bounds[1], (8, len(space) + 1)).T,
+        )
+    )
     for (field, axis), own in given.items():
         for condition, value, line in own if lifts[field] != 0 and len(space) > 1 else ():
             gap, size = (

@@ -1,6 +1,6 @@
 """An evolution on a box as M U_t + K U + R(U, x, t) = 0: a mass, a stiff linear part, and a rest that is not stiff.
 
-U holds the fields, less a lifting that makes their boundary conditions homogeneous, and then the rates of those that are
+U holds the fields, less a lifting that makes their boundary conditions homogeneous, and then the rates of those
 of second order in time. Row i is the equation of component i. The rows of M that are zero are constraints.
 """
 
@@ -29,8 +29,8 @@ SPRING = 1e-12
 class Linear(NamedTuple):
     row: int
     column: int
-    index: Index
-    """In space."""
+    axes: Index
+    """Of its derivative in space."""
     is_mass: bool
     factor: sp.Expr
     """A number, or a function of one bounded coordinate."""
@@ -70,7 +70,7 @@ def semilinear(problem: Problem) -> Semilinear:
     terms = [term._replace(row=row) for row, (linear, _) in zip(rows, split) for term in linear]
     spring = sp.Float(SPRING) / sp.Float(np.ptp(problem.bounds[:, -1])) ** 2
     terms += [
-        Linear(e.row, waves[e.column - count], e.index, False, spring * e.factor)
+        Linear(e.row, waves[e.column - count], e.axes, False, spring * e.factor)
         for e in terms
         if e.is_mass and e.column >= count
     ]
@@ -80,9 +80,9 @@ def semilinear(problem: Problem) -> Semilinear:
             rest[row, outer] += expression
     kept = [[e for e in terms if {e.row, e.column} <= {*group} and _is_stiff(wider, e, still)] for group in groups]
     for e in (e for e in terms if not any(e in own for own in kept)):
-        rest[e.row, ()] += e.factor * _derivative(wider, functions[e.column], e.index)
+        rest[e.row, ()] += e.factor * _derivative(wider, functions[e.column], e.axes)
     for (row, outer), expression in rest.items():
-        stiffest = max([0, *(len(e.index) for own in kept for e in own if e.row == row and not e.is_mass)])
+        stiffest = max([0, *(len(e.axes) for own in kept for e in own if e.row == row and not e.is_mass)])
         order = len(outer) + max([0, *(int(node.derivative_count) for node in expression.atoms(sp.Derivative))])
         if order > max(1 + (row >= count), stiffest - 1):
             decline(
@@ -183,7 +183,7 @@ def _split(problem: Problem, line: Equation, residual: sp.Expr) -> tuple[list[Li
         found = _linear(problem, _derivative(problem, term, outer)) if _linear(problem, term) else None
         symbols = set().union(*(e.factor.free_symbols for e in found[0])) if found else set()
         is_needed = (
-            problem.system != "cartesian" or has_rate(term) or (found and any(len(e.index) > 1 for e in found[0]))
+            problem.system != "cartesian" or has_rate(term) or (found and any(len(e.axes) > 1 for e in found[0]))
         )
         if found and (not symbols or (symbols in bounded and is_needed)):
             linear, rest = linear + found[0], [*rest, ((), found[1])]
@@ -202,7 +202,7 @@ def _paired(
 
     def assign(row: int, options: list[Linear]) -> None:
         if options := [e for e in options if e.column not in found.values()]:
-            found[row] = max(options, key=lambda e: len(e.index)).column
+            found[row] = max(options, key=lambda e: len(e.axes)).column
 
     choices = [[e for e in own if e.is_mass] or [e for e in own if e.column in still] for own in rows]
     for row in sorted(set(range(len(rows))) - {*waves}, key=lambda row: len({e.column for e in choices[row]})):
@@ -226,5 +226,5 @@ def _grouped(count: int, terms: list[Linear], still: set[int]) -> list[tuple[int
 
 def _is_stiff(problem: Problem, term: Linear, still: set[int]) -> bool:
     """Advection across a bounded axis is left to the rest: its eigenvectors are far from orthogonal."""
-    is_advection = len(term.index) == 1 and problem.symbols[term.index[0]] not in problem.fields[0].periodic
+    is_advection = len(term.axes) == 1 and problem.symbols[term.axes[0]] not in problem.fields[0].periodic
     return term.is_mass or not (is_advection and term.factor.is_number) or bool({term.row, term.column} & still)

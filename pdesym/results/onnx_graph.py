@@ -19,6 +19,7 @@ from pdesym.models.constant import Constant
 from pdesym.models.network import Network
 from pdesym.models.perceptron import Perceptron
 from pdesym.models.ranges import Partial, TimeSlabs
+from pdesym.models.series import Series
 from pdesym.problem.places import TYPED
 from pdesym.problem.record import Problem
 
@@ -104,6 +105,8 @@ def _model(g: Graph, model: Model, x: str) -> str:
         return g("Where", inside, _model(g, model.solved, x), np.nan)
     if isinstance(model, Constant):
         return g("Add", g("Gather", g("Mul", x, 0.0), [0], axis=1), model.levels)
+    if isinstance(model, Series):
+        return _model(g, model.as_chebyshev(), x)
     if isinstance(model, TimeSlabs):
         starts = np.array([-np.inf, *model.starts[1:]])
         passed = g("Cast", g("GreaterOrEqual", g("Gather", x, [model.axis], axis=1), starts), to=TensorProto.INT32)

@@ -67,7 +67,7 @@ class Scheme(ABC, Generic[T]):
 
     def ratio(self, coarse: T, fine: T, distances: tuple[float, ...]) -> float:
         """Of their errors: from that of their steps' own estimates. `distances` are between the passes."""
-        before, after = (np.diff(run.edges) @ [slab.error for slab in run.slabs] for run in (coarse, fine))
+        before, after = (float(np.diff(run.edges) @ [slab.error for slab in run.slabs]) for run in (coarse, fine))
         is_converging = len(distances) > 1 and distances[-1] < distances[-2] / 10
         if len(distances) > 1 and distances[-1] > distances[-2] / 2:
             return RATIOS[1]
@@ -168,8 +168,8 @@ class Transient(Generic[T]):
         factor = max(ratio / (1 - ratio), min(1.0, distance / NO_DIGIT))
         growth = np.sqrt(squares[0] / squares[1].clip(1e-300))[:, errors.argmax()]
         horizon, is_final = None, False
-        if factor * distance > tol >= growth[0] and not hidden:
-            horizon = float(times[max(0, np.argmax(growth * ratio / (1 - ratio) > tol) - 1)])
+        if factor * distance > tol >= max(growth[0], hidden):
+            horizon = float(times[max(0, int(np.argmax(growth * ratio / (1 - ratio) > tol)) - 1)])
             is_final = distance > NO_DIGIT / 2 and self._is_beyond_rounding(coarse, horizon)
         advice = cause if hidden > distance and cause else diagnosis.drift(problem, horizon, is_final)
         return Comparison(
@@ -198,7 +198,7 @@ class Transient(Generic[T]):
     def refined(self, fit: tuple[T, T], reference: tuple[T, T], goal: Goal) -> Self | None:
         # The next estimate rests on this solution's true error, which is likely below its own by more than the margin.
         finer = self.schemes[0].finer(fit[1], min(goal.reduction * 2 * MARGIN, 2 * self.first_reduction))
-        return finer and replace(self, scheme=finer, unfinished=None)
+        return replace(self, scheme=finer, unfinished=None) if finer else None
 
 
 def _times(run: Trajectory) -> tuple[Array, Array]:

@@ -33,6 +33,8 @@ class Rates:
     """The functions of a diagonal matrix are found once for each distinct entry."""
 
     def __init__(self, rates: Tensor) -> None:
+        self.distinct: Tensor
+        self.which: Tensor | None
         self.distinct, self.which = (rates, None) if rates.is_complex() else rates.unique(return_inverse=True)
 
     def spread(self, values: Tensor) -> Tensor:
@@ -69,7 +71,7 @@ class Exponential:
     _length: float = math.inf
 
     def step(self, start: float, end: float, y: Tensor, before: Taken | None) -> Taken:
-        """The error adds two of third order: that of the last stage, and N's third difference from the step `before`."""
+        """The error adds that of the last stage to that of N's third difference, which needs the step `before`."""
         if abs((h := end - start) / self._length - 1) > 1e-14 * max(1, abs(end) / h):
             (half, a1, a2, _), (whole, b1, b2, b3) = zip(
                 *(phi.unbind() for phi in phis(torch.stack([self.rates.distinct * h / 2, self.rates.distinct * h])))

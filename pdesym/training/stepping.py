@@ -100,7 +100,7 @@ def steps(
 def _lobatto(degree: int) -> tuple[Array, Array]:
     """Chebyshev's points on [0, 1], and the matrix that turns values there into coefficients."""
     x = -np.cos(np.pi * np.arange(degree + 1) / degree)
-    return (x + 1) / 2, np.linalg.inv(chebyshev.chebvander(x, degree))
+    return (x + 1) / 2, np.linalg.inv(chebyshev.chebvander(x, degree)).astype(float)
 
 
 def slab_of(taken: list[Step], start: float, end: float, accuracy: float) -> tuple[Slab, float]:

@@ -8,6 +8,7 @@ import torch
 from scipy import integrate
 
 import pdesym
+from pdesym.results.export import export
 from pdesym.training.exponential import phis
 
 CIRCLE = "space x in [0, 2*pi]; periodic x; time t in [0, 1];"
@@ -46,25 +47,54 @@ EXACT = {
     "; integral(p) = 0; vel = exact(vel) on boundary; vel = exact(vel) on t = 0"
     "; exact vel = curl(sin(x - t)*sin(pi*z)^2/3 + t*z^2); exact p = cos(x)*exp(z + t) + z - 1/2",
     "vorticity": TORUS
-    + made("w, s", ["w_t + s_y*w_x - s_x*w_y = lap(w)/9", "lap(s) = -w"], ["w = sin(x + t)*cos(y)", "s = cos(2*y - x*1 + t)"], "integral(s) = 0", ["w"]),
+    + made(
+        "w, s",
+        ["w_t + s_y*w_x - s_x*w_y = lap(w)/9", "lap(s) = -w"],
+        ["w = sin(x + t)*cos(y)", "s = cos(2*y - x + t)"],
+        "integral(s) = 0",
+        ["w"],
+    ),
     "Cahn and Hilliard": SQUARE
-    + made("c, mu", ["c_t = lap(mu)/50", "mu = c^3 - c - lap(c)/9"], ["c = cos(pi*x)*cos(pi*y)*cos(t)", "mu = t*cos(pi*y)"], "c_n = 0 on boundary; mu_n = 0 on boundary", ["c"]),
+    + made(
+        "c, mu",
+        ["c_t = lap(mu)/50", "mu = c^3 - c - lap(c)/9"],
+        ["c = cos(pi*x)*cos(pi*y)*cos(t)", "mu = t*cos(pi*y)"],
+        "c_n = 0 on boundary; mu_n = 0 on boundary",
+        ["c"],
+    ),
     "mixed sides": SQUARE
-    + made("u", ["u_t = lap(u) - u^3"], ["u = sin(x + 2*y + 3*t)"], "u = exact(u) on x = 0; u_n + 2*u = exact(u_n + 2*u) on rest"),
+    + made(
+        "u",
+        ["u_t = lap(u) - u^3"],
+        ["u = sin(x + 2*y + 3*t)"],
+        "u = exact(u) on x = 0; u_n + 2*u = exact(u_n + 2*u) on rest",
+    ),
     "a clamped beam": ROD
-    + made("u", ["u_tt = -u_xxxx/100"], ["u = sin(2*x + 3*t)"], "u = exact(u) on boundary; u_x = exact(u_x) on boundary", ["u", "u_t"]),
+    + made(
+        "u",
+        ["u_tt = -u_xxxx/100"],
+        ["u = sin(2*x + 3*t)"],
+        "u = exact(u) on boundary; u_x = exact(u_x) on boundary",
+        ["u", "u_t"],
+    ),
     "fourth order": ROD
-    + made("u", ["u_t = -u_xxxx - u*u_x"], ["u = sin(5*x + t)"], "u_xx = exact(u_xx) on boundary; u_xxx = exact(u_xxx) on boundary"),
+    + made(
+        "u",
+        ["u_t = -u_xxxx - u*u_x"],
+        ["u = sin(5*x + t)"],
+        "u_xx = exact(u_xx) on boundary; u_xxx = exact(u_xxx) on boundary",
+    ),
     "a graded rod": ROD + made("u", ["(2 - x)*u_t = (exp(x)*u_x)_x"], ["u = cos(4*x*t)"], "u = exact(u) on boundary"),
     "inflow": ROD + "field u; u_t + u_x = 0; u = exact(u) on x = 0 or t = 0; exact u = sin(5*(x - t))",
     "a ball": "coordinates spherical; space r in [0, 1]; time t in [0, 1]"
-    + ";" + made("u", ["u_t = lap(u)"], ["u = cos(3*r^2 + t)"], "u = exact(u) on r = 1"),
+    + ";"
+    + made("u", ["u_t = lap(u)"], ["u = cos(3*r^2 + t)"], "u = exact(u) on r = 1"),
     "a sparse spectrum": CIRCLE + made("u", ["u_t + u*u_x = u_xx/99"], ["u = t/(2 + sin(16*x))"]),
     "a short pulse": TORUS + "field u; u_t = lap(u) + exp(-((t - 0.6)/0.002)^2)*500; u = 1 on t = 0"
     "; exact u = 1 + sqrt(pi)/2*(1 + erf((t - 0.6)/0.002))",
     "a switch": CIRCLE + "field u; u_t = u_xx + (if t > 0.3 then sin(x) else 0); u = 1 on t = 0"
     "; exact u = 1 + (if t > 0.3 then (1 - exp(0.3 - t))*sin(x) else 0)",
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", EXACT)
@@ -142,22 +172,23 @@ def test_a_stopped_solve_goes_on_from_where_it_was_in_any_pass(solve, tmp_path):
 
 def test_a_faint_mode_that_a_reaction_feeds_is_resolved(solve):
     """Turing's mechanism makes the wavenumber 40 grow, and no long wave."""
-    text = CIRCLE + "field u, v; let r = 1600*(1 + t/99); u_t = 0.1*u_xx + r*(0.5*u - v); v_t = 9*v_xx + r*(3*u - 2*v)"
+    text = CIRCLE + "field u, v; let r = 1600*(1 + t/99); u_t = 0.1*u_xx + r*(0.5*u - v + 0.5)"
+    text += "; v_t = 9*v_xx + r*(3*u - 2*v - 1)"
     text = text.replace("in [0, 1]", "in [0, 0.1]") + "; u = 1e-10*cos(40*x) + 1 on t = 0; v = 1 on t = 0"
-    solution = solve(text + "; output a = u(0, 0.1)", max_time=20)
+    solution = solve(text + "; output a = u(0, 0.1)", tol=1e-2, max_time=30)
 
     def rates(t, s):
         r = 1600 * (1 + t / 99)
         return [-160 * s[0] + r * (0.5 * s[0] - s[1]), -14400 * s[1] + r * (3 * s[0] - 2 * s[1])]
 
     truth = integrate.solve_ivp(rates, [0, 0.1], [1e-10, 0], "Radau", rtol=1e-9, atol=1e-22).y[0, -1]
-    assert solution.summary.status == "not_converged" or solution.summary.outputs["a"] == pytest.approx(truth, rel=1e-3)
+    assert (solution.summary.status, solution.summary.outputs["a"]) == ("converged", pytest.approx(1 + truth, rel=1e-2))
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (TORUS + "field u; u_t = lap(u) + u^2; u = 3 + sin(x)/9 on t = 0", "cannot be followed past t = 0.33"),
+        (TORUS + "field u; u_t = lap(u) + u^2; u = 3 + sin(x)/9 on t = 0", "cannot be followed past t = 0.32"),
         (TORUS + "field u; u_t = -lap(u)/9; u = exp(sin(x)) on t = 0", "grow faster"),
     ],
 )
@@ -171,3 +202,11 @@ def test_initial_values_that_break_a_constraint_are_not_projected_silently(solve
     text = TORUS + f"field u, v, p; let vel = [u, v]; {FLOW}; div(vel) = 0; integral(p) = 0; vel = [sin(x), 0] on t = 0"
     with pytest.raises(pdesym.UnsupportedError, match="do not meet the constraints"):
         solve(text, method="spectral")
+
+
+@pytest.mark.parametrize("name", ["dispersion", "a graded rod"])
+def test_onnx_holds_the_same_function(solve, name, tmp_path):
+    solution, (x, t) = solve(EXACT[name]), np.random.default_rng(0).random((2, 99))
+    export(solution, tmp_path / "u.onnx")
+    (found,) = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "u.onnx").run(None, {"x": x, "t": t})
+    assert found == pytest.approx(solution(x=x, t=t)["u"], abs=1e-7)

@@ -81,10 +81,11 @@ class OrdinarySystem:
         """The size of the fastest growing exponent at the stages, as the last tangent has them."""
         tangent, orders = self.tangent[:, ::3].transpose(0, 1).cpu().numpy(), self.form.orders
         fields, lower = np.arange(len(orders)), [(k, f) for f, order in enumerate(orders) for k in range(order)]
+        levels, owners = np.array(lower).T
         matrix = np.eye(len(lower), k=1) + np.zeros((len(tangent), 1, 1))
         try:
             matrix[:, np.cumsum(orders) - 1] = -np.linalg.solve(
-                tangent[:, :, orders, fields], tangent[:, :, *zip(*lower)]
+                tangent[:, :, orders, fields], tangent[:, :, levels, owners]
             )
             exponents = np.linalg.eigvals(matrix)
         except np.linalg.LinAlgError:

@@ -12,14 +12,14 @@ def require(plan: Plan) -> None:
     dense_axes(form)
     for components, terms in form.groups:
         for axis in (n for n, c in enumerate(plan.problem.space) if c.symbol not in plan.problem.fields[0].periodic):
-            orders = {c: max([0, *(e.index.count(axis) for e in terms if e.row == c)]) for c in components}
+            orders = {c: max([0, *(e.axes.count(axis) for e in terms if e.row == c)]) for c in components}
             given = [len(form.walls.conditions[c][axis]) for c in components]
             is_uneven = len({*given}) > 1 and not {*components} & form.multipliers
             has_axis = plan.problem.measure.has(plan.problem.symbols[axis])
             if is_uneven or (max(given) + has_axis < max(orders.values())):
                 decline(position, "coupled fields with different numbers of conditions, or too few")
     for c in form.algebraic | form.multipliers:
-        is_floating = not any(e.column == c and not e.index for _, terms in form.groups for e in terms)
+        is_floating = not any(e.column == c and not e.axes for _, terms in form.groups for e in terms)
         is_floating &= not any(condition.factors[0] for own in form.walls.conditions[c] for condition in own)
         if is_floating != (c in form.walls.gauges):
             decline(position, "a field that only its constraint determines, unless one line fixes its free constant")
@@ -38,7 +38,7 @@ def dense_axes(form: Semilinear) -> list[int | None]:
             conditions = {form.walls.conditions[n][axis] for n in components}
             own = next(iter(conditions))
             is_regular = len({at for at, _ in own}) == len(own) == 2 and all(len(factors) < 3 for _, factors in own)
-            is_even = all(e.index.count(axis) in (0, 2) and not e.factor.has(c.symbol) for e in terms)
+            is_even = all(e.axes.count(axis) in (0, 2) and not e.factor.has(c.symbol) for e in terms)
             is_separable = len(conditions) == 1 and is_regular and is_even and not problem.measure.has(c.symbol)
             dense += [axis] * (not is_separable and c.symbol not in problem.fields[0].periodic)
         if len(dense) > 1:

@@ -63,7 +63,7 @@ class Spectral(Scheme[Series]):
 
     def _system(self, sizes: tuple[int, ...]) -> System:
         context, compiled = self.context, self.shared.compiled
-        is_hyperbolic = not any(len(e.index) > 1 for _, terms in compiled.form.groups for e in terms)
+        is_hyperbolic = not any(len(e.axes) > 1 for _, terms in compiled.form.groups for e in terms)
         for axis, size in zip(compiled.axes, sizes):
             if size > MOST[len(sizes)][axis.is_periodic] // (4 if is_hyperbolic and axis.is_periodic else 1):
                 if not (is_hyperbolic or self.shared.has_a_rival):
@@ -145,14 +145,17 @@ class Spectral(Scheme[Series]):
         compiled, context = self.shared.compiled, self.context
         if compiled.is_nonlinear and has_narrow_band(context, run):
             decline(context.problem.equations[0].position, "a narrow band in a function of the fields")
-        return unresolved_growth(context, run, partial(_wavenumbers, run, 1))
+        grown, cause = unresolved_growth(context, run, partial(_wavenumbers, run, 1))
+        return grown + torch.finfo(run.slabs[-1].changes.dtype).eps / 2, cause
 
     def finer(self, run: Series, reduction: float) -> "Spectral | None":
         """With room for the waves that grow, if any resolution has that."""
         wider = (
-            n for n in 2 ** np.arange(7) if not unresolved_growth(self.context, run, partial(_wavenumbers, run, n))[0]
+            n
+            for n in (1, 2, 4, 8, 16, 32, 64)
+            if not unresolved_growth(self.context, run, partial(_wavenumbers, run, n))[0]
         )
-        if not (factor := int(next(wider, 0))) and self.coarser:
+        if not (factor := next(wider, 0)) and self.coarser:
             return None
         if (
             not (finer := super().finer(run, max(reduction, SECOND) if factor > 1 else reduction))

@@ -5,7 +5,7 @@ axis may be left `dense`, for anything else. That leaves a small matrix for each
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import reduce
 
 import numpy as np
@@ -75,11 +75,11 @@ def _real_if_close(values: Tensor) -> Tensor:
 
 
 class Scalars(Group):
-    """Components that are not coupled, or only by one constraint that acts alike on all: then F is Leray's projection."""
+    """Components that are not coupled, or only by a constraint that acts alike on all, as Leray's projection does."""
 
     def _summed(self, row: int, column: int, is_mass: bool = False) -> Tensor:
         own = [e for e in self.terms if (e.row, e.column, e.is_mass) == (row, column, is_mass)]
-        return sum((float(e.factor) * self.symbol(column, e.index) for e in own), 0 * self.symbol(column, ()))
+        return sum((float(e.factor) * self.symbol(column, e.axes) for e in own), 0 * self.symbol(column, ()))
 
     def diagonalise(self) -> None:
         mass, stiffness = (torch.stack([self._summed(c, c, kind) for c in self.evolving]) for kind in (True, False))
@@ -128,15 +128,13 @@ class Coupled(Group):
         for e in (e for e in self.terms if e.is_mass == is_mass):
             test, trial = (None if self.dense is None else self.bases[c][self.dense] for c in (e.row, e.column))
             block = (
-                test.galerkin(trial, e.index.count(self.dense or 0), e.factor)
-                if test and trial
-                else [[float(e.factor)]]
+                test.galerkin(trial, e.axes.count(self.dense or 0), e.factor) if test and trial else [[float(e.factor)]]
             )
             place = matrix[:, self.components.index(e.row), :, self.components.index(e.column)]
-            place += self.symbol(e.column, e.index).view(-1, 1, 1) * self.like.new_tensor(block)
+            place += self.symbol(e.column, e.axes).view(-1, 1, 1) * self.like.new_tensor(block)
         return matrix.view(len(matrix), count * n, count * n)
 
-    def _selection(self, chosen: Sequence[int] | frozenset[int]) -> list[int]:
+    def _selection(self, chosen: Collection[int]) -> list[int]:
         """The rows of the functions of these components."""
         n = 1 if self.dense is None else self.shape[self.dense]
         own = [None if self.dense is None else self.bases[c][self.dense] for c in self.components]
@@ -163,6 +161,9 @@ class Coupled(Group):
         def times(*factors: Tensor) -> Tensor:
             return reduce(torch.matmul, (factor.to(vectors.dtype) for factor in factors))
 
+        def column(rows: list[int]) -> Tensor:
+            return torch.tensor(rows)[:, None]
+
         # Each matrix takes, or gives, every row of a series.
         self.rates, count = rates.flatten(), mass.shape[1]
         self.inward, self.force = vectors.new_zeros(2, len(mass), len(vectors[0]), count)
@@ -172,14 +173,14 @@ class Coupled(Group):
         self.outward[:, e] = modes = times(null, vectors)
         if a and self.through is not None:
             self.force[:, :, a] = times(self.force[:, :, e], rows[:, :, a], solved)
-            self.outward[:, a], self.through[:, *np.ix_(a, a)] = times(response, modes), times(solved)
+            self.outward[:, a], self.through[:, column(a), a] = times(response, modes), times(solved)
         if p and self.through is not None:
             pushed = times(balance, inertia, modes)
             self.outward[:, p] = pushed * rates[:, None] + times(balance, reduced, modes)
             self.through[:, p] = pushed @ self.force
-            self.through[:, *np.ix_(p, e)] += balance
+            self.through[:, column(p), e] += balance
             if a:
-                self.through[:, *np.ix_(p, a)] += times(balance, rows[:, :, a], solved)
+                self.through[:, column(p), a] += times(balance, rows[:, :, a], solved)
 
     def _null_space(self, constraint: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
         """Padded with zeros where it is smaller; and what gives the multipliers that balance a force."""

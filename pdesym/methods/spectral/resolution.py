@@ -19,8 +19,9 @@ SIZES = (8, 12, 16, 20, 24, 28, *(factor * 2**n for n in range(2, 12) for factor
 PROBE, LINES = 4096, 12
 """The points of a line on which a formula's spectrum is taken, and the lines along each axis."""
 CANCELLED = 0.1
+"""A sum is measured against at least this part of its terms."""
 PLATEAU = 30
-"""Beside a wall, a step's own error fills every mode alike. More modes cannot help that, so it counts this much less."""
+"""Beside a wall, a step's own error fills every mode alike. More modes cannot help, so that counts this much less."""
 
 
 def size_from(least: float, more: int = 0) -> int:
@@ -35,7 +36,12 @@ def spectra(problem: Problem, axes: Sequence[Axis], formulas: Sequence[sp.Expr])
     rng, found = np.random.default_rng(0), [np.zeros(PROBE // 2) for _ in axes]
     for formula in (formula for formula in dict.fromkeys(formulas) if formula.has(*problem.symbols[:-1])):
         boxes = fixed_features([formula], problem.symbols, problem.bounds)
-        x = np.vstack([rng.uniform(*problem.bounds, (LINES, len(axes) + 1)), rng.permutation(boxes.mean(1))[:LINES]])
+        x = np.vstack(
+            [
+                rng.uniform(problem.bounds[0], problem.bounds[1], (LINES, len(axes) + 1)),
+                rng.permutation(boxes.mean(1))[:LINES],
+            ]
+        )
         for number, axis in enumerate(axes):
             if formula.has(symbol := problem.symbols[number]):
                 shares = np.arange(PROBE) / PROBE
