@@ -61,11 +61,18 @@ class Integral:
 class Kernel:
     """Expressions as functions of their variables: each location's derivatives, the integrals and the unknowns.
 
-    `watched` expressions are evaluated alongside, and never differentiated.
+    `watched` expressions are evaluated alongside, and never differentiated. The values of the `given` symbols follow
+    those of the variables.
     """
 
-    def __init__(self, problem: Problem, residuals: Sequence[sp.Expr], watched: Sequence[sp.Expr] = ()) -> None:
-        self.problem = problem
+    def __init__(
+        self,
+        problem: Problem,
+        residuals: Sequence[sp.Expr],
+        watched: Sequence[sp.Expr] = (),
+        given: Sequence[sp.Symbol] = (),
+    ) -> None:
+        self.problem, self.given = problem, given
         self.rows = len(residuals)
         self._fields = {f.function: (number, f) for number, f in enumerate(problem.fields)}
         self._derivatives: dict[tuple[Substitutions, Derivative], sp.Dummy] = {}
@@ -94,7 +101,7 @@ class Kernel:
 
     @cached_property
     def program(self) -> Program:
-        return Program(self.expressions, self.variables)
+        return Program(self.expressions, [*self.variables, *self.given])
 
     @cached_property
     def partials(self) -> dict[tuple[int, int], sp.Expr]:
@@ -108,11 +115,15 @@ class Kernel:
 
     @cached_property
     def partials_program(self) -> Program:
-        return Program(list(self.partials.values()), self.variables)
+        return Program(list(self.partials.values()), [*self.variables, *self.given])
 
     @cached_property
     def is_linear(self) -> bool:
         return self.is_linear_in(self.variables) and all(integral.body.is_linear for integral in self.integrals)
+
+    @cached_property
+    def has_fixed_partials(self) -> bool:
+        return self.is_linear and not any(slope.has(*self.given) for slope in self.partials.values())
 
     def is_linear_in(self, variables: Sequence[sp.Symbol]) -> bool:
         # A jump such as sign(u) has a zero slope, yet is not linear.

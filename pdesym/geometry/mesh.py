@@ -1,4 +1,4 @@
-"""A mesh of curved triangles or tetrahedra."""
+"""A mesh of intervals, or of curved triangles or tetrahedra."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -26,9 +26,11 @@ def barycentric(points: Array) -> Array:
 
 
 def inverted(matrices: Array) -> tuple[Array, Array]:
-    """The inverses of many matrices of size two or three, by their cofactors, and the absolute determinants."""
+    """The inverses of many matrices of size up to three, by their cofactors, and the absolute determinants."""
     rows = np.moveaxis(matrices, -2, 0)
-    if len(rows) == 2:
+    if len(rows) == 1:
+        cofactors = np.ones_like(matrices)
+    elif len(rows) == 2:
         cofactors = np.stack([rows[1, ..., ::-1] * [1, -1], rows[0, ..., ::-1] * [-1, 1]], -1)
     else:
         cofactors = np.stack([np.cross(rows[k - 2], rows[k - 1]) for k in range(3)], -1)
@@ -188,7 +190,7 @@ class Mesh:
 
             ends = self.vertices[:, axis].min(), self.vertices[:, axis].max()
             low, high = (np.flatnonzero(np.abs(x[:, axis] - end) <= 1e-13 * np.abs(ends).max()) for end in ends)
-            twins, across = np.arange(len(x)), np.delete(x, axis, 1)
+            twins, across = np.arange(len(x)), x * (np.arange(self.dimension) != axis)
             twins[high] = low[KDTree(across[low]).query(across[high])[1]]
             found = twins[found]
         return found
@@ -246,6 +248,8 @@ def simplex_rule(dimension: int, degree: int) -> tuple[Array, Array]:
     """Points and positive weights that integrate polynomials of this degree."""
     import basix
 
+    if not dimension:
+        return np.zeros((1, 0)), np.ones(1)
     is_tabulated = dimension > 1 and 0 < degree <= (30, 15)[dimension - 2]
     kind = basix.QuadratureType.xiao_gimbutas if is_tabulated else basix.QuadratureType.gauss_jacobi
     points, weights = basix.make_quadrature(lagrange(dimension, 1).cell_type, degree, kind)

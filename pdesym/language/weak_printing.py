@@ -5,7 +5,7 @@ from pdesym.problem.weak_form import WeakForm
 
 
 def printed(form: WeakForm) -> tuple[str, ...]:
-    problem, printer = form.problem, Printer(form.problem)
+    problem, printer = form.problem, Printer(form.with_rates)
     show, lines = printer.doprint, []
     for e in form.equations:
         test = f"test({problem.fields[e.field].name})"

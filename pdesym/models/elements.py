@@ -74,15 +74,17 @@ def _facets_on(problem: Problem, place: Place, mesh: Mesh) -> tuple[Facets, Face
 
 
 @dataclass(frozen=True)
-class _MeshQuadrature(Quadrature):
+class MeshQuadrature(Quadrature):
     """An integral over cells or facets takes their own rule, unless it may have a narrow feature."""
 
     space: Space
 
     def nodes(self, problem: Problem, node: NonlocalTerm, inputs: Inputs, integrand: Integrand | None = None) -> Nodes:
-        mesh, count = self.space.mesh, len(inputs[problem.symbols[0]])
+        mesh, space = self.space.mesh, problem.symbols[: self.space.mesh.dimension]
+        times, owner = np.unique(inputs[problem.symbols[-1]] * bool(problem.time), return_inverse=True)
         is_smooth = all(p.is_Pow or (is_step(p) and not p.has(AppliedUndef)) for p in steep_parts(node.body))
-        is_plain = isinstance(node, SpaceIntegral) and is_smooth and len(node.place.fixed) < 2 and count == 1
+        is_plain = isinstance(node, SpaceIntegral) and is_smooth and len(node.place.fixed) < 2
+        is_plain = is_plain and not node.free_symbols & {*space} and {*node.place.fixed} <= {*space}
         if not (rules := is_plain and [*mapped_rules(mesh, self._where(problem, node), 2 * self.order - 4)]):
             return super().nodes(problem, node, inputs, integrand and replace(integrand, is_aligned=False))
         x = np.vstack([rule.x.reshape(-1, mesh.dimension) for rule in rules])
@@ -97,7 +99,9 @@ class _MeshQuadrature(Quadrature):
             found |= dict(zip(map(normal, problem.symbols), np.vstack(normals).T.copy()))
         self.space.search.remember(x, rules)
         weights = np.concatenate([(rule.scales * rule.weights).ravel() for rule in rules])
-        return Nodes(found, weights, np.zeros(len(x), np.int64), np.zeros(count, np.int64), 0)
+        found = {symbol: np.tile(values, len(times)) for symbol, values in found.items()}
+        found |= {t: times.repeat(len(x)) for t in problem.symbols[mesh.dimension :]}
+        return Nodes(found, np.tile(weights, len(times)), np.arange(len(times)).repeat(len(x)), owner, 0)
 
     def _where(self, problem: Problem, node: SpaceIntegral) -> Ints | Facets:
         """An inner facet is seen from the side where the fields live, or else from inside its surface."""
@@ -208,10 +212,10 @@ class Elements(Model):
     @property
     def quadrature(self) -> Quadrature:
         box = np.array([self.space.mesh.boxes[:, 0].min(0), self.space.mesh.boxes[:, 1].max(0)])
-        return _MeshQuadrature(box[None], max(self.space.degrees) + 3, self.space)
+        return MeshQuadrature(box[None], max(self.space.degrees) + 3, self.space)
 
     def describe(self) -> str:
-        cells = f"{len(self.space.mesh):,} {'triangles' if self.space.mesh.dimension == 2 else 'tetrahedra'}"
+        cells = f"{len(self.space.mesh):,} {('intervals', 'triangles', 'tetrahedra')[self.space.mesh.dimension - 1]}"
         return f"{cells} of degree {max(self.space.degrees)}, with {len(self.theta):,} unknowns"
 
     def state(self) -> StateDict:

@@ -30,8 +30,8 @@ MOST_CUTS = 200
 def drawing_of(problem: Problem) -> Drawing:
     """Raises `UnsupportedError` for what no mesh can follow."""
     reader = _Reader(problem, problem.coordinates[0].position)
-    if len(problem.space) not in (2, 3):
-        raise reader.refusal("a mesh needs two or three space coordinates")
+    if len(problem.space) not in (1, 2, 3):
+        raise reader.refusal("a mesh needs one, two or three space coordinates")
     for unknown in problem.fields:
         reader.position = unknown.position
         reader.place(Place(inside=unknown.region))

@@ -1,6 +1,8 @@
 """A problem's first mesh, and which of a mesh's cells and facets lie in a place."""
 
+import math
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from pdesym.geometry.mesh import Facets, Mesh, lagrange
 from pdesym.geometry.own_mesh import ends_match, own_mesh
 from pdesym.geometry.shapes import Box, Shape
 from pdesym.geometry.solid import Primitive
+from pdesym.problem.discontinuities import roots
 from pdesym.problem.drawing import drawing_of
 from pdesym.problem.membership import covers
 from pdesym.problem.record import Place, Problem
@@ -37,6 +40,8 @@ def mesh_of(problem: Problem, size: float, degree: int, curvature: float = 1, le
     a solid's cells are at most twice as large as its walls are thick.
     """
     drawing = drawing_of(problem)
+    if len(problem.space) == 1:
+        return _intervals(problem, size)
     try:
         mesh = own_mesh(drawing) or triangulate(drawing, (least or size, size), degree, curvature)
     except PdesymError as error:
@@ -48,6 +53,19 @@ def mesh_of(problem: Problem, size: float, degree: int, curvature: float = 1, le
     return mesh
 
 
+def _intervals(problem: Problem, size: float) -> Mesh:
+    drawing, bounds = drawing_of(problem), problem.bounds[:, 0]
+    cuts = [x for (x,) in drawing.points]
+    for leaf in _leaves(*(cut.shape for cut in drawing.cuts)):
+        cuts += (
+            roots(leaf.expression, problem.space[0]) if isinstance(leaf, LevelSet) else np.ravel(leaf.extent).tolist()
+        )
+    ends = np.sort(np.clip([*bounds, *cuts], *bounds))
+    ends = ends[np.diff(ends, append=np.inf) > 1e-12 * np.ptp(bounds)]
+    x = np.unique(np.concatenate([np.linspace(a, b, 1 + math.ceil((b - a) / size)) for a, b in pairwise(ends)]))
+    return Mesh.straight(x[:, None], np.arange(len(x) - 1)[:, None] + [0, 1])
+
+
 def cells_in(problem: Problem, region: Place, mesh: Mesh) -> Flags:
     weights = _GENERIC[: mesh.dimension + 1] / _GENERIC[: mesh.dimension + 1].sum()
     x = mesh.mapped(np.arange(len(mesh)), np.tile(weights[1:], (len(mesh), 1)))
@@ -56,6 +74,8 @@ def cells_in(problem: Problem, region: Place, mesh: Mesh) -> Flags:
 
 def facets_in(problem: Problem, place: Place, mesh: Mesh, facets: Facets) -> Flags:
     """Each facet is judged by one point, which is first moved onto the true surface that the facet stands for."""
+    if mesh.dimension == 1:
+        return covers(problem, place, _completed(problem, place, mesh.centres_of(facets)))
     box, space = _box(problem), problem.symbols[: mesh.dimension]
     planes = _leaves(*(LevelSet(x - at, space, box.ranges) for x, at in place.fixed_coordinates if x in space))
     inner = planes or _leaves(place.surface if place.surface != problem.shape else None)

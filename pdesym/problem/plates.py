@@ -13,7 +13,9 @@ import sympy as sp
 from pdesym.arrays import Array
 from pdesym.geometry.shapes import Box, Polygon
 from pdesym.problem import places
+from pdesym.problem.evolution import evolution
 from pdesym.problem.fluxes import divergence_form, order_of
+from pdesym.problem.instant import instant
 from pdesym.problem.record import Equation, Field, Problem
 from pdesym.problem.weak_form import RESOLUTION, WeakForm, decline, frozen_factors, weak_form
 from pdesym.symbolic.nodes import NonlocalTerm, expand_derivatives, normal
@@ -25,11 +27,13 @@ SHEAR, CLAMP = 1e2, 1e6
 
 @lru_cache(maxsize=16)
 def weak_form_of(problem: Problem) -> WeakForm:
+    whole = evolution(problem) if problem.time else None
+    problem = instant(whole) if whole else problem
     interior = [e for e in problem.equations if e.place.is_interior and not e.residual.has(NonlocalTerm)]
     is_plane = len(problem.space) == 2 and problem.system == "cartesian" and len(problem.fields) == len(interior) == 1
     if not (is_plane and order_of(interior[0].residual) == 4):
-        return weak_form(problem)
-    return replace(weak_form(_Plate(problem, interior[0]).system), lowered=(1, 2), has_supports=True)
+        return weak_form(problem, whole)
+    return replace(weak_form(_Plate(problem, interior[0]).system, whole), lowered=(1, 2), has_supports=True)
 
 
 @dataclass

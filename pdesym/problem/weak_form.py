@@ -1,4 +1,4 @@
-"""The weak form of a steady system of second order, derived from the equations as they are written.
+"""The weak form of a system of second order in space, derived from the equations as they are written.
 
 Each equation is written -div F + s and paired with a field, whose test functions v then give the integral of
 F.grad(v) + s v, less that of F.n v over the boundary. A condition on a field's value constrains its coefficients. Any
@@ -8,7 +8,7 @@ no derivative, L is a penalty, which is Nitsche's method.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NoReturn
 
 import numpy as np
@@ -19,8 +19,10 @@ from pdesym.arrays import Array
 from pdesym.errors import Declined, Diagnostic, Position
 from pdesym.problem import places
 from pdesym.problem.discontinuities import discontinuities
+from pdesym.problem.evolution import Evolution
 from pdesym.problem.fluxes import divergence_form, order_of
-from pdesym.problem.record import Equation, Place, Problem
+from pdesym.problem.instant import rate
+from pdesym.problem.record import Equation, Field, Place, Problem
 from pdesym.symbolic.nodes import NonlocalTerm, expand_derivatives
 from pdesym.symbolic.numeric import evaluate
 
@@ -75,6 +77,24 @@ class WeakForm:
     has_obstacle: bool = False
     has_supports: bool = False
     """Whether a point can carry a reaction, as in a plate."""
+    evolution: Evolution | None = None
+    """If the problem is an instant of one."""
+
+    @property
+    def times(self) -> tuple[sp.Symbol, ...]:
+        return (self.evolution.t,) if self.evolution else ()
+
+    @property
+    def order(self) -> int:
+        """In time."""
+        return max(self.evolution.orders) if self.evolution else 0
+
+    @cached_property
+    def with_rates(self) -> Problem:
+        """Its fields are followed by all their first time derivatives, and so on."""
+        fields = self.problem.fields
+        rates = [rate(f, t, count + 1) for t in self.times for count in range(self.order) for f in fields]
+        return replace(self.problem, fields=(*fields, *rates))
 
     @property
     def is_linear_in_gradients(self) -> bool:
@@ -84,14 +104,14 @@ class WeakForm:
 
 
 @lru_cache(maxsize=16)
-def weak_form(problem: Problem) -> WeakForm:
+def weak_form(problem: Problem, evolution: Evolution | None = None) -> WeakForm:
     interior = [e for e in problem.equations if e.place.is_interior and not e.residual.has(NonlocalTerm)]
     if not interior:
         decline(problem.equations[0].position, "integral equations")
     penalised = [replace(e, lhs=_penalised(problem, e, e.residual), rhs=sp.S.Zero) for e in interior]
-    equations, multipliers = _paired(problem, penalised)
+    equations, multipliers, lowered = _paired(problem, penalised, evolution)
     has_obstacle = any(new.residual != old.residual for new, old in zip(penalised, interior))
-    form = WeakForm(problem, equations, multipliers, multipliers, has_obstacle=has_obstacle)
+    form = WeakForm(problem, equations, multipliers, lowered, has_obstacle=has_obstacle, evolution=evolution)
     form = replace(form, wavenumber=max(_wavenumber(problem, line) for line in interior))
     for line in dict.fromkeys(e for e in problem.equations if e not in interior and e.residual != 0):
         form = _with_condition(form, line)
@@ -102,7 +122,7 @@ def _with_condition(form: WeakForm, line: Equation) -> WeakForm:
     problem, place = form.problem, line.place
     held = [number for number, f in enumerate(problem.fields) if line.residual.has(f.function)]
     value = _value(problem, line, held)
-    if line.residual.has(NonlocalTerm) or len(place.fixed) == len(problem.space):
+    if line.residual.has(NonlocalTerm) or 1 < len(place.fixed) == len(problem.space):
         is_one_number = len(place.fixed) == len(problem.space) or not line.residual.free_symbols & {*problem.symbols}
         is_gauge = is_one_number and len(held) == 1 and _is_free_to_shift(problem, held[0], line)
         if is_one_number and not is_gauge and problem.unknowns and not problem.is_eigenproblem:
@@ -123,7 +143,7 @@ def _with_condition(form: WeakForm, line: Equation) -> WeakForm:
 
 def _value(problem: Problem, line: Equation, held: list[int]) -> sp.Expr | None:
     is_open = line.residual.has(NonlocalTerm, *(u.symbol for u in problem.unknowns))
-    if len(held) != 1 or order_of(line.residual) or is_open:
+    if len(held) != 1 or len(line.residual.atoms(AppliedUndef)) > 1 or order_of(line.residual) or is_open:
         return None
     residual = line.residual.xreplace({problem.fields[held[0]].function: (u := sp.Dummy(real=True))})
     is_affine = not residual.diff(u).has(u) and not any(level.has(u) for level in discontinuities(residual))
@@ -159,8 +179,13 @@ def _penalised(problem: Problem, equation: Equation, residual: sp.Expr) -> sp.Ex
     return factor * first
 
 
-def _paired(problem: Problem, equations: list[Equation]) -> tuple[tuple[WeakEquation, ...], tuple[int, ...]]:
-    """Each equation of second order goes with the field that it diffuses most, and any other with one that is left."""
+def _paired(
+    problem: Problem, equations: list[Equation], evolution: Evolution | None
+) -> tuple[tuple[WeakEquation, ...], tuple[int, ...], tuple[int, ...]]:
+    """Each equation of second order goes with the field that it diffuses most, and any other with one that is left.
+
+    Also gives the latter, and those among them whose equation has a derivative in space.
+    """
     diffusion, pairs = np.array([_diffusion(problem, equation) for equation in equations]), dict[int, int]()
     for place in dict.fromkeys(e.place for e in equations):
         shares = np.abs(diffusion) / np.abs(diffusion).max(1, keepdims=True).clip(1e-300)
@@ -174,17 +199,25 @@ def _paired(problem: Problem, equations: list[Equation]) -> tuple[tuple[WeakEqua
         decline(equations[0].position, "equations whose second derivatives do not pair them with their fields")
     multipliers = [problem.fields[field].function for field in left]
     for e in constraints:
-        if order_of(e.residual) != 1 or any(node.has(*multipliers) for node in e.residual.atoms(sp.Derivative)):
+        if order_of(e.residual) not in ((0, 1) if evolution else (1,)) or any(
+            node.has(*multipliers) for node in e.residual.atoms(sp.Derivative)
+        ):
             decline(e.position, "this equation: one of lower order must be a constraint, as div(u) = 0 is")
     found = [_integrated(problem, equations[r], f, -np.sign(diffusion[r, f]), multipliers) for r, f in pairs.items()]
-    free = list(left)
-    for e in constraints:
-        free.remove(field := min(free, key=lambda f: problem.fields[f].region != e.place.inside))
+    free, lowered = list(left), []
+
+    def distance(line: Equation, f: Field) -> tuple[bool, ...]:
+        rates = [rate(f, evolution.t, count).function for count in (2, 1, 0)] if evolution else []
+        return f.region != line.place.inside, *(not line.residual.has(function) for function in rates)
+
+    for e in sorted(constraints, key=lambda line: order_of(line.residual)):
+        free.remove(field := min(free, key=lambda f: distance(e, problem.fields[f])))
+        lowered += [field] * order_of(e.residual)
         found.append(_integrated(problem, e, field, -1, []))
     for one in found:
         if any(other.field == one.field and other.flux != one.flux for other in found):
             decline(one.position, "one field with a different flux in each region: give each region its own field")
-    return tuple(sorted(found, key=lambda equation: equation.field)), tuple(left)
+    return tuple(sorted(found, key=lambda equation: equation.field)), tuple(left), tuple(sorted(lowered))
 
 
 def frozen_factors(problem: Problem, line: Equation, nodes: list[sp.Expr]) -> Array:

@@ -213,7 +213,7 @@ class _Elimination:
         if self.pivots is None:
             torch.linalg.solve_triangular(self.factor.mT, own, upper=True, out=own)
         else:
-            own.copy_(torch.linalg.lu_solve(self.factor, self.pivots, own, adjoint=True))
+            own.copy_(torch.linalg.lu_solve(self.factor, self.pivots, own.conj(), adjoint=True).conj())
 
 
 class Frontal:

@@ -2,8 +2,10 @@
 
 import sympy as sp
 
-from pdesym.errors import Declined
+from pdesym.errors import Declined, UnsupportedError
+from pdesym.methods.stepping import require_steps
 from pdesym.problem.discontinuities import discontinuities
+from pdesym.problem.interfaces import interface_terms
 from pdesym.problem.meshing import why_not_meshed
 from pdesym.problem.plates import weak_form_of
 from pdesym.problem.weak_form import decline
@@ -15,8 +17,12 @@ def require(plan: Plan) -> None:
     position = problem.equations[0].position
     if plan.needs_collocation:
         decline(position, "a network's settings or a stage")
-    for c in problem.coordinates[len(problem.space) :]:
-        decline(c.position, "time or a param")
+    for c in problem.coordinates[len(problem.spacetime) :]:
+        decline(c.position, "a param")
+    if problem.time:
+        require_steps(plan)
+    elif len(problem.space) == 1:
+        decline(problem.space[0].position, "a steady problem on a line")
     if refusal := why_not_meshed(problem):
         raise Declined(refusal)
     for f in problem.fields:
@@ -32,6 +38,12 @@ def require(plan: Plan) -> None:
 def suits(plan: Plan) -> str | None:
     """On a box, collocation is the quicker while the solution is smooth."""
     problem = plan.problem
+    if len(problem.space) == 1:
+        try:
+            interface_terms(problem)
+        except UnsupportedError:
+            return "a coefficient has a kink in the solution"
+        return None
     if problem.shape:
         return "the domain is a shape"
     form = weak_form_of(problem)
@@ -47,4 +59,5 @@ def suits(plan: Plan) -> str | None:
         "a condition changes along a side": any(e.place.predicate != sp.true or e.place.on for e in problem.equations),
         "its corners may be singular": len(form.equations) > 1 and bool(form.natural and form.essential),
     }
+    reasons["it evolves in two or three dimensions"] = bool(problem.time)
     return next((reason for reason, holds in reasons.items() if holds), None)

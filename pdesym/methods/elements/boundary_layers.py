@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdesym.arrays import Array, Flags
+from pdesym.arrays import Array, Flags, Ints
 from pdesym.geometry.bisection import GRADING
 from pdesym.geometry.mesh import Facets, MappedRule, mapped_rules
 from pdesym.methods.elements.integrals import CellIntegrals
@@ -22,26 +22,31 @@ UNRESOLVED, RESOLVED = 2, 0.5
 
 
 def with_boundary_layers(tags: Tags, kernels: Kernels, model: Elements, degree: int) -> Tags:
-    """As the tangent at a model on this mesh shows them."""
+    """As the tangent at a model on this mesh shows them. A rate counts as a reaction, over the whole time range."""
     mesh, like = tags.mesh, model.theta
     if tags.form.has_supports or tags.form.has_obstacle or tags.form.problem.is_eigenproblem:
         return tags  # A penalty makes layers as thin as any mesh, and a mode is small where it decays fast.
-    outer, one, other = mesh.facets
-    differ = tags.materials[one.cells] != tags.materials[other.cells]
-    walls = Facets.joined([outer[~tags.is_open[outer.cells, outer.sides]], one[differ], other[differ]])
+    walls = tags.walls
     rates, nodal = np.zeros(mesh.cells.shape), [model.theta[numbers] for numbers in model.space.numbers]
+    count, evolution = len(nodal), tags.form.evolution
+    nodal += [0 * values for values in nodal] * tags.form.order
+    frequency = 1 / float(np.ptp(evolution.problem.bounds[:, -1])) if evolution else 0.0
     for cells, equations in tags.regions:
         for rule in mapped_rules(mesh, walls[np.isin(walls.cells, cells)], 1):
             part = CellIntegrals(model.space, rule, kernels.volume(equations), like)
-            table = like.new_zeros(*part.shape, *(len(nodal), 1 + mesh.dimension) * 2)
-            for (test, trial), slope in part.partials(part.evaluated(nodal, model.unknowns)).items():
-                table[:, :, *test, *trial] = slope
+            table = like.new_zeros(*part.shape, *(count, 1 + mesh.dimension) * 2)
+            for (test, (trial, slot)), slope in part.partials(part.evaluated(nodal, model.unknowns)).items():
+                table[:, :, *test, trial % count, slot] += slope * frequency ** (trial // count)
             rates[rule.cells, rule.side] = _decay(rule, table, tags.is_held[:, rule.cells, rule.side].T)
     excess = rates[walls.cells, walls.sides] / degree
     walls, excess = walls[excess > UNRESOLVED], excess[excess > UNRESOLVED]
-    pairs = [*combinations(range(mesh.dimension), 2)]
     counts = np.ceil(np.log(RESOLVED / excess) / math.log(GRADING)).astype(np.int64)
-    return layered(tags, mesh.corners_of(walls)[:, pairs].reshape(-1, 2), counts.repeat(len(pairs)))[0]
+    return layered_walls(tags, walls, counts)[0]
+
+
+def layered_walls(tags: Tags, walls: Facets, counts: Ints) -> tuple[Tags, Ints]:
+    pairs = [*combinations(range(tags.mesh.dimension), 2)] or [(0, 0)]
+    return layered(tags, tags.mesh.corners_of(walls)[:, pairs].reshape(-1, 2), counts.repeat(len(pairs)))
 
 
 def _decay(rule: MappedRule, table: Tensor, is_held: Flags) -> Array:
@@ -52,7 +57,7 @@ def _decay(rule: MappedRule, table: Tensor, is_held: Flags) -> Array:
     assert rule.normals is not None
     normals, dimension = table.new_tensor(rule.normals)[:, :, None], rule.x.shape[2]
     gradient = (-np.eye(dimension)[rule.side - 1] if rule.side else np.ones(dimension)) @ rule.inverses
-    heights, lengths = 1 / np.linalg.norm(gradient, axis=2), rule.scales ** (1 / (dimension - 1))
+    heights, lengths = 1 / np.linalg.norm(gradient, axis=2), rule.scales ** (1 / max(1, dimension - 1))
     own = table.diagonal(0, 2, 4).movedim(4, 2)  # [cell, point, field, test slot, trial slot]
     a = (normals[..., None] * own[..., 1:, 1:] * normals[..., None, :]).sum((3, 4))
     a = torch.where(a > 0, a, math.inf)

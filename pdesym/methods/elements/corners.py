@@ -6,7 +6,6 @@ from itertools import combinations
 import numpy as np
 
 from pdesym.arrays import Flags, Ints
-from pdesym.geometry.mesh import Facets
 from pdesym.methods.elements.tags import Tags
 
 KINK = 0.05
@@ -23,9 +22,10 @@ class Corners:
 
 def corners_of(tags: Tags) -> Corners:
     """Where the boundary of a material bends, or its condition changes."""
-    mesh, (outer, one, other) = tags.mesh, tags.mesh.facets
+    mesh, facets, (_, one, other) = tags.mesh, tags.walls, tags.mesh.facets
+    if mesh.dimension == 1:
+        return Corners(np.zeros((0, 1), np.int64), np.zeros(0, bool))
     differ, count = tags.materials[one.cells] != tags.materials[other.cells], mesh.dimension
-    facets = Facets.joined([outer[~tags.is_open[outer.cells, outer.sides]], one[differ], other[differ]])
     vertices = mesh.corners_of(facets)
     ridges = vertices[:, [*combinations(range(count), count - 1)]].reshape(-1, count - 1)
     keys = np.column_stack([ridges, tags.materials[facets.cells].repeat(count)])

@@ -4,40 +4,84 @@ from collections.abc import Iterator
 
 import numpy as np
 import sympy as sp
+from sympy.core.function import AppliedUndef
 
 from pdesym.arrays import Array, Flags, Ints
 from pdesym.compiler.quadrature import Inputs, point_inputs
+from pdesym.geometry.bisection import bisected
 from pdesym.geometry.mesh import Facets, MappedRule, mapped_rules
 from pdesym.methods.elements.assembly import Galerkin
+from pdesym.methods.elements.refinement import may_shrink
 from pdesym.methods.elements.tags import Tags
 from pdesym.models.elements import Elements
-from pdesym.symbolic.features import VARIATION, is_step, steep_parts
+from pdesym.problem.record import Problem
+from pdesym.problem.weak_form import WeakForm, decline
+from pdesym.symbolic.features import VARIATION, fixed_features, is_step, steep_parts
 from pdesym.symbolic.intervals import enclose
 from pdesym.symbolic.numeric import evaluate
 
 MARGIN = 0.15
 """The points of a rule of degree six reach to within this part of a cell's extent."""
+MOST_FEATURE_CELLS, MOST_BOXES = 50_000, 1000
+BOXES_ACROSS = 50
+"""A cell's extent over that of a box. A Gaussian's boxes are about a tenth of its radius wide."""
 
 
 def fixed_hiding_cells(tags: Tags) -> Flags:
     """By the formulas of the coordinates alone. The mesh follows their steps and kinks already."""
     form, found = tags.form, np.zeros(len(tags.mesh), bool)
-    formulas: list[tuple[sp.Basic, Ints | Facets]]
-    formulas = [(sp.Tuple(e.source, *e.flux), np.flatnonzero(cells)) for e, cells in zip(form.equations, tags.holds)]
-    lines = [*(essential.value for essential in form.essential), *(line.residual for line in form.natural)]
-    formulas += [(line, Facets(*np.nonzero(covered))) for line, covered in zip(lines, tags.covered)]
+    places: list[Ints | Facets] = [*map(np.flatnonzero, tags.holds), *(Facets(*np.nonzero(c)) for c in tags.covered)]
+    formulas = [*zip(_formulas(form), places)]
+    formulas += [(sp.Tuple(*sum(form.evolution.initial, ())), np.arange(len(found)))] if form.evolution else []
     for formula, where in formulas:
-        parts = [p for p in steep_parts(formula) if not (is_step(p) or isinstance(p, sp.Min | sp.Max))]
-        parts = [
-            p
-            for p in parts
-            if p.free_symbols <= {*form.problem.symbols} and not p.has(*(f.function for f in form.problem.fields))
-        ]
-        parts = [p for p in parts if not (p.is_Pow and p.exp.is_negative)]
-        if parts and (rules := [*mapped_rules(tags.mesh, where, 6)]):
+        if (parts := _spikes(formula, form.problem)) and (rules := [*mapped_rules(tags.mesh, where, 6)]):
             inputs = [point_inputs(form.problem, rule.x.reshape(-1, rule.x.shape[2])) for rule in rules]
             found[np.concatenate([*_hiding(parts, rules, inputs, True)])] = True
     return found
+
+
+def passing_boxes(form: WeakForm) -> list[tuple[Array, int]]:
+    """In space and time: those that resolve the narrow features which change in time, with the number of each line."""
+    assert form.evolution
+    problem, t, found = form.evolution.problem, form.evolution.t, []
+    for number, line in enumerate(_formulas(form)):
+        parts = [p for p in _spikes(sp.powsimp(line, deep=True, combine="exp"), problem) if p.has(t)]
+        found.append((fixed_features(parts, problem.symbols, problem.bounds), number))
+    return found
+
+
+def following(tags: Tags, boxes: list[tuple[Array, int]]) -> Tags:
+    """With cells so small that they see these features wherever they pass."""
+    dimension, rng = tags.mesh.dimension, np.random.default_rng(0)
+    for own, number in boxes:
+        own = rng.permutation(own)[:MOST_BOXES, :, :dimension]
+        widths = (own[:, 1] - own[:, 0]).min(1)
+        while len(own):
+            cells, where = tags.mesh.boxes, np.vstack([tags.holds, tags.covered.any(2)])[number]
+            meets = ((cells[:, None, 0] <= own[:, 1]) & (cells[:, None, 1] >= own[:, 0])).all(2)
+            is_wide = where & (meets & (np.ptp(cells, axis=1).max(1)[:, None] > BOXES_ACROSS * widths)).any(1)
+            if not (is_wide & may_shrink(tags.mesh)).any():
+                break
+            tags = with_room(tags.refined(bisected(tags.mesh, is_wide)))
+    return tags
+
+
+def with_room(tags: Tags) -> Tags:
+    if len(tags.mesh) > MOST_FEATURE_CELLS:
+        decline(tags.form.equations[0].position, "features that are this narrow and this long")
+    return tags
+
+
+def _formulas(form: WeakForm) -> list[sp.Basic]:
+    """Of the equations, and then of the conditions."""
+    lines = [*(essential.value for essential in form.essential), *(line.residual for line in form.natural)]
+    return [*(sp.Tuple(e.source, *e.flux, *(strength for _, strength in e.loads)) for e in form.equations), *lines]
+
+
+def _spikes(formula: sp.Basic, problem: Problem) -> list[sp.Basic]:
+    parts = [p for p in steep_parts(formula) if not (is_step(p) or isinstance(p, sp.Min | sp.Max))]
+    parts = [p for p in parts if p.free_symbols <= {*problem.symbols} and not p.has(AppliedUndef)]
+    return [p for p in parts if not (p.is_Pow and p.exp.is_negative)]
 
 
 def hiding_cells(galerkin: Galerkin, model: Elements) -> Ints:

@@ -10,29 +10,28 @@ from pdesym.geometry.mesh import Mesh
 from pdesym.geometry.search import Search
 from pdesym.methods.elements.boundary_layers import with_boundary_layers
 from pdesym.methods.elements.corners import corners_of
-from pdesym.methods.elements.features import fixed_hiding_cells
+from pdesym.methods.elements.features import fixed_hiding_cells, with_room
 from pdesym.methods.elements.kernels import Kernels
 from pdesym.methods.elements.refinement import HIGHEST, layered, may_shrink, source_vertices
 from pdesym.methods.elements.tags import Tags
 from pdesym.models.elements import Elements, Space
 from pdesym.problem.meshing import geometry_error, mesh_of
 from pdesym.problem.record import Problem
-from pdesym.problem.weak_form import WeakForm, decline
+from pdesym.problem.weak_form import WeakForm
 from pdesym.solver.context import Context
 
-ACROSS = {2: (8, 8, 150), 3: (4, 10, 30)}
+ACROSS = {1: (32, 32, 1000), 2: (8, 8, 150), 3: (4, 10, 30)}
 """Cells along the domain's diagonal: the fewest, the most for thin walls, and the most for short waves."""
 PHASE = 0.5
 """The radians of a wave that a cell takes for each degree. At least pi points are needed for each wavelength."""
-GEOMETRY = {2: 1e-3, 3: 0.1}
+GEOMETRY = {1: 1.0, 2: 1e-3, 3: 0.1}
 """By dimension, the part of the tolerance by which the maps may miss a curved surface. Degrees are cheap in 2D."""
-MOST_FEATURE_CELLS = 50_000
 
 
 def first_degree(form: WeakForm, tol: float) -> int:
     """Each degree gives about a digit in the plane. In space it costs more. Many waves call for high degrees."""
     digits = -math.log10(tol) + 3 * (form.wavenumber * _diagonal(form.problem) > 4 * math.pi)
-    is_plane = len(form.problem.space) == 2
+    is_plane = len(form.problem.space) < 3
     return int(np.clip(2.6 + digits, 5, 10).round() if is_plane else np.clip(2 + digits / 2, 4, 6))
 
 
@@ -61,15 +60,16 @@ def first_mesh(context: Context, kernels: Kernels, accuracy: float) -> tuple[Tag
             tags, kernels, Elements(space, context.like.new_zeros(len(space)), context.guesses), degree
         )
     while (hiding := fixed_hiding_cells(tags) & may_shrink(tags.mesh)).any():
-        if len((tags := tags.refined(bisected(tags.mesh, hiding))).mesh) > MOST_FEATURE_CELLS:
-            decline(form.equations[0].position, "features that are this narrow and this long")
+        tags = with_room(tags.refined(bisected(tags.mesh, hiding)))
     corners, halvings = corners_of(tags), math.log(tol) / math.log(GRADING)
     # A layer gains the power 2a of its ratio at a corner, and 2 - d/2 at a point source, or 2 more in a plate.
     count = round(halvings / (1.4 if mesh.dimension == 2 else 2.5 if len(form.equations) > 1 else 9))
     count *= form.is_linear_in_gradients  # Or else steep gradients may turn a material inside out.
     tags = layered(tags, corners.ridges[corners.is_singular], np.full(int(corners.is_singular.sum()), count))[0]
     sources, power = source_vertices(tags)[:, None], 2 - mesh.dimension / 2 + 2 * form.has_supports
-    return layered(tags, sources, np.full(len(sources), max(0, round(halvings / power) - 1)))[0], error
+    return layered(tags, sources, np.full(len(sources), max(0, round(halvings / power) - 1) * (mesh.dimension > 1)))[
+        0
+    ], error
 
 
 def _without_corner_cells(tags: Tags) -> Tags:

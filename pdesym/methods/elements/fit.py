@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
 
 from pdesym.arrays import Array, Ints
 from pdesym.errors import Diagnostic
@@ -59,16 +60,15 @@ def tails_of(galerkin: Galerkin, matrix: CellMatrices, models: tuple[Elements, .
         # A linear function is of full degree in a curved cell, and yet exact.
         offsets = mesh.geometry(np.arange(len(mesh)), space.nodes(number))[0] - mesh.vertices[mesh.cells[:, :1]]
         linear = galerkin.like.new_tensor(barycentric(offsets @ inverted(mesh.affine)[0].transpose(0, 2, 1)))
-        for model in models:
-            nodal = model.theta[galerkin.numbers[number]]
-            tails[3, number] += volumes * nodal.square().mean(1).cpu().numpy()
-            nodal = nodal - (linear @ nodal[:, : mesh.dimension + 1, None])[:, :, 0]
-            for dropped in range(1, 1 + min(2, degree - 1)):
-                lower = lagrange(mesh.dimension, degree - dropped)
-                kept = lower.tabulate(0, space.nodes(number))[0, :, :, 0] @ space.table(number, lower.points, 0)[0]
-                tail = nodal - nodal @ nodal.new_tensor(kept).T
-                tails[dropped, number] += galerkin.energies(matrix, number, tail).cpu().numpy()
-                tails[0, number] += (dropped == 1) * volumes * tail.square().mean(1).cpu().numpy()
+        nodal = torch.stack([model.theta for model in models], 1)[galerkin.numbers[number]]
+        tails[3, number] = volumes * nodal.square().sum(2).mean(1).cpu().numpy()
+        nodal = nodal - linear @ nodal[:, : mesh.dimension + 1]
+        for dropped in range(1, 1 + min(2, degree - 1)):
+            lower = lagrange(mesh.dimension, degree - dropped)
+            kept = lower.tabulate(0, space.nodes(number))[0, :, :, 0] @ space.table(number, lower.points, 0)[0]
+            tail = nodal - nodal.new_tensor(kept) @ nodal
+            tails[dropped, number] = galerkin.energies(matrix, number, tail).cpu().numpy()
+            tails[0, number] += (dropped == 1) * volumes * tail.square().sum(2).mean(1).cpu().numpy()
         if number in galerkin.form.multipliers:
             tails[1:3, number] = tails[0, number]
     squares, energy, wider, norms = tails * space.lives

@@ -19,11 +19,12 @@ def orientation(condition: int) -> sp.Symbol:
 class Kernels:
     form: WeakForm
     _known: dict[object, Kernel] = field(default_factory=dict)
+    _by_rows: dict[tuple[sp.Expr, ...], Kernel] = field(default_factory=dict)
 
     def of(self, rows: tuple[sp.Expr, ...]) -> Kernel:
-        if rows not in self._known:
-            self._known[rows] = Kernel(self.form.problem, rows)
-        return self._known[rows]
+        if rows not in self._by_rows:
+            self._by_rows[rows] = Kernel(self.form.with_rates, rows, given=self.form.times)
+        return self._by_rows[rows]
 
     def volume(self, equations: tuple[int, ...]) -> Kernel:
         """Its rows are each field's source and flux in turn."""
@@ -32,7 +33,7 @@ class Kernels:
             rows = [sp.S.Zero] * width * len(problem.fields)
             for e in (self.form.equations[number] for number in equations):
                 rows[width * e.field : width * (e.field + 1)] = e.source, *e.flux
-            self._known[equations] = Kernel(problem, rows)
+            self._known[equations] = self.of(tuple(rows))
         return self._known[equations]
 
     def face(self, free: tuple[int, ...], conditions: tuple[int, ...]) -> Kernel:
@@ -43,7 +44,7 @@ class Kernels:
             lines = [
                 self.form.natural[c].residual.xreplace({n: orientation(c) * n for n in normals}) for c in conditions
             ]
-            self._known[free, conditions] = Kernel(self.form.problem, [*(fluxes[f] for f in free), *lines])
+            self._known[free, conditions] = self.of((*(fluxes[f] for f in free), *lines))
         return self._known[free, conditions]
 
     @cached_property

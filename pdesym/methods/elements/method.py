@@ -3,12 +3,11 @@
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from pdesym.geometry.bisection import bisected
-from pdesym.geometry.search import Search
 from pdesym.methods.elements.assembly import Galerkin
 from pdesym.methods.elements.boundary_layers import with_boundary_layers
 from pdesym.methods.elements.comparison import Convergence, compared
@@ -21,15 +20,16 @@ from pdesym.methods.elements.refinement import HIGHEST, refined
 from pdesym.methods.elements.relaxation import ElementRelaxation
 from pdesym.methods.elements.steady import flat, steady
 from pdesym.methods.elements.tags import Tags
+from pdesym.methods.elements.transient import transient
 from pdesym.models.base import Model
-from pdesym.models.elements import Elements, Space
+from pdesym.models.elements import Elements
 from pdesym.problem.meshing import geometry_error
 from pdesym.problem.plates import weak_form_of
 from pdesym.solver import diagnosis
 from pdesym.solver.branches import CLOSE
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
-from pdesym.solver.method import Comparison, Goal, Relaxation
+from pdesym.solver.method import Comparison, Discretisation, Goal, Relaxation
 from pdesym.solver.outcome import Outcome
 
 HEAVY = 3e6
@@ -59,10 +59,7 @@ class Adaptive:
     """Gets the last fit, if refining the cells cannot help it."""
 
     def galerkin(self, degree: int) -> Galerkin:
-        form = self.kernels.form
-        degrees = tuple(degree - (f in form.lowered) for f in range(len(form.problem.fields)))
-        space = Space(Search(self.tags.mesh.isoparametric(degree)), self.tags.lives, degrees)
-        return Galerkin(self.kernels, self.tags, space, self.context.like, self.context.monitor.tick)
+        return Galerkin(self.kernels, self.tags, self.tags.space(degree), self.context.like, self.context.monitor.tick)
 
     def _fit(self, degree: int) -> Fit:
         if degree not in self.fits:
@@ -148,7 +145,10 @@ class Adaptive:
 
 
 class FiniteElements:
-    def discretisations(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Adaptive]:
+    def discretisations(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Discretisation[Any]]:
+        yield from [transient(context, earlier)] if context.problem.time else self._steady(context, earlier)
+
+    def _steady(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Adaptive]:
         """An earlier solution's mesh is kept unless its curved cells are too rough."""
         kernels, tol = Kernels(form := weak_form_of(context.problem)), context.settings.tol
         start, degree = tuple(m for m in earlier if isinstance(m, Elements)), first_degree(form, tol)
@@ -164,7 +164,7 @@ class FiniteElements:
 
     def relaxation(self, context: Context, solution: Model) -> Relaxation | None:
         """The lowest of the three degrees is accurate enough, if it has that solution."""
-        found = next(self.discretisations(context, (solution,) * isinstance(solution, Elements)))
+        found = next(self._steady(context, (solution,) * isinstance(solution, Elements)))
         context.monitor.activity = "relaxing"
         rough = ElementRelaxation(context, solution, found.galerkin(found.degree - 2))
         return rough if rough.holds(solution) else ElementRelaxation(context, solution, found.galerkin(found.degree))

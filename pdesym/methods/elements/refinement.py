@@ -12,7 +12,7 @@ from pdesym.methods.elements.fit import Fit
 from pdesym.methods.elements.tags import Tags
 from pdesym.training.marking import bulk
 
-HIGHEST = {2: 12, 3: 7}
+HIGHEST = {1: 12, 2: 12, 3: 7}
 """By dimension. Past these degrees a cell's matrix costs more than more cells would."""
 SMALLEST = 1e-10
 """Of the coordinates' size: a cell whose nodes still differ in several digits."""
@@ -82,7 +82,7 @@ def refined(
         # The ratio of one degree's error to the next is nearer to one than the last was.
         indicators, more = indicators * (1.5 * decay).clip(max=1), more + 1
     excess = _excess(indicators)
-    ridges = np.vstack([corners.ridges, sources[:, None].repeat(dimension - 1, 1)])
+    ridges = np.vstack([corners.ridges, sources[:, None].repeat(corners.ridges.shape[1], 1)])
     is_singular = np.append(corners.is_singular, np.ones(len(sources), bool)) | np.isin(ridges, jumps).all(1)
     worst, roughest = np.zeros((2, len(mesh.vertices)))
     np.maximum.at(worst, mesh.cells, excess[:, None])

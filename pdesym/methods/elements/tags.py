@@ -9,6 +9,8 @@ import numpy as np
 from pdesym.arrays import Flags, Ints
 from pdesym.geometry.bisection import Refinement
 from pdesym.geometry.mesh import Facets, Mesh
+from pdesym.geometry.search import Search
+from pdesym.models.elements import Space
 from pdesym.problem.discontinuities import discontinuities
 from pdesym.problem.meshing import cells_in, facets_in
 from pdesym.problem.record import Place
@@ -84,11 +86,22 @@ class Tags:
         cells = self.lives[:, parents], self.holds[:, parents], self.materials[parents]
         return Tags(self.form, refinement.mesh, *cells, covered * (sides >= 0), is_open & (sides >= 0))
 
+    def space(self, degree: int) -> Space:
+        degrees = tuple(degree - (f in self.form.lowered) for f in range(len(self.lives)))
+        return Space(Search(self.mesh.isoparametric(degree)), self.lives, degrees)
+
     @cached_property
     def is_held(self) -> Flags:
         """[field, cell, side]"""
         fields = np.array([essential.field for essential in self.form.essential], int)
         return np.array([self.covered[: len(fields)][fields == f].any(0) for f in range(len(self.lives))])
+
+    @cached_property
+    def walls(self) -> Facets:
+        """The boundary, and then both sides of the facets between materials."""
+        outer, one, other = self.mesh.facets
+        differ = self.materials[one.cells] != self.materials[other.cells]
+        return Facets.joined([outer[~self.is_open[outer.cells, outer.sides]], one[differ], other[differ]])
 
     @cached_property
     def regions(self) -> list[tuple[Ints, tuple[int, ...]]]:

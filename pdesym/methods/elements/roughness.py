@@ -1,0 +1,79 @@
+"""How rough a trajectory is in each cell over all its time, and the space that should resolve it better."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from pdesym.arrays import Array
+from pdesym.geometry.bisection import GRADING
+from pdesym.methods.elements.boundary_layers import layered_walls
+from pdesym.methods.elements.fit import Fit, Tails, tails_of
+from pdesym.methods.elements.refinement import refined
+from pdesym.methods.elements.semidiscrete import Semidiscrete
+from pdesym.methods.elements.tags import Tags
+from pdesym.models.mesh_trajectory import MeshTrajectory
+from pdesym.problem.evolution import evolution
+
+EARLY = 0.05
+"""Of the time between two breaks: roughness that has gone by then is that of a layer which the first one starts."""
+SLABS = 6
+"""That are taken at once."""
+
+
+@dataclass(frozen=True)
+class Roughness:
+    tails: Tails
+    """As means over time."""
+    early: Array
+    """[field, cell]: the squares of those just after a break."""
+    sizes: Array
+    """Each field's root mean square."""
+    errors: Array
+    """That of its highest degree, relative to it."""
+
+
+def roughness(system: Semidiscrete, run: MeshTrajectory) -> Roughness:
+    """A slab's mean square is about the sum of those of its coefficients, with all but the first halved."""
+    galerkin, form, edges = system.galerkin, evolution(run.problem), run.edges
+    breaks, last = np.array([form.start, *form.stops]), run.states(edges[-1:])[0]
+    matrix = system.tangents(edges[-1], [last, *[0 * last] * galerkin.form.order])[0]
+    is_early = np.interp((edges[1:] + edges[:-1]) / 2, breaks, np.arange(len(breaks))) % 1 < EARLY
+    totals, shares = np.zeros((2, 4, *run.space.lives.shape)), np.diff(edges) / np.ptp(edges)
+    for total, chosen in zip(totals, (is_early, ~is_early)):
+        for group in np.array_split(np.flatnonzero(chosen), 1 + chosen.sum() // SLABS) if chosen.any() else ():
+            slabs = [(run.slabs[n], shares[n] ** 0.5) for n in group]
+            states = torch.cat(
+                [root * part for slab, root in slabs for part in (slab.mean[None], slab.changes / 2**0.5)]
+            )
+            own = tails_of(galerkin, matrix, tuple(map(run.snapshot, states)))
+            total[:3] += own.squares, own.energy, own.wider
+            total[3, :, 0] += own.norms
+    (squares, energy, wider, norms), count = totals.sum(0), len(run.problem.fields)
+    volumes = (run.space.lives @ np.abs(np.linalg.det(run.space.mesh.affine)))[:count]
+    sizes, errors = (np.sqrt(table.sum(1)[:count] / volumes) for table in (norms, squares))
+    errors = np.pad(errors / system.levels(sizes), (0, len(squares) - count)).clip(1e-100, 1)
+    return Roughness(Tails(squares, energy, wider, norms.sum(1)), totals[0, 0], sizes, errors)
+
+
+def finer_space(tags: Tags, degree: int, found: Roughness, reduction: float) -> tuple[Tags, int]:
+    """Where initial values clash with a wall's condition, diffusion starts a layer of no width.
+
+    Flat cells follow it, and each layer of them lowers the squared error by at least the cube of their ratio.
+    """
+    tails, walls, worst = found.tails, tags.walls, found.errors.max()
+    weights = (found.errors / (reduction * worst)) ** 2 / tails.squares.sum(1).clip(1e-300)
+    early, whole = (weights @ table[:, walls.cells] for table in (found.early, tails.squares))
+    is_layer = (early > 0.8 * whole) & (tags.form.order == 1)
+    needs = (whole * is_layer * is_layer.sum() * 2).clip(1)
+    counts = np.ceil(np.log(needs) / np.log(GRADING**-3)).astype(np.int64)
+    is_cured = np.isin(tags.mesh.cells, tags.mesh.corners_of(walls[counts > 0])).any(1)
+    tags, ancestors = layered_walls(tags, walls, counts)
+    kept = np.where(is_cured, 1 - found.early / tails.squares.clip(1e-300), 1).clip(1e-12)
+    squares, energy, wider = (
+        (table * kept)[:, ancestors] / np.bincount(ancestors)[ancestors]
+        for table in (tails.squares, tails.energy, tails.wider)
+    )
+    errors = found.errors * np.sqrt(squares.sum(1) / tails.squares.sum(1).clip(1e-300)).clip(1e-6)
+    fit = Fit((), Tails(squares, energy, wider, tails.norms), np.zeros((0, tags.mesh.dimension)))
+    return refined(tags, degree, fit, errors, min(0.5, reduction * worst / errors.max()), True)

@@ -1,0 +1,217 @@
+"""An evolution in one space, as the implicit system that Radau's steps solve."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdesym.arrays import Array
+from pdesym.compiler.kernels import Index
+from pdesym.errors import SpecError
+from pdesym.methods.elements.assembly import Galerkin
+from pdesym.methods.elements.steady import flat
+from pdesym.methods.elements.system import COPIES, FAINT, require_memory
+from pdesym.solver import diagnosis
+from pdesym.solver.context import Context
+from pdesym.solver.linearised import Dispersion
+from pdesym.symbolic.numeric import evaluate
+from pdesym.training.frontal import CellMatrices, Frontal
+from pdesym.training.newton import Solve, continued
+from pdesym.training.radau import Radau
+from pdesym.training.stepping import inside
+
+FLOOR = 0.05
+"""A field is measured against at least this part of its greatest size, so that neither its start nor its end asks for
+digits that the whole does not have."""
+INSTANT = 1e-10
+"""Of the time range: a step that only meets the constraints."""
+SAMPLES = 24
+"""Points in each part of the mesh at which growth is looked for."""
+
+
+@dataclass
+class Semidiscrete:
+    context: Context
+    galerkin: Galerkin
+    peaks: Array
+    """Each field's greatest root mean square, so far or as expected."""
+
+    def __post_init__(self) -> None:
+        form = self.galerkin.form
+        self.is_linear, self.is_cheap = all(p.bound.kernel.has_fixed_partials for p in self.galerkin.parts), False
+        self.is_driven = any(e.value.has(*form.times) for e in (*form.essential, *form.pins))
+        self._matrices = list[CellMatrices]()
+        cells, size = self.galerkin.pattern.numbers.shape
+        require_memory(self.context, (COPIES + form.order) * cells * size**2)
+
+    @cached_property
+    def mass(self) -> CellMatrices:
+        return self.galerkin.mass(True)
+
+    def initial(self) -> list[Tensor]:
+        """The L2 projections of the initial values and their rates."""
+        galerkin, form, found = self.galerkin, self.galerkin.form, []
+        assert form.evolution
+        factors = Frontal(self.mass, True, galerkin.tick)
+        for order in range(form.order):
+            given = {
+                f: own[order] * form.problem.measure for f, own in enumerate(form.evolution.initial) if own[order:]
+            }
+            loads = [
+                (part, {(f, 0): galerkin.like.new_tensor(evaluate(value, part.inputs)).view(part.shape)})
+                for part in galerkin.cells
+                for f, value in given.items()
+                if galerkin.space.lives[f, part.rule.cells[0]]
+            ]
+            base = galerkin.fixed_values * (order == 0)
+            theta = base + factors.solve(galerkin.vector(loads) - self.mass @ base)
+            for f, span in enumerate(galerkin.space.spans[: len(form.evolution.initial)]):
+                if not (order or f in given):
+                    theta[span] = flat(self.context, galerkin)[span]
+            found.append(theta)
+        if not bool(torch.stack(found).isfinite().all()):
+            raise SpecError(diagnosis.undefined_start(self.context.problem))
+        return found
+
+    def residual(self, times: Array, jets: list[Tensor]) -> Tensor:
+        galerkin, given = self.galerkin, self.galerkin.fixed_values
+        residual = galerkin.residual(torch.cat(jets, 1), given.new_tensor(times).view(1, -1, 1))
+        given = given.new_tensor(np.array([galerkin.given(time)[0] for time in times])) if self.is_driven else given
+        return torch.where(galerkin.pattern.fixed, jets[0] - given, residual)
+
+    def tangents(self, time: float, jet: list[Tensor]) -> list[CellMatrices]:
+        """With respect to the state, and to each of its time derivatives."""
+        if not (self.is_linear and self._matrices):
+            galerkin, count, self._matrices = self.galerkin, len(self.galerkin.numbers), []
+            nodal, at = galerkin.nodal(torch.cat(jet)), jet[0].new_tensor([time])
+            partials = [(part, part.partials(part.evaluated(nodal, at))) for part in galerkin.parts]
+            self._matrices = [
+                galerkin.matrices(
+                    (part, {(row, (f % count, slot)): v for (row, (f, slot)), v in own.items() if f // count == order})
+                    for part, own in partials
+                )
+                for order in range(len(jet))
+            ]
+        return self._matrices
+
+    def linearised(self, times: Array, jets: list[Tensor], derivative: Array) -> Solve:
+        """The stages uncouple in the eigenvectors of `derivative`, and one of each conjugate pair is solved."""
+        galerkin, middle, (rates, vectors) = self.galerkin, len(times) // 2, np.linalg.eig(derivative)
+        matrices, kept = self.tangents(times[middle], [jet[middle] for jet in jets]), rates.imag >= 0
+        entries = 2 * kept.sum() * galerkin.pattern.dissection.entries(False)
+        require_memory(self.context, entries + (2 + COPIES + len(jets)) * matrices[0].values.numel())
+        factors = []
+        for z in rates[kept].tolist():
+            values = matrices[0].values.to(torch.as_tensor(rates).dtype, copy=True)
+            for order, matrix in enumerate(matrices[1:], 1):
+                values.add_(matrix.values, alpha=z**order)
+            factors.append(Frontal(CellMatrices(galerkin.pattern, values), False, galerkin.tick))
+        tables = np.linalg.inv(vectors)[kept], (vectors * (1 + (rates.imag > 0)))[:, kept]
+        forth, back = (torch.as_tensor(table, device=galerkin.like.device) for table in tables)
+
+        def solve(right: Tensor) -> Tensor:
+            if bool((given := right * galerkin.pattern.fixed).any()):
+                for order, matrix in enumerate(matrices):
+                    right = right - right.new_tensor(np.linalg.matrix_power(derivative, order)) @ (matrix @ given.T).T
+            return (back @ torch.stack([f.solve(row) for f, row in zip(factors, forth @ right.to(forth))])).real + given
+
+        return solve
+
+    @cached_property
+    def _weights(self) -> Tensor:
+        """[unknown, field]: the lumped mass. A pressure follows the other fields, and is left out."""
+        space, weights = self.galerkin.space, self.mass.diagonal().abs()
+        table = weights.new_zeros(len(space), len(self.peaks))
+        for f, span in enumerate(space.spans[: len(self.peaks)]):
+            table[span, f] = weights[span] / weights[span].sum() * (f not in self.galerkin.form.lowered)
+        return table
+
+    def sizes(self, states: Tensor) -> Array:
+        """Each field's greatest root mean square in them."""
+        return np.asarray((states.view(-1, states.shape[-1]) ** 2 @ self._weights).amax(0).sqrt().cpu().numpy())
+
+    def levels(self, sizes: Array) -> Array:
+        """What errors in fields of these sizes are measured against, since one may be zero."""
+        usual = self.context.scales.size
+        return np.asarray(np.maximum(sizes, FAINT * usual * min(1.0, (sizes / usual).max())).clip(1e-300))
+
+    def relative(self, states: Tensor) -> Callable[[Tensor], float]:
+        levels = self.levels(np.maximum(self.sizes(states), FLOOR * self.peaks))
+        return lambda change: float(np.nan_to_num(self.sizes(change) / levels, nan=math.inf, posinf=math.inf).max())
+
+    def growth(self, time: float, state: list[Tensor]) -> float:
+        """The greatest rate at which a wave would grow, if the coefficients were those at some one point."""
+        galerkin, count, rng = self.galerkin, len(self.galerkin.numbers), self.context.rng
+        nodal, dimension = galerkin.nodal(torch.cat([*state, 0 * state[0]])), galerkin.space.mesh.dimension
+        found, extent = 0.0, np.append(np.ptp(self.context.problem.bounds, axis=0)[:-1], 1)
+        for part in galerkin.cells:
+            cells, points = (rng.integers(size, size=SAMPLES) for size in part.shape)
+            tables, lives = dict[Index, Array](), galerkin.space.lives[:, part.rule.cells[0]]
+            partials = part.partials(part.evaluated(nodal, state[0].new_tensor([time])))
+            for ((row, test), (column, trial)), slope in partials.items():
+                index = (*sorted(slot - 1 for slot in (test, trial) if slot), *[dimension] * (column // count))
+                values = slope.expand(part.shape)[cells, points].nan_to_num(0, 0, 0).cpu().numpy()
+                tables.setdefault(index, np.zeros((SAMPLES, count, count)))[:, row, column % count] += (
+                    -values if test else values
+                )
+            if any(dimension in index for index in tables):
+                waves = Dispersion({i: table[:, lives][:, :, lives] for i, table in tables.items()}, dimension, 1.0)
+                highest = np.ones(dimension + 1) / part.resolution[cells, None]
+                found = max(found, float(waves.greatest(np.tile(1 / extent, (SAMPLES, 1)), highest).max()))
+        return found
+
+
+@dataclass
+class _Jump:
+    """An implicit Euler step, as Newton's method sees it."""
+
+    system: Semidiscrete
+    times: Array
+    state: list[Tensor]
+    length: float
+    is_semismooth = True
+
+    def __post_init__(self) -> None:
+        self.is_linear = self.system.is_linear
+
+    def _jets(self, theta: Tensor) -> list[Tensor]:
+        jets = [theta[None]]
+        for before in self.state:
+            jets.append((jets[-1] - before) / self.length)
+        return jets
+
+    def residual(self, theta: Tensor) -> Tensor:
+        return self.system.residual(self.times, self._jets(theta))
+
+    def linearised(self, theta: Tensor) -> Solve:
+        solve = self.system.linearised(self.times, self._jets(theta), np.array([[1 / self.length]]))
+        return lambda right: solve(right)[0]
+
+    def norm(self, step: Tensor, theta: Tensor) -> float:
+        return self.system.relative(theta)(step)
+
+
+@dataclass
+class ConsistentRadau(Radau):
+    """At the start and after a break, the state first jumps to meet the given values and the constraints.
+
+    No polynomial could follow that. The first of two tiny steps makes the jump, and the second finds the pressure.
+    """
+
+    system: Semidiscrete
+    _settled: float = math.nan
+
+    def attempt(self, start: float, end: float, is_fresh: bool) -> float:
+        system, form = self.system, self.system.galerkin.form
+        assert form.evolution
+        if is_fresh and start != self._settled and (system.is_driven or min(form.evolution.orders) == 0):
+            length, self._settled = INSTANT * float(np.ptp(system.context.problem.bounds[:, -1])), start
+            for _ in range(2):
+                jump = _Jump(system, inside(np.array([start]), start, end), self.state, length)
+                if (root := continued(jump, self.state[0], self.accuracy / 100)).error < math.inf:
+                    self.state = [root.theta, *self.state[1:]]
+        return super().attempt(start, end, is_fresh)

@@ -1,0 +1,166 @@
+"""Finite elements in space and Radau's steps in time. Each pass keeps one mesh, which the pass before has refined."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.polynomial import chebyshev
+
+from pdesym.arrays import Array
+from pdesym.errors import Diagnostic
+from pdesym.methods.elements.assembly import Galerkin
+from pdesym.methods.elements.boundary_layers import with_boundary_layers
+from pdesym.methods.elements.features import following, passing_boxes
+from pdesym.methods.elements.first_mesh import GEOMETRY, first_mesh
+from pdesym.methods.elements.kernels import Kernels
+from pdesym.methods.elements.roughness import Roughness, finer_space, roughness
+from pdesym.methods.elements.semidiscrete import FLOOR, ConsistentRadau, Semidiscrete
+from pdesym.methods.elements.tags import Tags
+from pdesym.models.base import Model
+from pdesym.models.elements import Space
+from pdesym.models.mesh_trajectory import MeshTrajectory
+from pdesym.models.ranges import Partial
+from pdesym.models.trajectory import Slab
+from pdesym.problem.evolution import evolution
+from pdesym.problem.meshing import geometry_error
+from pdesym.problem.plates import weak_form_of
+from pdesym.solver.context import Context
+from pdesym.solver.transient import RATIOS, ROUNDING, Scheme, Transient
+from pdesym.training.stepping import Step, slabs, steps
+
+SCOUT, ROUGHEST = 20, 3e-3
+"""The first pass, which shows where the mesh must be fine, is held to this many tolerances, and at most to this."""
+REDUCTION = 0.1
+"""Of the accuracy, from pass to pass."""
+TAIL = 3
+"""Accuracies that the highest degree may hold. The error is about that of the next degree."""
+GROWTH, REVIEW = 2, 10
+"""A step that is much longer than this many growth times damps what should grow. The rate holds for so many steps."""
+PASSAGE = 12
+"""A step is at most this many times as long as a narrow feature takes to change by a quarter."""
+TAIL_REDUCTIONS = 1e-3, 0.2
+"""The most and the least that one pass is asked to lower the tails by."""
+JOINED = 12
+"""The most steps in a slab."""
+
+
+@dataclass(frozen=True)
+class MeshScheme(Scheme[MeshTrajectory]):
+    kernels: Kernels
+    tags: Tags
+    degree: int
+    geometry: float
+    """The error of the curved cells."""
+    boxes: Array
+    """Of the narrow features that pass."""
+    known: dict[Space, Roughness] = field(default_factory=dict)
+
+    @cached_property
+    def system(self) -> Semidiscrete:
+        context = self.context
+        galerkin = Galerkin(self.kernels, self.tags, self.tags.space(self.degree), context.like, context.monitor.tick)
+        return Semidiscrete(context, galerkin, FLOOR * context.scales.size)
+
+    def slabs(self, unfinished: MeshTrajectory | None) -> Iterator[Slab]:
+        system, form, monitor = self.system, evolution(self.context.problem), self.context.monitor
+        monitor.record(cells=len(self.tags.mesh), degree=self.degree, parameters=len(system.galerkin.space))
+        if self.coarser:
+            system.peaks = self.roughness(self.coarser).sizes
+        time = unfinished.slabs[-1].end if unfinished else form.start
+        if unfinished:
+            state = [unfinished.slabs[-1].at(np.array([time]), order)[0] for order in range(max(form.orders))]
+        else:
+            state = system.initial()
+        stages = 6 if system.is_linear and (max(form.orders) > 1 or self.accuracy < 1e-7) else 4
+        stepper = ConsistentRadau(system, state, stages, self.accuracy, reluctance=1.6 if system.is_linear else 1.3)
+        due, growth = 0, 0.0
+
+        def longest(time: float) -> float:
+            nonlocal due, growth
+            if monitor.steps >= due:
+                due, growth = monitor.steps + REVIEW, system.growth(time, stepper.state)
+            start, end = self.boxes[self.boxes[:, 1, -1] > time, :, -1].T
+            passage = np.maximum(start - time, PASSAGE * (end - start)).min(initial=math.inf)
+            return min(self.longest(time), GROWTH / max(growth, 1e-300), float(passage))
+
+        def watched() -> Iterator[Step]:
+            for step in steps(stepper, time, form.stops, longest, monitor):
+                system.peaks = np.maximum(system.peaks, system.sizes(stepper.state[0]))
+                yield step
+
+        return map(self._gauged, slabs(watched(), self.accuracy, JOINED))
+
+    def _gauged(self, slab: Slab) -> Slab:
+        """With the function of time added that meets each gauge, which is affine in it."""
+        problem, spans = self.context.problem, self.system.galerkin.space.spans
+        for number, gauge in self.kernels.form.gauges:
+            line = next(e for e in problem.equations if e.position == gauge.position)
+            z = chebyshev.chebpts1(len(slab.changes) + 1)
+            x = np.tile([float(line.place.fixed.get(c.symbol, c.low)) for c in problem.coordinates], (len(z), 1))
+            x[:, -1], step = np.interp(z, [-1, 1], [slab.start, slab.end]), torch.zeros_like(slab.mean)
+            step[spans[number]] = float(slab.mean[spans[number]].abs().max()) or 1.0
+            before, after = (
+                self.trajectory((replace(slab, mean=slab.mean + s),)).evaluate(problem, [line.residual], x)[0]
+                for s in (0, step)
+            )
+            shares = step.new_tensor(chebyshev.chebfit(z, (before / (before - after)).cpu().numpy(), len(z) - 1))
+            slab = replace(slab, mean=slab.mean + shares[0] * step, changes=slab.changes + shares[1:, None] * step)
+        return slab
+
+    def trajectory(self, slabs: tuple[Slab, ...]) -> MeshTrajectory:
+        return MeshTrajectory(slabs, self.accuracy, self.system.galerkin.space, self.context.problem)
+
+    def like(self, run: MeshTrajectory) -> Self:
+        tags = Tags.of(self.kernels.form, run.space.mesh.finest)
+        return replace(self, accuracy=run.accuracy, tags=tags, degree=max(run.space.degrees))
+
+    def roughness(self, run: MeshTrajectory) -> Roughness:
+        if run.space not in self.known:
+            is_mine = run.space.mesh.finest is self.tags.mesh and max(run.space.degrees) == self.degree
+            self.known[run.space] = roughness((self if is_mine else self.like(run)).system, run)
+        return self.known[run.space]
+
+    def finer(self, run: MeshTrajectory, reduction: float) -> Self | None:
+        """The degree rises, and the mesh is refined until the tails should match the next accuracy."""
+        found, accuracy = self.roughness(run), self.accuracy * REDUCTION
+        if accuracy < ROUNDING:
+            return None
+        needed = float(np.clip(TAIL * accuracy / found.errors.max(), *TAIL_REDUCTIONS))
+        tags, degree = finer_space(self.tags, self.degree, found, needed)
+        if not self.kernels.is_linear and len(tags.mesh) == len(self.tags.mesh):
+            last = run.snapshot(run.states(run.edges[-1:])[0])
+            tags = with_boundary_layers(
+                tags, self.kernels, replace(last, unknowns=last.theta.new_tensor(run.edges[-1:])), degree
+            )
+        return replace(self, accuracy=accuracy, coarser=run, tags=tags, degree=degree)
+
+    def ratio(self, coarse: MeshTrajectory, fine: MeshTrajectory, distances: tuple[float, ...]) -> float:
+        before, after = (self.roughness(run).errors.max() for run in (coarse, fine))
+        return float(np.clip(math.sqrt(after / before), super().ratio(coarse, fine, distances), RATIOS[1]))
+
+    def hidden(self, run: MeshTrajectory) -> tuple[float, Diagnostic | None]:
+        return self.geometry, None
+
+
+def transient(context: Context, earlier: tuple[Model, ...]) -> Transient[MeshTrajectory]:
+    """An earlier solution is taken up unless its curved cells are too rough."""
+    kernels, tol = Kernels(form := weak_form_of(context.problem)), context.settings.tol
+    dimension, accuracy = len(form.problem.space), min(SCOUT * tol, ROUGHEST)
+    context.monitor.activity, boxes = "meshing", passing_boxes(form)
+    stored = next((m.solved if isinstance(m, Partial) else m for m in earlier), None)
+    degree = int(np.clip(round(1.5 - math.log10(accuracy)), 4, 9) if dimension < 3 else 3 + (accuracy < 1e-4))
+    if (
+        isinstance(stored, MeshTrajectory)
+        and (error := geometry_error(form.problem, stored.space.mesh.finest)) <= tol / 10
+    ):
+        tags = Tags.of(form, stored.space.mesh.finest)
+    else:
+        at_start = context.with_guesses(context.problem.bounds[:1, -1], accuracy)
+        (tags, error), earlier = first_mesh(at_start, kernels, GEOMETRY[dimension] * tol), ()
+        tags = following(tags, boxes)
+    scheme = MeshScheme(context, accuracy, kernels, tags, degree, error, np.concatenate([b for b, _ in boxes]))
+    return Transient.of(scheme, MeshTrajectory, earlier, REDUCTION)
