@@ -63,7 +63,7 @@ def _intervals(problem: Problem, size: float) -> Mesh:
     ends = np.sort(np.clip([*bounds, *cuts], *bounds))
     ends = ends[np.diff(ends, append=np.inf) > 1e-12 * np.ptp(bounds)]
     x = np.unique(np.concatenate([np.linspace(a, b, 1 + math.ceil((b - a) / size)) for a, b in pairwise(ends)]))
-    return Mesh.straight(x[:, None], np.arange(len(x) - 1)[:, None] + [0, 1])
+    return Mesh.straight(x[:, None], np.array([*pairwise(range(len(x)))]))
 
 
 def cells_in(problem: Problem, region: Place, mesh: Mesh) -> Flags:

@@ -1,6 +1,7 @@
 """The discrete equations in one space: their residual, and the matrix of each cell."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise, product
 
@@ -136,15 +137,8 @@ class Galerkin:
         is_late = np.zeros(len(space), bool)
         for f in self.form.lowered:
             is_late |= np.bincount(space.numbers[f][space.lives[f]].ravel(), minlength=len(space)) == 1
-        return Pattern(
-            numbers,
-            private,
-            self.is_fixed,
-            self.tags.mesh.parts,
-            self.like.device,
-            LEAF if self.form.evolution else Pattern.leaf,
-            is_late,
-        )
+        pattern = Pattern(numbers, private, self.is_fixed, self.tags.mesh.parts, self.like.device, is_late=is_late)
+        return replace(pattern, leaf=LEAF) if self.form.evolution else pattern
 
     def coarsened(self, degree: int) -> tuple[Tensor, Ints]:
         """A cell's basis of degree one or two at its unknowns, and an unknown on each function's vertex or edge."""
