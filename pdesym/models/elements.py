@@ -82,7 +82,8 @@ class MeshQuadrature(Quadrature):
     def nodes(self, problem: Problem, node: NonlocalTerm, inputs: Inputs, integrand: Integrand | None = None) -> Nodes:
         mesh, space = self.space.mesh, problem.symbols[: self.space.mesh.dimension]
         times, owner = np.unique(inputs[problem.symbols[-1]] * bool(problem.time), return_inverse=True)
-        is_smooth = all(p.is_Pow or (is_step(p) and not p.has(AppliedUndef)) for p in steep_parts(node.body))
+        steep = [p for p in steep_parts(node.body) if p.free_symbols - {*problem.symbols[mesh.dimension :]}]
+        is_smooth = all(p.is_Pow or (is_step(p) and not p.has(AppliedUndef)) for p in steep)
         is_plain = isinstance(node, SpaceIntegral) and is_smooth and len(node.place.fixed) < 2
         is_plain = is_plain and not node.free_symbols & {*space} and {*node.place.fixed} <= {*space}
         if not (rules := is_plain and [*mapped_rules(mesh, self._where(problem, node), 2 * self.order - 4)]):

@@ -106,7 +106,7 @@ def _points_in(problem: Problem, place: Place, features: Sequence[Array], mesh: 
     x, normals = rng.uniform(low[box, cell], high[box, cell]), None
     if surface := place.surface:
         for _ in range(3):
-            x[:, : surface.dimension] -= surface.level(x)[:, None] * surface.normal(x)
+            x[:, : surface.dimension] -= surface.level(x[:, : surface.dimension])[:, None] * surface.normal(x)
         normals = np.pad(surface.normal(x), ((0, 0), (0, x.shape[1] - surface.dimension)))
     kept = places.covers(problem, place, x) & ((x >= mesh.boxes[cell, 0]) & (x <= mesh.boxes[cell, 1])).all(1)
     rows = CollocationPoints(point_inputs(problem, x, normals), shares[box, cell], cell)

@@ -1,7 +1,6 @@
 """The discrete equations in one space: their residual, and the matrix of each cell."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise, product
 
@@ -22,7 +21,6 @@ from pdesym.problem.record import Equation
 from pdesym.problem.weak_form import Essential
 from pdesym.symbolic.numeric import evaluate
 from pdesym.training.frontal import CellMatrices, Pattern, zeros
-from pdesym.training.iterative import LEAF
 
 CACHE = 2**19
 """Entries of the cells' matrices that are made at once."""
@@ -137,8 +135,7 @@ class Galerkin:
         is_late = np.zeros(len(space), bool)
         for f in self.form.lowered:
             is_late |= np.bincount(space.numbers[f][space.lives[f]].ravel(), minlength=len(space)) == 1
-        pattern = Pattern(numbers, private, self.is_fixed, self.tags.mesh.parts, self.like.device, is_late=is_late)
-        return replace(pattern, leaf=LEAF) if self.form.evolution else pattern
+        return Pattern(numbers, private, self.is_fixed, self.tags.mesh.parts, self.like.device, is_late=is_late)
 
     def coarsened(self, degree: int) -> tuple[Tensor, Ints]:
         """A cell's basis of degree one or two at its unknowns, and an unknown on each function's vertex or edge."""

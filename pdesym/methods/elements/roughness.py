@@ -76,4 +76,4 @@ def finer_space(tags: Tags, degree: int, found: Roughness, reduction: float) -> 
     )
     errors = found.errors * np.sqrt(squares.sum(1) / tails.squares.sum(1).clip(1e-300)).clip(1e-6)
     fit = Fit((), Tails(squares, energy, wider, tails.norms), np.zeros((0, tags.mesh.dimension)))
-    return refined(tags, degree, fit, errors, min(0.5, reduction * worst / errors.max()), True)
+    return refined(tags, degree, fit, errors, reduction * worst / errors.max(), True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from pdesym.errors import SpecError
 from pdesym.methods.elements.assembly import Galerkin
 from pdesym.methods.elements.steady import flat
 from pdesym.methods.elements.system import COPIES, FAINT, require_memory
+from pdesym.problem.evolution import evolution
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
 from pdesym.solver.linearised import Dispersion
@@ -22,13 +23,15 @@ from pdesym.symbolic.numeric import evaluate
 from pdesym.training.frontal import CellMatrices, Frontal
 from pdesym.training.newton import Solve, continued
 from pdesym.training.radau import Radau
-from pdesym.training.stepping import inside
+from pdesym.training.stepping import Step, inside
 
 FLOOR = 0.05
 """A field is measured against at least this part of its greatest size, so that neither its start nor its end asks for
 digits that the whole does not have."""
 INSTANT = 1e-10
 """Of the time range: a step that only meets the constraints."""
+LASTING, LEAST_WEIGHT = 10, 0.02
+"""An error is taken to last this many times as long as it is since the break. No step counts for less than this."""
 SAMPLES = 24
 """Points in each part of the mesh at which growth is looked for."""
 
@@ -123,11 +126,11 @@ class Semidiscrete:
 
     @cached_property
     def _weights(self) -> Tensor:
-        """[unknown, field]: the lumped mass. A pressure follows the other fields, and is left out."""
+        """[unknown, field]: the lumped mass."""
         space, weights = self.galerkin.space, self.mass.diagonal().abs()
         table = weights.new_zeros(len(space), len(self.peaks))
         for f, span in enumerate(space.spans[: len(self.peaks)]):
-            table[span, f] = weights[span] / weights[span].sum() * (f not in self.galerkin.form.lowered)
+            table[span, f] = weights[span] / weights[span].sum()
         return table
 
     def sizes(self, states: Tensor) -> Array:
@@ -139,8 +142,10 @@ class Semidiscrete:
         usual = self.context.scales.size
         return np.asarray(np.maximum(sizes, FAINT * usual * min(1.0, (sizes / usual).max())).clip(1e-300))
 
-    def relative(self, states: Tensor) -> Callable[[Tensor], float]:
+    def relative(self, states: Tensor, is_whole: bool = False) -> Callable[[Tensor], float]:
+        """Unless it `is_whole`, a pressure is left out: it follows the other fields, and shorter steps may not help it."""
         levels = self.levels(np.maximum(self.sizes(states), FLOOR * self.peaks))
+        levels[[f for f in self.galerkin.form.lowered if f < len(levels) and not is_whole]] = math.inf
         return lambda change: float(np.nan_to_num(self.sizes(change) / levels, nan=math.inf, posinf=math.inf).max())
 
     def growth(self, time: float, state: list[Tensor]) -> float:
@@ -205,13 +210,37 @@ class ConsistentRadau(Radau):
     system: Semidiscrete
     _settled: float = math.nan
 
-    def attempt(self, start: float, end: float, is_fresh: bool) -> float:
+    def __post_init__(self) -> None:
+        """Diffusion slows down for ever, and factors are dear: its steps grow seldom and far."""
         system, form = self.system, self.system.galerkin.form
-        assert form.evolution
-        if is_fresh and start != self._settled and (system.is_driven or min(form.evolution.orders) == 0):
-            length, self._settled = INSTANT * float(np.ptp(system.context.problem.bounds[:, -1])), start
-            for _ in range(2):
-                jump = _Jump(system, inside(np.array([start]), start, end), self.state, length)
+        self.order = self.stages + (form.order > 1)
+        self.reluctance = 1.3 if not system.is_linear else 1.6 if form.order > 1 else 2.5
+        self.is_free = torch.ones(len(system.galerkin.space), dtype=torch.bool, device=self.state[0].device)
+        for span, order in zip(system.galerkin.space.spans, evolution(system.context.problem).orders):
+            self.is_free[span] = not order
+
+    def attempt(self, start: float, end: float, is_fresh: bool) -> float:
+        system, form = self.system, evolution(self.system.context.problem)
+        span = form.stops[-1] - form.start
+        if is_fresh and start != self._settled:
+            self._settled = start
+            for _ in range(2 * (system.is_driven or min(form.orders) == 0)):
+                jump = _Jump(system, inside(np.array([start]), start, end), self.state, INSTANT * span)
                 if (root := continued(jump, self.state[0], self.accuracy / 100)).error < math.inf:
                     self.state = [root.theta, *self.state[1:]]
-        return super().attempt(start, end, is_fresh)
+        # What diffusion starts at a break is not smooth, and counts in the norm only for as long as it lasts.
+        weight = (
+            np.clip(math.sqrt(LASTING * (end - self._settled) / span), LEAST_WEIGHT, 1) if max(form.orders) == 1 else 1
+        )
+        error = super().attempt(start, end, is_fresh) * float(weight)
+        return error * 10.0**self.order if is_fresh and error > 1 else error  # It may fall as slowly as a fourth root.
+
+    def _guess(self, times: Array, is_fresh: bool) -> Tensor:
+        """Far from its own step, a polynomial is worse than no guess in the stiff modes."""
+        is_far = bool(self._last and times[-1] - self._last.end > 2 * (self._last.end - self._last.start))
+        return super()._guess(times, is_fresh or is_far)
+
+    def accept(self) -> Step:
+        step = super().accept()
+        self.system.peaks = np.maximum(self.system.peaks, self.system.sizes(self.state[0]))
+        return replace(step, error=min(step.error, 1), relative=self.system.relative(self.state[0], True))

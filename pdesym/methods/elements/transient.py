@@ -17,6 +17,7 @@ from pdesym.methods.elements.boundary_layers import with_boundary_layers
 from pdesym.methods.elements.features import following, passing_boxes
 from pdesym.methods.elements.first_mesh import GEOMETRY, first_mesh
 from pdesym.methods.elements.kernels import Kernels
+from pdesym.methods.elements.refinement import HIGHEST
 from pdesym.methods.elements.roughness import Roughness, finer_space, roughness
 from pdesym.methods.elements.semidiscrete import FLOOR, ConsistentRadau, Semidiscrete
 from pdesym.methods.elements.tags import Tags
@@ -29,21 +30,21 @@ from pdesym.problem.evolution import evolution
 from pdesym.problem.meshing import geometry_error
 from pdesym.problem.plates import weak_form_of
 from pdesym.solver.context import Context
-from pdesym.solver.transient import RATIOS, ROUNDING, Scheme, Transient
-from pdesym.training.stepping import Step, slabs, steps
+from pdesym.solver.transient import ROUNDING, Scheme, Transient
+from pdesym.training.stepping import slabs, steps
 
 SCOUT, ROUGHEST = 20, 3e-3
 """The first pass, which shows where the mesh must be fine, is held to this many tolerances, and at most to this."""
 REDUCTION = 0.1
 """Of the accuracy, from pass to pass."""
-TAIL = 3
+TAIL = 10
 """Accuracies that the highest degree may hold. The error is about that of the next degree."""
 GROWTH, REVIEW = 2, 10
 """A step that is much longer than this many growth times damps what should grow. The rate holds for so many steps."""
 PASSAGE = 12
 """A step is at most this many times as long as a narrow feature takes to change by a quarter."""
-TAIL_REDUCTIONS = 1e-3, 0.2
-"""The most and the least that one pass is asked to lower the tails by."""
+BOLDEST = 3e-3
+"""The most that one pass is asked to lower the tails by."""
 JOINED = 12
 """The most steps in a slab."""
 
@@ -76,7 +77,7 @@ class MeshScheme(Scheme[MeshTrajectory]):
         else:
             state = system.initial()
         stages = 6 if system.is_linear and (max(form.orders) > 1 or self.accuracy < 1e-7) else 4
-        stepper = ConsistentRadau(system, state, stages, self.accuracy, reluctance=1.6 if system.is_linear else 1.3)
+        stepper = ConsistentRadau(system, state, stages, self.accuracy)
         due, growth = 0, 0.0
 
         def longest(time: float) -> float:
@@ -87,12 +88,7 @@ class MeshScheme(Scheme[MeshTrajectory]):
             passage = np.maximum(start - time, PASSAGE * (end - start)).min(initial=math.inf)
             return min(self.longest(time), GROWTH / max(growth, 1e-300), float(passage))
 
-        def watched() -> Iterator[Step]:
-            for step in steps(stepper, time, form.stops, longest, monitor):
-                system.peaks = np.maximum(system.peaks, system.sizes(stepper.state[0]))
-                yield step
-
-        return map(self._gauged, slabs(watched(), self.accuracy, JOINED))
+        return map(self._gauged, slabs(steps(stepper, time, form.stops, longest, monitor), self.accuracy, JOINED))
 
     def _gauged(self, slab: Slab) -> Slab:
         """With the function of time added that meets each gauge, which is affine in it."""
@@ -129,7 +125,8 @@ class MeshScheme(Scheme[MeshTrajectory]):
         found, accuracy = self.roughness(run), self.accuracy * REDUCTION
         if accuracy < ROUNDING:
             return None
-        needed = float(np.clip(TAIL * accuracy / found.errors.max(), *TAIL_REDUCTIONS))
+        is_capped = self.degree >= HIGHEST[self.tags.mesh.dimension]
+        needed = float(np.clip(TAIL * accuracy / found.errors.max(), BOLDEST, REDUCTION if is_capped else 1e3))
         tags, degree = finer_space(self.tags, self.degree, found, needed)
         if not self.kernels.is_linear and len(tags.mesh) == len(self.tags.mesh):
             last = run.snapshot(run.states(run.edges[-1:])[0])
@@ -140,7 +137,14 @@ class MeshScheme(Scheme[MeshTrajectory]):
 
     def ratio(self, coarse: MeshTrajectory, fine: MeshTrajectory, distances: tuple[float, ...]) -> float:
         before, after = (self.roughness(run).errors.max() for run in (coarse, fine))
-        return float(np.clip(math.sqrt(after / before), super().ratio(coarse, fine, distances), RATIOS[1]))
+        form, gain = self.kernels.form, max(coarse.space.degrees) / max(fine.space.degrees)
+        penalty = gain**4 * (form.has_supports or form.has_obstacle)  # Its error goes as the squared resolution.
+        return max(min(math.sqrt(after / before), gain**2), super().ratio(coarse, fine, distances), penalty)
+
+    def longest(self, time: float) -> float:
+        """The steps of a pass that did not resolve the solution followed its errors."""
+        is_guide = self.coarser and self.roughness(self.coarser).errors.max() < TAIL * ROUGHEST
+        return super().longest(time) if is_guide else math.inf
 
     def hidden(self, run: MeshTrajectory) -> tuple[float, Diagnostic | None]:
         return self.geometry, None
