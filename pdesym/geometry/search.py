@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from pdesym.arrays import Array, Flags, Ints
-from pdesym.geometry.mesh import MappedRule, Mesh, barycentric, lagrange
+from pdesym.geometry.mesh import MappedRule, Mesh, barycentric, inverted, lagrange
 
 SLACK = 1e-7
 """In barycentric coordinates: a point this far outside a cell may be read from it."""
 OUTSIDE = 1e-2
 """A point of a curved boundary may be this far outside the mesh, and is not looked for in distant cells."""
 REMEMBERED = 16
+STEPS = 200
+"""Of a walk: enough to cross a dozen layers several times."""
 
 
 class Search:
@@ -47,6 +49,10 @@ class Search:
                     found, depth = self._inverted(tried, x[at], guesses[mine, rank[mine]])
                     wins = depth > depths[at]
                     cells[at[wins]], points[at[wins]], depths[at[wins]] = tried[wins], found[wins], depth[wins]
+            if count <= 6 and self.mesh.is_curved.any() and len(at := np.flatnonzero(depths < -SLACK)):
+                tried, found, depth = self._walked(cells[at], x[at])
+                wins = depth > depths[at]
+                cells[at[wins]], points[at[wins]], depths[at[wins]] = tried[wins], found[wins], depth[wins]
         self._found = dict([*self._found.items()][-REMEMBERED:]) | {key: (cells, points)}
         return cells, points
 
@@ -64,6 +70,39 @@ class Search:
         depths = barycentric(points).min(1)
         depths[active] = np.minimum(depths[active], -1)
         return points, depths
+
+    def _walked(self, cells: Ints, x: Array) -> tuple[Ints, Array, Array]:
+        """Newton's steps, each cut short where it leaves its cell, and slid along the boundary where it would leave that.
+
+        A flat cell on a curved wall lies far from the straight one with its corners, so no guess from those finds it.
+        """
+        mesh, (_, one, other), cells = self.mesh, self.mesh.facets, cells.copy()
+        across = np.full(mesh.cells.shape, -1)
+        across[one.cells, one.sides], across[other.cells, other.sides] = other.cells, one.cells
+        weights, active = np.full((len(x), mesh.dimension + 1), 1 / (mesh.dimension + 1)), np.arange(len(x))
+        targets = np.full_like(weights, -np.inf)
+        for _ in range(STEPS):
+            if not len(active):
+                break
+            own, b, rows = cells[active], weights[active], np.arange(len(active))
+            table = lagrange(mesh.dimension, mesh.degree).tabulate(1, b[:, 1:].copy())[..., 0]
+            images = table.transpose(1, 0, 2) @ (mesh.nodes[own] - mesh.nodes[own, :1])
+            inverses, gap = inverted(images[:, 1:].transpose(0, 2, 1))[0], x[active] - mesh.nodes[own, 0] - images[:, 0]
+            gradients = np.concatenate([-inverses.sum(1, keepdims=True), inverses], 1)
+            whole = np.einsum("pcd,pd->pc", gradients, gap)
+            is_blocked = (across[own] < 0) & (b < SLACK) & (whole < 0)
+            wall = gradients[rows, is_blocked.argmax(1)]
+            gap -= wall * (is_blocked.any(1) * (wall * gap).sum(1) / (wall**2).sum(1))[:, None]
+            step = np.einsum("pcd,pd->pc", gradients, gap)
+            shares = np.where(step < -SLACK / 2, b / -step.clip(max=-SLACK / 2), np.inf)
+            side, share = shares.argmin(1), shares.min(1).clip(max=1)
+            is_done = (np.abs(step).max(1) < SLACK) | ((across[own, side] < 0) & (share == 0))
+            targets[active[is_done]] = (b + whole)[is_done]
+            cells[active] = np.where((share < 1) & (across[own, side] >= 0) & ~is_done, across[own, side], own)
+            is_same = mesh.cells[cells[active], :, None] == mesh.cells[own, None]
+            weights[active] = np.einsum("pij,pj->pi", is_same, (b + share[:, None] * step).clip(0))
+            active = active[~is_done]
+        return cells, targets[:, 1:], targets.min(1)
 
     def _nearest(self, x: Array, count: int) -> Ints:
         """A few points do not repay a tree, and its import."""
