@@ -74,6 +74,10 @@ class Scheme(ABC, Generic[T]):
         margin = MARGIN ** (1 / 2 if is_converging else 1)
         return float(np.clip(margin * max(after / max(before, 1e-300), fine.accuracy / coarse.accuracy), *RATIOS))
 
+    def instead(self, broken: T) -> Self | None:
+        """After a breakdown: another scheme to start again with, if this one may be to blame."""
+        return None
+
     def hidden(self, run: T) -> tuple[float, Diagnostic | None]:
         """An error that no two passes would differ by, and its cause."""
         return 0.0, None
@@ -135,16 +139,18 @@ class Transient(Generic[T]):
             yield Outcome((scheme.trajectory(tuple(slabs)),)) if is_whole else so_far(stopped)
             raise
         except Breakdown:
+            if slabs and (other := scheme.instead(scheme.trajectory(tuple(slabs)))):
+                return (yield from self._run(other, None))
             yield so_far(lambda time: diagnosis.blow_up(context.problem, time), True)
             return None
+        self.schemes[:] = [scheme]
         return scheme.trajectory(tuple(slabs))
 
     def solve(self, most_work: float) -> Generator[Outcome, None, tuple[T, T] | None]:
         scheme: Scheme[T] | None = self.scheme
         unfinished = self.unfinished
         while scheme and (run := (yield from self._run(scheme, unfinished))):
-            if scheme.coarser:
-                self.schemes[:] = [scheme]
+            if (scheme := self.schemes[0]).coarser:
                 return scheme.coarser, run
             yield Outcome((run,), advice=(diagnosis.no_estimate(scheme.context.problem),))
             scheme, unfinished = scheme.finer(run, self.first_reduction), None
@@ -202,10 +208,9 @@ class Transient(Generic[T]):
 
 
 def _times(run: Trajectory) -> tuple[Array, Array]:
-    """With weights that add up to one."""
+    """With weights that add up to one. A time in a short slab stands for no long one beside it."""
     edges, rng = run.edges, np.random.default_rng(0)
-    even, by_slab = ((np.arange(count) + rng.random(count)) / count for count in (TIMES, TIMES // 2))
-    times = np.sort(
-        [*np.interp(even, [0, 1], edges[[0, -1]]), *np.interp(by_slab, np.linspace(0, 1, len(edges)), edges)]
-    )
-    return times, np.diff([edges[0], *(times[1:] + times[:-1]) / 2, edges[-1]]) / np.ptp(edges)
+    counts = TIMES * ((edges - edges[0]) / np.ptp(edges) + np.linspace(0, 1 / 2, len(edges)))
+    drawn = np.arange(count := 3 * TIMES // 2) + rng.random(count)
+    weights = (np.diff(edges) / np.diff(counts))[np.searchsorted(counts[1:-1], drawn)]
+    return np.interp(drawn, counts, edges), weights / weights.sum()
