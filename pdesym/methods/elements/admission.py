@@ -8,6 +8,7 @@ from pdesym.problem.discontinuities import discontinuities
 from pdesym.problem.interfaces import interface_terms
 from pdesym.problem.meshing import why_not_meshed
 from pdesym.problem.plates import weak_form_of
+from pdesym.problem.record import Problem
 from pdesym.problem.weak_form import decline
 from pdesym.solver.plan import Plan
 
@@ -35,15 +36,20 @@ def require(plan: Plan) -> None:
         decline(problem.unknowns[0].position, "an eigenvalue problem that is complex or has a constraint")
 
 
+def has_alternative(problem: Problem) -> bool:
+    """Whether collocation can tell what is continuous between its cells."""
+    try:
+        interface_terms(problem)
+    except UnsupportedError:
+        return False
+    return True
+
+
 def suits(plan: Plan) -> str | None:
     """On a box, collocation is the quicker while the solution is smooth."""
     problem = plan.problem
     if len(problem.space) == 1:
-        try:
-            interface_terms(problem)
-        except UnsupportedError:
-            return "a coefficient has a kink in the solution"
-        return None
+        return None if has_alternative(problem) else "a coefficient has a kink in the solution"
     if problem.shape:
         return "the domain is a shape"
     form = weak_form_of(problem)

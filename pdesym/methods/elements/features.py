@@ -14,7 +14,8 @@ from pdesym.methods.elements.assembly import Galerkin
 from pdesym.methods.elements.refinement import may_shrink
 from pdesym.methods.elements.tags import Tags
 from pdesym.models.elements import Elements
-from pdesym.problem.record import Problem
+from pdesym.problem.discontinuities import discontinuities, roots
+from pdesym.problem.record import Coordinate, Problem
 from pdesym.problem.weak_form import WeakForm, decline
 from pdesym.symbolic.features import VARIATION, fixed_features, is_step, steep_parts
 from pdesym.symbolic.intervals import enclose
@@ -48,6 +49,19 @@ def passing_boxes(form: WeakForm) -> list[tuple[Array, int]]:
         parts = [p for p in _spikes(sp.powsimp(line, deep=True, combine="exp"), problem) if p.has(t)]
         found.append((fixed_features(parts, problem.symbols, problem.bounds), number))
     return found
+
+
+def band_widths(form: WeakForm, ranges: Array) -> Array:
+    """By field: that of the thinnest box in a function of it alone, such as a latent heat, within [low or high, field]."""
+    widths, u, whole = np.full(ranges.shape[1], np.inf), sp.Dummy(real=True), sp.Tuple(*_formulas(form))
+    for number, (f, (low, high)) in enumerate(zip(form.problem.fields, ranges.T)):
+        parts = [p.xreplace({f.function: u}) for p in steep_parts(whole) if p.atoms(AppliedUndef) == {f.function}]
+        parts = [p for p in parts if p.free_symbols == {u} and not p.has(sp.Derivative) and low < high]
+        line = Problem((Coordinate(u, "space", sp.Float(low), sp.Float(high)),), (), ())
+        boxes = fixed_features(_spikes(sp.Tuple(*parts), line), [u], line.bounds)
+        jumps = np.unique([r for level in discontinuities(sp.Tuple(*parts)) for r in roots(level, line.space[0])])
+        widths[number] = np.append(np.diff(boxes, axis=1), VARIATION**2 * np.diff(jumps)).min(initial=np.inf)
+    return widths
 
 
 def following(tags: Tags, boxes: list[tuple[Array, int]]) -> Tags:

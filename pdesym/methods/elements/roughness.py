@@ -1,12 +1,13 @@
 """How rough a trajectory is in each cell over all its time, and the space that should resolve it better."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-import torch
 
 from pdesym.arrays import Array
 from pdesym.geometry.bisection import GRADING
+from pdesym.geometry.rules import gauss
 from pdesym.methods.elements.boundary_layers import layered_walls
 from pdesym.methods.elements.fit import Fit, Tails, tails_of
 from pdesym.methods.elements.refinement import refined
@@ -17,7 +18,7 @@ from pdesym.problem.evolution import evolution
 
 EARLY = 0.05
 """Of the time between two breaks: roughness that has gone by then is that of a layer which the first one starts."""
-SLABS = 6
+STATES = 50
 """That are taken at once."""
 
 
@@ -31,21 +32,24 @@ class Roughness:
     """Each field's root mean square."""
     errors: Array
     """That of its highest degree, relative to it."""
+    ranges: Array
+    """[least or greatest, field]"""
 
 
 def roughness(system: Semidiscrete, run: MeshTrajectory) -> Roughness:
-    """A slab's mean square is about the sum of those of its coefficients, with all but the first halved."""
     galerkin, form, edges = system.galerkin, evolution(run.problem), run.edges
     breaks, last = np.array([form.start, *form.stops]), run.states(edges[-1:])[0]
     matrix = system.tangents(edges[-1], [last, *[0 * last] * galerkin.form.order])[0]
-    is_early = np.interp((edges[1:] + edges[:-1]) / 2, breaks, np.arange(len(breaks))) % 1 < EARLY
-    totals, shares = np.zeros((2, 4, *run.space.lives.shape)), np.diff(edges) / np.ptp(edges)
+    ends = np.union1d(edges, (breaks[:-1] + EARLY * np.diff(breaks)).clip(max=edges[-1]))
+    rules = [(a, b - a, *gauss(2 + len(run.slab_at(a).changes) // 2)) for a, b in pairwise(ends)]
+    times, weights = np.hstack([(a + length * z, length * w / np.ptp(edges)) for a, length, z, w in rules])
+    is_early = np.interp(times, breaks, np.arange(len(breaks))) % 1 < EARLY
+    totals, low = np.zeros((2, 4, *run.space.lives.shape)), (high := last.cpu().numpy())
     for total, chosen in zip(totals, (is_early, ~is_early)):
-        for group in np.array_split(np.flatnonzero(chosen), 1 + chosen.sum() // SLABS) if chosen.any() else ():
-            slabs = [(run.slabs[n], shares[n] ** 0.5) for n in group]
-            states = torch.cat(
-                [root * part for slab, root in slabs for part in (slab.mean[None], slab.changes / 2**0.5)]
-            )
+        for some in np.array_split(np.flatnonzero(chosen), 1 + chosen.sum() // STATES) if chosen.any() else ():
+            values = (states := run.states(times[some])).cpu().numpy()
+            low, high = np.minimum(low, values.min(0)), np.maximum(high, values.max(0))
+            states = states * last.new_tensor(weights[some, None]).sqrt()
             own = tails_of(galerkin, matrix, tuple(map(run.snapshot, states)))
             total[:3] += own.squares, own.energy, own.wider
             total[3, :, 0] += own.norms
@@ -53,7 +57,8 @@ def roughness(system: Semidiscrete, run: MeshTrajectory) -> Roughness:
     volumes = (run.space.lives @ np.abs(np.linalg.det(run.space.mesh.affine)))[:count]
     sizes, errors = (np.sqrt(table.sum(1)[:count] / volumes) for table in (norms, squares))
     errors = np.pad(errors / system.levels(sizes), (0, len(squares) - count)).clip(1e-100, 1)
-    return Roughness(Tails(squares, energy, wider, norms.sum(1)), totals[0, 0], sizes, errors)
+    ranges = np.array([(low[nodes].min(), high[nodes].max()) for nodes, _ in map(run.space.positions, range(count))]).T
+    return Roughness(Tails(squares, energy, wider, norms.sum(1)), totals[0, 0], sizes, errors, ranges)
 
 
 def finer_space(tags: Tags, degree: int, found: Roughness, reduction: float) -> tuple[Tags, int]:
@@ -64,12 +69,12 @@ def finer_space(tags: Tags, degree: int, found: Roughness, reduction: float) -> 
     tails, walls, worst = found.tails, tags.walls, found.errors.max()
     weights = (found.errors / (reduction * worst)) ** 2 / tails.squares.sum(1).clip(1e-300)
     early, whole = (weights @ table[:, walls.cells] for table in (found.early, tails.squares))
-    is_layer = (early > 0.8 * whole) & (tags.form.order == 1)
+    is_layer = (early > whole / 2) & (tags.form.order == 1)
     needs = (whole * is_layer * is_layer.sum() * 2).clip(1)
     counts = np.ceil(np.log(needs) / np.log(GRADING**-3)).astype(np.int64)
     is_cured = np.isin(tags.mesh.cells, tags.mesh.corners_of(walls[counts > 0])).any(1)
     tags, ancestors = layered_walls(tags, walls, counts)
-    kept = np.where(is_cured, 1 - found.early / tails.squares.clip(1e-300), 1).clip(1e-12)
+    kept = np.where(is_cured, 1e-12, 1)
     squares, energy, wider = (
         (table * kept)[:, ancestors] / np.bincount(ancestors)[ancestors]
         for table in (tails.squares, tails.energy, tails.wider)

@@ -145,8 +145,12 @@ class Semidiscrete:
     def relative(self, states: Tensor, is_whole: bool = False) -> Callable[[Tensor], float]:
         """Unless it `is_whole`, a pressure is left out: it follows the other fields, and shorter steps may not help it."""
         levels = self.levels(np.maximum(self.sizes(states), FLOOR * self.peaks))
-        levels[[f for f in self.galerkin.form.lowered if f < len(levels) and not is_whole]] = math.inf
-        return lambda change: float(np.nan_to_num(self.sizes(change) / levels, nan=math.inf, posinf=math.inf).max())
+        kept = [f for f in range(len(levels)) if is_whole or f not in self.galerkin.form.lowered]
+        if not np.isfinite(levels).all():
+            return lambda change: math.inf
+        return lambda change: float(
+            np.nan_to_num(self.sizes(change) / levels, nan=math.inf, posinf=math.inf)[kept].max()
+        )
 
     def growth(self, time: float, state: list[Tensor]) -> float:
         """The greatest rate at which a wave would grow, if the coefficients were those at some one point."""
@@ -213,11 +217,12 @@ class ConsistentRadau(Radau):
     def __post_init__(self) -> None:
         """Diffusion slows down for ever, and factors are dear: its steps grow seldom and far."""
         system, form = self.system, self.system.galerkin.form
+        self.speeds = system.peaks / FLOOR / np.ptp(system.context.problem.bounds[:, -1])
         self.order = self.stages + (form.order > 1)
         self.reluctance = 1.3 if not system.is_linear else 1.6 if form.order > 1 else 2.5
         self.is_free = torch.ones(len(system.galerkin.space), dtype=torch.bool, device=self.state[0].device)
-        for span, order in zip(system.galerkin.space.spans, evolution(system.context.problem).orders):
-            self.is_free[span] = not order
+        for f, (span, order) in enumerate(zip(system.galerkin.space.spans, evolution(system.context.problem).orders)):
+            self.is_free[span] = not order or f in form.multipliers
 
     def attempt(self, start: float, end: float, is_fresh: bool) -> float:
         system, form = self.system, evolution(self.system.context.problem)
@@ -241,6 +246,7 @@ class ConsistentRadau(Radau):
         return super()._guess(times, is_fresh or is_far)
 
     def accept(self) -> Step:
-        step = super().accept()
+        before, step = self.state[0], super().accept()
+        self.speeds = self.system.sizes(self.state[0] - before) / (step.end - step.start)
         self.system.peaks = np.maximum(self.system.peaks, self.system.sizes(self.state[0]))
         return replace(step, error=min(step.error, 1), relative=self.system.relative(self.state[0], True))

@@ -12,9 +12,10 @@ from numpy.polynomial import chebyshev
 
 from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
+from pdesym.methods.elements.admission import has_alternative
 from pdesym.methods.elements.assembly import Galerkin
 from pdesym.methods.elements.boundary_layers import with_boundary_layers
-from pdesym.methods.elements.features import following, passing_boxes
+from pdesym.methods.elements.features import band_widths, following, passing_boxes
 from pdesym.methods.elements.first_mesh import GEOMETRY, first_mesh
 from pdesym.methods.elements.kernels import Kernels
 from pdesym.methods.elements.refinement import HIGHEST
@@ -29,7 +30,9 @@ from pdesym.models.trajectory import Slab
 from pdesym.problem.evolution import evolution
 from pdesym.problem.meshing import geometry_error
 from pdesym.problem.plates import weak_form_of
+from pdesym.problem.weak_form import decline
 from pdesym.solver.context import Context
+from pdesym.solver.estimate import SLOWEST
 from pdesym.solver.transient import ROUNDING, Scheme, Transient
 from pdesym.training.stepping import slabs, steps
 
@@ -45,6 +48,8 @@ PASSAGE = 12
 """A step is at most this many times as long as a narrow feature takes to change by a quarter."""
 BOLDEST = 3e-3
 """The most that one pass is asked to lower the tails by."""
+FURTHER, RETRIES, BLOW_UP = 1.05, 4, 100
+"""A breakdown is the solution's own if a finer space gains no such factor in time, and the fields grew by the last."""
 JOINED = 12
 """The most steps in a slab."""
 
@@ -58,6 +63,8 @@ class MeshScheme(Scheme[MeshTrajectory]):
     """The error of the curved cells."""
     boxes: Array
     """Of the narrow features that pass."""
+    reached: tuple[float, ...] = ()
+    """How long the passes lasted that broke down."""
     known: dict[Space, Roughness] = field(default_factory=dict)
 
     @cached_property
@@ -78,7 +85,9 @@ class MeshScheme(Scheme[MeshTrajectory]):
             state = system.initial()
         stages = 6 if system.is_linear and (max(form.orders) > 1 or self.accuracy < 1e-7) else 4
         stepper = ConsistentRadau(system, state, stages, self.accuracy)
-        due, growth = 0, 0.0
+        due, growth, bands = 0, 0.0, np.array(math.inf)
+        if self.coarser and not self.kernels.is_linear:
+            bands = band_widths(self.kernels.form, self.roughness(self.coarser).ranges)
 
         def longest(time: float) -> float:
             nonlocal due, growth
@@ -86,7 +95,8 @@ class MeshScheme(Scheme[MeshTrajectory]):
                 due, growth = monitor.steps + REVIEW, system.growth(time, stepper.state)
             start, end = self.boxes[self.boxes[:, 1, -1] > time, :, -1].T
             passage = np.maximum(start - time, PASSAGE * (end - start)).min(initial=math.inf)
-            return min(self.longest(time), GROWTH / max(growth, 1e-300), float(passage))
+            crossing = (PASSAGE * bands / stepper.speeds.clip(1e-100, 1e100)).min()
+            return min(self.longest(time), GROWTH / max(growth, 1e-300), float(passage), float(crossing))
 
         return map(self._gauged, slabs(steps(stepper, time, form.stops, longest, monitor), self.accuracy, JOINED))
 
@@ -125,7 +135,7 @@ class MeshScheme(Scheme[MeshTrajectory]):
         found, accuracy = self.roughness(run), self.accuracy * REDUCTION
         if accuracy < ROUNDING:
             return None
-        is_capped = self.degree >= HIGHEST[self.tags.mesh.dimension]
+        is_capped = self.degree >= HIGHEST[self.tags.mesh.dimension] or self._has_penalty
         needed = float(np.clip(TAIL * accuracy / found.errors.max(), BOLDEST, REDUCTION if is_capped else 1e3))
         tags, degree = finer_space(self.tags, self.degree, found, needed)
         if not self.kernels.is_linear and len(tags.mesh) == len(self.tags.mesh):
@@ -136,10 +146,31 @@ class MeshScheme(Scheme[MeshTrajectory]):
         return replace(self, accuracy=accuracy, coarser=run, tags=tags, degree=degree)
 
     def ratio(self, coarse: MeshTrajectory, fine: MeshTrajectory, distances: tuple[float, ...]) -> float:
+        """By the tails, or as the passes have shown, but no slower than at a crack: the squared ratio of the degrees."""
         before, after = (self.roughness(run).errors.max() for run in (coarse, fine))
-        form, gain = self.kernels.form, max(coarse.space.degrees) / max(fine.space.degrees)
-        penalty = gain**4 * (form.has_supports or form.has_obstacle)  # Its error goes as the squared resolution.
-        return max(min(math.sqrt(after / before), gain**2), super().ratio(coarse, fine, distances), penalty)
+        seen = distances[-1] / max(distances[-2], 1e-300) if distances[1:] else 0.0
+        slowest = min(SLOWEST, (max(coarse.space.degrees) / max(fine.space.degrees)) ** 2)
+        ratio = min(slowest, max(math.sqrt(after / before), seen, self._has_penalty))
+        return max(ratio, super().ratio(coarse, fine, distances))
+
+    @property
+    def _has_penalty(self) -> bool:
+        """Its error does not show in the tails."""
+        return self.kernels.form.has_supports or self.kernels.form.has_obstacle
+
+    def instead(self, broken: MeshTrajectory) -> Self | None:
+        """Wiggles may have led where the equations fail. Finer spaces are tried while they get further."""
+        context, (start, end) = self.context, broken.edges[[0, -1]]
+        if end - start > FURTHER * max(self.reached, default=0) and len(self.reached) < RETRIES:
+            found = self.roughness(broken)
+            needed = max(BOLDEST, self.accuracy / found.errors.max())
+            tags, degree = finer_space(self.tags, self.degree, found, needed)
+            return replace(self, tags=tags, degree=degree, reached=(*self.reached, end - start))
+        half, last = broken.states(np.array([(start + end) / 2, end])).abs().amax(1).tolist()
+        is_bounded = last < BLOW_UP * half and not self.coarser
+        if is_bounded and context.settings.method == "auto" and has_alternative(context.problem):
+            decline(context.problem.equations[0].position, "equations on which their steps break down")
+        return None
 
     def longest(self, time: float) -> float:
         """The steps of a pass that did not resolve the solution followed its errors."""
