@@ -18,6 +18,8 @@ from pdesym.problem.evolution import evolution
 
 EARLY = 0.05
 """Of the time between two breaks: roughness that has gone by then is that of a layer which the first one starts."""
+SINGULAR = 8
+"""At such a layer the error is as large as the tail, and elsewhere this many times smaller."""
 STATES = 50
 """That are taken at once."""
 
@@ -70,7 +72,7 @@ def finer_space(tags: Tags, degree: int, found: Roughness, reduction: float) -> 
     weights = (found.errors / (reduction * worst)) ** 2 / tails.squares.sum(1).clip(1e-300)
     early, whole = (weights @ table[:, walls.cells] for table in (found.early, tails.squares))
     is_layer = (early > whole / 2) & (tags.form.order == 1)
-    needs = (whole * is_layer * is_layer.sum() * 2).clip(1)
+    needs = (SINGULAR**2 * whole * is_layer * is_layer.sum()).clip(1)
     counts = np.ceil(np.log(needs) / np.log(GRADING**-3)).astype(np.int64)
     is_cured = np.isin(tags.mesh.cells, tags.mesh.corners_of(walls[counts > 0])).any(1)
     tags, ancestors = layered_walls(tags, walls, counts)

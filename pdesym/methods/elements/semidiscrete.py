@@ -13,6 +13,7 @@ from pdesym.arrays import Array
 from pdesym.compiler.kernels import Index
 from pdesym.errors import SpecError
 from pdesym.methods.elements.assembly import Galerkin
+from pdesym.methods.elements.integrals import CellIntegrals, Values
 from pdesym.methods.elements.steady import flat
 from pdesym.methods.elements.system import COPIES, FAINT, require_memory
 from pdesym.problem.evolution import evolution
@@ -32,6 +33,8 @@ INSTANT = 1e-10
 """Of the time range: a step that only meets the constraints."""
 LASTING, LEAST_WEIGHT = 10, 0.02
 """An error is taken to last this many times as long as it is since the break. No step counts for less than this."""
+RECOVERY = 1.2
+"""After Newton's method has failed, steps grow by no more than this each."""
 SAMPLES = 24
 """Points in each part of the mesh at which growth is looked for."""
 
@@ -56,26 +59,33 @@ class Semidiscrete:
         return self.galerkin.mass(True)
 
     def initial(self) -> list[Tensor]:
-        """The L2 projections of the initial values and their rates."""
-        galerkin, form, found = self.galerkin, self.galerkin.form, []
-        assert form.evolution
-        factors = Frontal(self.mass, True, galerkin.tick)
-        for order in range(form.order):
-            given = {
-                f: own[order] * form.problem.measure for f, own in enumerate(form.evolution.initial) if own[order:]
-            }
-            loads = [
-                (part, {(f, 0): galerkin.like.new_tensor(evaluate(value, part.inputs)).view(part.shape)})
-                for part in galerkin.cells
-                for f, value in given.items()
-                if galerkin.space.lives[f, part.rule.cells[0]]
-            ]
-            base = galerkin.fixed_values * (order == 0)
-            theta = base + factors.solve(galerkin.vector(loads) - self.mass @ base)
-            for f, span in enumerate(galerkin.space.spans[: len(form.evolution.initial)]):
-                if not (order or f in given):
-                    theta[span] = flat(self.context, galerkin)[span]
-            found.append(theta)
+        """The initial values and their rates, projected with each field's capacity as the weight, which keeps its heat."""
+        galerkin, form, like = self.galerkin, evolution(self.context.problem), self.galerkin.like
+        count, level, weights = len(galerkin.numbers), flat(self.context, galerkin), dict[CellIntegrals, Values]()
+        nodal = galerkin.nodal(torch.cat([level, *[0 * level] * galerkin.form.order]))
+        for part in galerkin.cells:
+            partials, weights[part] = part.partials(part.evaluated(nodal, like.new_tensor([form.start]))), {}
+            for f in np.flatnonzero(galerkin.space.lives[:, part.rule.cells[0]]).tolist():
+                slot = (f + count * [*form.orders, *[0] * count][f], 0)
+                weights[part][f, 0] = partials.get(((f, 0), slot), like.new_ones(1, 1)).abs()
+        for slot in {slot for own in weights.values() for slot in own}:
+            if not all(bool(((own[slot] > 0) & own[slot].isfinite()).all()) for own in weights.values() if slot in own):
+                weights = {
+                    part: own | {slot: like.new_ones(1, 1)} if slot in own else own for part, own in weights.items()
+                }
+        mass = galerkin.matrices((part, {(s, s): w for s, w in own.items()}) for part, own in weights.items())
+        factors, found = Frontal(mass, False, galerkin.tick), []
+        for order, base in enumerate([galerkin.fixed_values, *[0 * level] * (galerkin.form.order - 1)]):
+            given = {f: own[order] for f, own in enumerate(form.initial) if own[order:]}
+            loads = (
+                (part, {(f, 0): w * like.new_tensor(evaluate(given[f], part.inputs)).view(part.shape)})
+                for part, own in weights.items()
+                for (f, _), w in own.items()
+                if f in given
+            )
+            found.append(base + factors.solve(galerkin.vector(loads) - mass @ base))
+            for span in (span for f, span in enumerate(galerkin.space.spans) if not (order or f in given)):
+                found[0][span] = level[span]
         if not bool(torch.stack(found).isfinite().all()):
             raise SpecError(diagnosis.undefined_start(self.context.problem))
         return found
@@ -212,6 +222,8 @@ class ConsistentRadau(Radau):
     """
 
     system: Semidiscrete
+    ceiling: float = math.inf
+    """Below the length at which Newton's method last failed."""
     _settled: float = math.nan
 
     def __post_init__(self) -> None:
@@ -238,6 +250,7 @@ class ConsistentRadau(Radau):
             np.clip(math.sqrt(LASTING * (end - self._settled) / span), LEAST_WEIGHT, 1) if max(form.orders) == 1 else 1
         )
         error = super().attempt(start, end, is_fresh) * float(weight)
+        self.ceiling = (end - start) / 2 if error == math.inf else self.ceiling * RECOVERY
         return error * 10.0**self.order if is_fresh and error > 1 else error  # It may fall as slowly as a fourth root.
 
     def _guess(self, times: Array, is_fresh: bool) -> Tensor:

@@ -96,7 +96,9 @@ class MeshScheme(Scheme[MeshTrajectory]):
             start, end = self.boxes[self.boxes[:, 1, -1] > time, :, -1].T
             passage = np.maximum(start - time, PASSAGE * (end - start)).min(initial=math.inf)
             crossing = (PASSAGE * bands / stepper.speeds.clip(1e-100, 1e100)).min()
-            return min(self.longest(time), GROWTH / max(growth, 1e-300), float(passage), float(crossing))
+            return min(
+                self.longest(time), stepper.ceiling, GROWTH / max(growth, 1e-300), float(passage), float(crossing)
+            )
 
         return map(self._gauged, slabs(steps(stepper, time, form.stops, longest, monitor), self.accuracy, JOINED))
 
