@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import curve_fit
-from scipy.special import jn_zeros
+from scipy.optimize import brentq, curve_fit
+from scipy.special import j0, j1, jn_zeros
 
 from pdesym.resources import shipped
 
@@ -32,6 +32,15 @@ def measured_inlet(solution):
     return [(solution(t=t)["c"], t**3 * np.exp(-t) / 3)]
 
 
+def quenched_bar(solution):
+    """The Bessel series for a Biot number of one."""
+    ends = zip([0, *jn_zeros(1, 4)], jn_zeros(0, 5))
+    k = np.array([brentq(lambda k: k * j1(k) - j0(k), *pair) for pair in ends])
+    terms = 800 * 2 * j1(k) / (k * (j0(k) ** 2 + j1(k) ** 2)) * np.exp(-(k**2) * 30 * 60 / (7850 * 600 * 0.02**2))
+    released, outputs = 7850 * 600 * np.pi * 0.02**2 * (800 - terms @ (2 * j1(k) / k)), solution.summary.outputs
+    return [(outputs["centre"], 320 + terms.sum()), (outputs["released"], released)]
+
+
 def rayleigh(f):
     """The conductivity of a square array of holes that take up this part of the area."""
     return 1 - 2 * f / (1 + f - 0.305827 * f**4)
@@ -50,6 +59,7 @@ PAIRS = {
     "l_shape": lambda solution: [(solution.summary.outputs["flow"], 1 / (3 - 2 * np.log(2) / np.pi))],
     "measured_inlet": measured_inlet,
     "perforated_plate": lambda solution: [(solution.summary.outputs["conductivity"], rayleigh(np.pi / 16))],
+    "quenched_bar": quenched_bar,
     "round_inclusion": sampled("fresh/round_inclusion"),
     "sod": lambda solution: zip(solution.summary.outputs.values(), (0.30313, 0.92745)),  # The exact Riemann solution.
 }
