@@ -1,12 +1,25 @@
 """Functions that evaluate and store themselves. Importing a kind of model lets a stored run name it."""
 
-from pdesym.models import chebyshev, constant, corrected, elements, modules, perceptron, ranges, series, subdomains
+from pdesym.models import (
+    chebyshev,
+    constant,
+    corrected,
+    elements,
+    mesh_trajectory,
+    modules,
+    perceptron,
+    ranges,
+    series,
+    subdomains,
+    volumes,
+)
 
 __all__ = [
     "chebyshev",
     "constant",
     "corrected",
     "elements",
+    "mesh_trajectory",
     "modules",
     "perceptron",
     "ranges",
