@@ -245,6 +245,10 @@ def _shortest(expression: sp.Expr) -> sp.Expr:
 
 def unique_solution(residuals: list[sp.Expr], wanted: list[sp.Symbol]) -> dict[sp.Symbol, sp.Expr] | None:
     """Whatever is free of the wanted symbols is hidden from SymPy, which would take an `if` apart."""
+    if any(
+        p.has(*wanted) and p.exp.is_number and not (2 * p.exp).is_Integer for p in sp.Tuple(*residuals).atoms(sp.Pow)
+    ):
+        return None  # SymPy would take u^2.06 for a polynomial of degree 103.
     hidden: dict[sp.Basic, sp.Dummy] = {}
 
     def rule(node: sp.Basic) -> sp.Basic | None:
