@@ -72,7 +72,7 @@ class Search:
         return points, depths
 
     def _walked(self, cells: Ints, x: Array) -> tuple[Ints, Array, Array]:
-        """Newton's steps, each cut short where it leaves its cell, and slid along the boundary where it would leave that.
+        """Newton's steps, each cut short where it leaves its cell, and slid along a wall that it would cross.
 
         A flat cell on a curved wall lies far from the straight one with its corners, so no guess from those finds it.
         """

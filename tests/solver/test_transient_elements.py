@@ -132,7 +132,7 @@ def test_the_estimate_bounds_the_true_error(solve, name):
 def test_a_column_of_soil_saturates_and_keeps_its_water(solve):
     solution = solve(
         "space z in [0, 1]; time t in [0, 1]; field psi; let Se = if psi < 0 then (1 + (psi/2)^2)^(-1/2) else 1"
-        "; let theta = 0.1 + 0.3*Se; let K = 0.05*Se^3; theta_t = (K*(psi_z + 1))_z; K*(psi_z + 1) = 0.1 on z = 1"
+        "; let theta = 0.1 + 0.3*Se; let K = 0.02*Se^3; theta_t = (K*(psi_z + 1))_z; K*(psi_z + 1) = 0.08 on z = 1"
         "; psi_z + 1 = 0 on z = 0; psi(z, 0) = -3",
         tol=1e-3,
     )
@@ -141,7 +141,7 @@ def test_a_column_of_soil_saturates_and_keeps_its_water(solve):
     psi = solution(z=z, t=1.0)["psi"]
     gained = integrate.simpson(0.3 * ((1 + psi.clip(max=0) ** 2 / 4) ** -0.5 - 3.25**-0.5), x=z)
     assert psi[-1] > 0.1
-    assert gained == pytest.approx(0.1, rel=1e-3)
+    assert gained == pytest.approx(0.08, rel=1e-3)
 
 
 def test_a_jump_under_a_time_derivative_is_refused(solve):

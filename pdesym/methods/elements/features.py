@@ -52,7 +52,7 @@ def passing_boxes(form: WeakForm) -> list[tuple[Array, int]]:
 
 
 def band_widths(form: WeakForm, ranges: Array) -> Array:
-    """By field: that of the thinnest box in a function of it alone, such as a latent heat, within [low or high, field]."""
+    """By field: the thinnest box of a function of it alone, such as a latent heat, in [low or high, field]."""
     widths, u, whole = np.full(ranges.shape[1], np.inf), sp.Dummy(real=True), sp.Tuple(*_formulas(form))
     for number, (f, (low, high)) in enumerate(zip(form.problem.fields, ranges.T)):
         parts = [p.xreplace({f.function: u}) for p in steep_parts(whole) if p.atoms(AppliedUndef) == {f.function}]

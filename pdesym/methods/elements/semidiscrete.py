@@ -59,7 +59,7 @@ class Semidiscrete:
         return self.galerkin.mass(True)
 
     def initial(self) -> list[Tensor]:
-        """The initial values and their rates, projected with each field's capacity as the weight, which keeps its heat."""
+        """The initial values and rates, projected with each field's capacity as the weight, which keeps its heat."""
         galerkin, form, like = self.galerkin, evolution(self.context.problem), self.galerkin.like
         count, level, weights = len(galerkin.numbers), flat(self.context, galerkin), dict[CellIntegrals, Values]()
         nodal = galerkin.nodal(torch.cat([level, *[0 * level] * galerkin.form.order]))
@@ -153,7 +153,7 @@ class Semidiscrete:
         return np.asarray(np.maximum(sizes, FAINT * usual * min(1.0, (sizes / usual).max())).clip(1e-300))
 
     def relative(self, states: Tensor, is_whole: bool = False) -> Callable[[Tensor], float]:
-        """Unless it `is_whole`, a pressure is left out: it follows the other fields, and shorter steps may not help it."""
+        """Unless it `is_whole`, a pressure is left out: it follows the others, and shorter steps may not help it."""
         levels = self.levels(np.maximum(self.sizes(states), FLOOR * self.peaks))
         kept = [f for f in range(len(levels)) if is_whole or f not in self.galerkin.form.lowered]
         if not np.isfinite(levels).all():

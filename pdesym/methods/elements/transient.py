@@ -148,7 +148,7 @@ class MeshScheme(Scheme[MeshTrajectory]):
         return replace(self, accuracy=accuracy, coarser=run, tags=tags, degree=degree)
 
     def ratio(self, coarse: MeshTrajectory, fine: MeshTrajectory, distances: tuple[float, ...]) -> float:
-        """By the tails, or as the passes have shown, but no slower than at a crack: the squared ratio of the degrees."""
+        """By the tails, or as the passes have shown, but at most the squared ratio of the degrees, as at a crack."""
         before, after = (self.roughness(run).errors.max() for run in (coarse, fine))
         seen = distances[-1] / max(distances[-2], 1e-300) if distances[1:] else 0.0
         slowest = min(SLOWEST, (max(coarse.space.degrees) / max(fine.space.degrees)) ** 2)
