@@ -25,8 +25,8 @@ from pdesym.training.newton import Solve
 from pdesym.training.radau import Radau
 from pdesym.training.stepping import Breakdown, slab_of, steps
 
-UNKNOWNS = 200
-"""Of a step, up to which more stages cost nothing."""
+UNKNOWNS, MOST = 200, 12
+"""Of a step, up to which more stages cost nothing; and the stages past which Newton's method limits the steps."""
 SECOND = 1e-2
 FAINT = 1e-3
 """A field is measured against at least this part of its greatest size."""
@@ -118,7 +118,7 @@ class Ordinary(Scheme[Series]):
                 like.new_tensor([float(evaluate(own[k], {})) if k < len(own) else 0 for own in form.initial])
                 for k in levels
             ]
-        stepper = GuardedRadau(system, state, int(np.clip(UNKNOWNS // len(form.orders), 5, 12)), self.accuracy)
+        stepper = GuardedRadau(system, state, int(np.clip(UNKNOWNS // len(form.orders), 5, MOST)), self.accuracy)
         system.sizes = system.sizes.maximum(state[0].abs())
         noise = min(self.dither, self.accuracy / 30) * like.new_tensor(np.cos(np.arange(len(form.orders))))
         try:
