@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import NoReturn
 
 import sympy as sp
@@ -244,24 +245,17 @@ def _shortest(expression: sp.Expr) -> sp.Expr:
 
 
 def unique_solution(residuals: list[sp.Expr], wanted: list[sp.Symbol]) -> dict[sp.Symbol, sp.Expr] | None:
-    """Whatever is free of the wanted symbols is hidden from SymPy, which would take an `if` apart."""
-    if any(
-        p.has(*wanted) and p.exp.is_number and not (2 * p.exp).is_Integer for p in sp.Tuple(*residuals).atoms(sp.Pow)
-    ):
-        return None  # SymPy would take u^2.06 for a polynomial of degree 103.
-    hidden: dict[sp.Basic, sp.Dummy] = {}
-
-    def rule(node: sp.Basic) -> sp.Basic | None:
-        is_known = isinstance(node, sp.Function) and not node.has(*wanted)
-        return hidden.setdefault(node, sp.Dummy(real=True)) if is_known else None
-
-    try:
-        found = sp.solve([replaced(r, rule) for r in residuals], wanted, dict=True, simplify=False, check=False)
-    except NotImplementedError:
-        return None
-    if len(found) != 1 or len(found[0]) != len(wanted):
-        return None
-    return {s: value.xreplace({name: node for node, name in hidden.items()}) for s, value in found[0].items()}
+    """By elimination, while some residual's numerator is linear in one of the symbols."""
+    if not wanted:
+        return {}
+    for residual in sorted(residuals, key=lambda r: len(r.free_symbols & set(wanted))):
+        for form, s in product((residual, residual.as_numer_denom()[0]), wanted):
+            if form.is_polynomial(s) and (slope := form.diff(s)) != 0 and not slope.has(s):
+                value = -form.xreplace({s: sp.S.Zero}) / slope
+                others = [r.xreplace({s: value}) for r in residuals if r is not residual]
+                rest = unique_solution(others, [other for other in wanted if other != s])
+                return None if rest is None else rest | {s: value.xreplace(rest)}
+    return None
 
 
 @lru_cache(maxsize=16)

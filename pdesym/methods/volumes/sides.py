@@ -91,7 +91,7 @@ def _side(laws: Laws, lines: list[Equation], axis: int, end: int) -> Side:
         given.append(max(free, key=lambda n: (inward[n], n)))
         rows.append(residual.xreplace(dict(zip(u, outer)) | dict(zip(slopes, differences))))
     copied = {outer[n]: u[n] for n in range(len(u)) if n not in given}
-    found = unique_solution([row.xreplace(copied) for row in rows], [outer[n] for n in given]) if rows else {}
+    found = unique_solution([row.xreplace(copied) for row in rows], [outer[n] for n in given])
     if found is None:
         lacks(lines[0].position, "conditions that give fields on the side by one formula")
     values = outer.xreplace(copied | found)
