@@ -116,6 +116,13 @@ class _CoupledFields:
         systems = [PrincipalSymbol(eqs, names) for eqs in parts]
         return systems if all(len(system.eqs) == len(names) and system.degree([]) == 0 for system in systems) else []
 
+    @property
+    def _is_flow(self) -> bool:
+        """Whether it is a system of first order in time and space whose wave speeds depend on the solution."""
+        speeds = (eq.coefficient(jet.symbol) for eq in self.pdes for jet in eq.jets if jet.variables)
+        is_first_order = bool(self.problem.time) and all(eq.order == 1 for eq in self.pdes)
+        return is_first_order and any(speed.free_symbols - set(self.problem.symbols) for speed in speeds)
+
     def counts(self) -> Iterator[ConditionCount]:
         first = self.fields[0]
         inflow = open_inflow(self.support, first, self.pdes, list(self.shares)) if len(self.fields) == 1 else None
@@ -150,7 +157,9 @@ class _CoupledFields:
         if c.role == "space" and len(self.problem.spacetime) > 1:
             inner = [count.any() for value, count in counts.items() if value not in (c.low, c.high)]
             has_spare |= any(inner) or max(counts[c.low].max(), counts[c.high].max()) > need - need // 2 + 1e-9
-        if total.min() > need - 1e-9:
+        # A gas has a wave that stands still at a wall, and takes no condition.
+        is_closed = self._is_flow and c.role == "space" and bool(counts[c.low].min() and counts[c.high].min())
+        if total.min() > need - 1e-9 or is_closed:
             return ConditionCount(has_spare)
         row = int(total.argmin())
         end = min((c.low, c.high), key=lambda value: counts[value][row])
