@@ -1,5 +1,6 @@
 """The conservation form q_t + div F = s, with the user's own fluxes, beside ODEs for the fields of time alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
@@ -43,7 +44,7 @@ def nonconservative(problem: Problem) -> Diagnostic | None:
                 a, u = (part.xreplace(plain) for part in (factor.as_coeff_Mul()[1], flux))
                 is_own = fields == {flux} and x in space and a.is_polynomial(u) and a.free_symbols == {u}
                 example = (
-                    f"({a.integrate(u)})_{x} for {a * sp.Symbol(f'{u}_{x}')}"
+                    f"({sp.Poly(a, u).integrate().as_expr()})_{x} for {a * sp.Symbol(f'{u}_{x}')}"
                     if is_own
                     else "(rho*u)_t + (rho*u^2 + p)_x = 0"
                 )
@@ -95,8 +96,9 @@ class Laws:
         self.viscous = [f - inviscid for f, inviscid in zip(whole, self.fluxes)]
         self.is_viscous = any(f.has(*own) for f, own in zip(whole, self.slopes))
         self.initial = [form.initial[n][0] for n in self.spread]
-        self.inverse = self._inverted(first)
-        """The fields, with `u` standing for the conserved quantities."""
+        self.q = sp.Matrix([sp.Dummy(real=True) for _ in self.u])
+        if self.conserved.has(*self.totals) or slopes_of(self.conserved, self.u).det("berkowitz") == 0:
+            lacks(first, "conserved quantities that determine the fields at each point")
 
     def _odes(self, lines: list[Equation], first: Position) -> None:
         """A field with no time derivative gives way to its formula. `shown` has the value of each."""
@@ -175,20 +177,22 @@ class Laws:
         low, high = (weighted.xreplace({x: cell_symbol(edge, x)}) for edge in ("low", "high"))
         return (high - low) / (cell_symbol("width", x) * MEAN_MEASURE)
 
-    def _inverted(self, position: Position) -> sp.Matrix:
-        if self.conserved == self.u:
-            return self.u
-        q = sp.Matrix([sp.Dummy(real=True) for _ in self.u])
-        found = unique_solution([*(self.conserved - q)], [*self.u])
-        if not found or self.conserved.has(*self.totals):
-            lacks(position, "conserved quantities that give the fields by one formula", "make them the fields")
-        return self.u.xreplace(found).xreplace(dict(zip(q, self.u)))
+    @cached_property
+    def inverse(self) -> sp.Matrix:
+        """The fields from `q`, the conserved quantities. With no formula it is Newton's step from `u`."""
+        if found := unique_solution([*(self.conserved - self.q)], [*self.u]):
+            return self.u.xreplace(found)
+        return self.u - self.jacobian(self.u) * (self.conserved - self.q)
 
     def jacobian(self, vector: sp.Matrix, variables: sp.Matrix | None = None) -> sp.Matrix:
         """With respect to the conserved quantities, or to their slopes."""
-        slopes = vector.jacobian(self.u if variables is None else variables)
-        slopes = slopes.xreplace(dict.fromkeys(slopes.atoms(sp.DiracDelta), sp.S.Zero))
-        return slopes if self.conserved == self.u else slopes * self.conserved.jacobian(self.u).inv()
+        slopes = slopes_of(vector, self.u if variables is None else variables)
+        return slopes if self.conserved == self.u else slopes * self._inverse_mass
+
+    @cached_property
+    def _inverse_mass(self) -> sp.Matrix:
+        mass = slopes_of(self.conserved, self.u)
+        return mass.adjugate("berkowitz") / mass.det("berkowitz")
 
     @cached_property
     def jacobians(self) -> list[sp.Matrix]:
@@ -215,12 +219,14 @@ class Laws:
         # The second term outweighs the rounding of the first, where the speeds coincide.
         return mean, sp.sqrt((n - 1) * variance + 1e-12 * mean**2) if variance != 0 else sp.S.Zero
 
+    def diffusivity(self, axis: int) -> sp.Expr:
+        return sp.Add(*map(abs, self.jacobian(self.viscous[axis], self.slopes[axis]).diagonal()))
+
     @cached_property
     def stiffness(self) -> sp.Expr:
         """The rate at which the sources act, from the terms of the trace of their Jacobian's square."""
-        own = sp.Matrix([*self.sources, *self.rates]).jacobian([*self.u, *self.y])
+        own = slopes_of(sp.Matrix([*self.sources, *self.rates]), [*self.u, *self.y])
         own[: len(self.u), : len(self.u)] = self.jacobian(self.sources)
-        own = own.xreplace(dict.fromkeys(own.atoms(sp.DiracDelta), sp.S.Zero))
         return sp.sqrt(sum(abs(entry) for entry in own.multiply_elementwise(own.T)))
 
     def at_start(self, expression: sp.Expr, point: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
@@ -230,9 +236,14 @@ class Laws:
 
     def guarded(self, expression: sp.Expr) -> sp.Expr:
         return expression.replace(
-            lambda node: node.is_Pow and node.exp.is_negative and node.base in self.u,
+            lambda node: node.is_Pow and node.exp.is_negative and node.base in (*self.u, *self.q),
             lambda node: (node.base + TINY) ** node.exp,
         )
+
+
+def slopes_of(vector: sp.Matrix, variables: Sequence[sp.Symbol]) -> sp.Matrix:
+    slopes = vector.jacobian(variables)
+    return slopes.xreplace(dict.fromkeys(slopes.atoms(sp.DiracDelta), sp.S.Zero))
 
 
 def _product(position: Position) -> Diagnostic:

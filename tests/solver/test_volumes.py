@@ -71,6 +71,10 @@ EXACT = {
         LINE + "field p, v; p_t + 8*v_x = 0; v_t + 8*p_x = 0; p(x, 0) = 0; v(x, 0) = 0; p(-1, t) = 1; v(1, t) = 0",
         lambda x, t: [1.0 * (8 * t > 1 + x) + sign * (8 * t > 3 - x) for sign in (1, -1)],
     ),
+    "Langmuir": (
+        ROD + "(u + 2*u/(1 + u))_t + u_x = 0; u(x, 0) = 1; u(0, t) = 0",
+        lambda x, t: [(np.sqrt(2 * x / (t - x).clip(1e-9)) - 1).clip(0, 1)],
+    ),
     "viscous front": (
         LINE + "field u; u_t + (u^2/2)_x = 0.01*u_xx; u(x, 0) = (1 - tanh(x/0.04))/2; u(-1, t) = 1; u_x(1, t) = 0;"
         "option method = volumes",
@@ -111,6 +115,10 @@ def test_sod_in_primitive_fields_has_its_plateau_and_no_ripples(tmp_path):
     # In the fan u = (5/6) (c + (x - 1/2)/t).
     slopes = [float(solution.evaluate(name, x=0.38, t=0.19)) for name in ("u_x", "u_t")]
     assert slopes == pytest.approx([5 / 6 / 0.19, 0.1 / 0.19**2], rel=0.05)
+
+
+def test_walls_are_all_that_a_gas_needs():
+    assert not [n for n in pdesym.check(pdesym.load(shipped("specs") / "sod.pde")).notes if "lacks" in n.message]
 
 
 def test_walls_keep_the_water_and_the_depth_stays_positive(solve):

@@ -5,16 +5,22 @@ from itertools import product
 import numpy as np
 import sympy as sp
 
+from pdesym.arrays import Array
 from pdesym.errors import UnsupportedError
 from pdesym.methods.stepping import require_steps
 from pdesym.methods.volumes.sides import sides
-from pdesym.problem.conservation import conservation, nonconservative
+from pdesym.problem import places
+from pdesym.problem.conservation import Laws, conservation, lacks, nonconservative
 from pdesym.problem.discontinuities import discontinuities, natural_cuts
 from pdesym.problem.evolution import Evolution
+from pdesym.problem.fluxes import order_of
+from pdesym.problem.record import Place
 from pdesym.solver.plan import Plan
 from pdesym.symbolic.nodes import NonlocalTerm, expand_derivatives
 from pdesym.symbolic.numeric import evaluate
 
+THIN = 10
+"""A viscous shock that is this much thinner than the tolerance is a jump for all that L1 can tell."""
 JUMP = 1e-9
 """Relative to a formula's greatest value: more than rounding."""
 
@@ -24,19 +30,36 @@ def require(plan: Plan) -> None:
     form = require_steps(plan)
     if (refusal := nonconservative(plan.problem)) and has_jump(form):
         raise UnsupportedError(refusal)
+    # Every problem in time comes by here, and most are quickly seen to be for another method.
+    if plan.settings.method == "auto" and any(order_of(e.residual) > 1 for e in form.equations) and not has_jump(form):
+        lacks(form.equations[0].position, "a jump to be the best method")
     sides(conservation(plan.problem))
 
 
 def suits(plan: Plan) -> str | None:
     """Where a jump is only possible, the method's first passes look for one."""
     laws = conservation(plan.problem)
-    if laws.is_viscous or all(flux.is_zero_matrix for flux in laws.fluxes):
+    if not any(flux.has(*laws.u) for flux in laws.fluxes):
         return None
+    if laws.is_viscous:
+        is_thin = _peclet(laws) * plan.settings.tol > THIN and has_jump(laws.form)
+        return "it is a conservation law whose data jump, with little diffusion" if is_thin else None
     if has_jump(laws.form):
         return "it is a conservation law whose data jump"
     if not laws.is_linear or any(side.values.has(*laws.totals, *laws.y) for side in sides(laws).values()):
         return "it is a conservation law that may form a jump; if it does not, another method takes over"
     return None
+
+
+def _peclet(laws: Laws) -> float:
+    """At the start: the greatest speed times the length, over the greatest diffusivity."""
+    x, ratios = dict(zip(laws.space, places.scattered(laws.problem, Place(), 64).T)), []
+    for axis, length in enumerate(np.ptp(laws.problem.bounds, axis=0)[:-1]):
+        speed = sum(abs(part) for rows in laws.groups for part in laws.speeds(axis, rows))
+        pair = (laws.at_start(laws.guarded(f), {}) for f in (speed, laws.diffusivity(axis)))
+        fastest, widest = (np.nan_to_num(evaluate(f, x | dict.fromkeys(laws.slopes[axis], 0))).max() for f in pair)
+        ratios += [fastest * length / widest] if widest else []
+    return float(min(ratios, default=0))
 
 
 def has_jump(form: Evolution) -> bool:
@@ -48,12 +71,12 @@ def has_jump(form: Evolution) -> bool:
     lines = [np.unique([*problem.bounds[:, axis], *own]) for axis, own in cuts.items()]
     lines = [np.union1d((x[1:] + x[:-1]) / 2, np.linspace(x[0], x[-1], 194 // len(lines))[1:-1]) for x in lines]
 
-    def sampled(expression: sp.Expr) -> dict[sp.Symbol, np.ndarray]:
+    def sampled(expression: sp.Expr) -> dict[sp.Symbol, Array]:
         own = {x: line for x, line in zip(problem.symbols, lines) if expression.has(x)}
         return dict(zip(own, np.meshgrid(*own.values(), indexing="ij")))
 
     def differs(gap: sp.Expr, *sizes: sp.Expr) -> bool:
-        if not (gap.free_symbols <= set(problem.symbols) and gap.atoms(NonlocalTerm) == set()) or gap.has(*initial):
+        if gap.has(NonlocalTerm, *initial) or gap.free_symbols - set(problem.symbols):
             return False
         largest = [np.nanmax(np.abs(evaluate(e, sampled(e))), initial=0) for e in (gap, *sizes)]
         return bool(largest[0] > JUMP * max(largest))
@@ -74,13 +97,13 @@ def has_jump(form: Evolution) -> bool:
     return any(_jumps(u, sampled(u)) for u in data)
 
 
-def _jumps(expression: sp.Expr, points: dict[sp.Symbol, np.ndarray]) -> bool:
+def _jumps(expression: sp.Expr, points: dict[sp.Symbol, Array]) -> bool:
     """Wherever the formula changes between two neighbours, they are brought together by bisection."""
     if not (levels := discontinuities(expression)) or not points:
         return False
     x, size = np.stack([*points.values()]), np.nanmax(np.abs(evaluate(expression, points)), initial=0)
 
-    def at(formula: sp.Expr, where: np.ndarray) -> np.ndarray:
+    def at(formula: sp.Expr, where: Array) -> Array:
         return evaluate(formula, dict(zip(points, where)))
 
     for level, axis in product(levels, range(1, x.ndim)):

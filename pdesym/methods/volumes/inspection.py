@@ -7,7 +7,7 @@ from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
 from pdesym.models.volumes import Volumes
 from pdesym.problem import places
-from pdesym.problem.conservation import Laws
+from pdesym.problem.conservation import Laws, slopes_of
 from pdesym.solver.diagnosis import note
 from pdesym.symbolic.nodes import NonlocalTerm
 from pdesym.symbolic.numeric import evaluate
@@ -41,7 +41,6 @@ def is_convex(laws: Laws, run: Volumes) -> bool:
         zip(run.problem.symbols, rng.uniform(*run.problem.bounds, (SEGMENTS, 1, len(run.cells) + 1)).transpose(2, 0, 1))
     )
     known |= dict.fromkeys([*laws.y, *laws.totals], np.ones(1))
-    mass = laws.conserved.jacobian(laws.u)
 
     def waves(matrix: sp.Matrix, u: Array) -> tuple[Array, Array]:
         """[segment, point, wave], and the eigenvectors with a last axis more, in units of the range."""
@@ -55,8 +54,8 @@ def is_convex(laws: Laws, run: Volumes) -> bool:
             vectors.real.swapaxes(2, 3), order[..., None], 2
         )
 
-    for jacobian in laws.jacobians:
-        speeds, vectors = waves(matrix := mass.inv() * jacobian * mass, u)
+    for flux in laws.fluxes:
+        speeds, vectors = waves(matrix := laws.jacobian(laws.u) * slopes_of(flux, laws.u), u)
         for wave in (0, 1):
             r = vectors[:, :, wave]
             slopes = (waves(matrix, u + NUDGE * np.moveaxis(r * scale, 2, 0))[0] - speeds)[..., wave] / NUDGE

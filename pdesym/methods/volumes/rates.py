@@ -22,6 +22,8 @@ UPWIND = -2 / 60, 11 / 60, 24 / 60, -3 / 60
 """Of the four differences about a cell: what its upper face adds to its average, to fifth order."""
 COUPLED = 0.8
 """Of the bound that keeps a scalar monotone. At the full bound, the waves of a system ripple one another."""
+ITERATIONS, SETTLED = 30, 1e-6
+"""Of Newton's method for the fields: the most, and a relative step that leaves an error of its square."""
 SAMPLES = 5
 """States between the two at a face, at which a flux that is not convex has its speeds read."""
 EXCESS = 1.1
@@ -38,7 +40,13 @@ class Rates:
         """The frequencies of the waves on the grid and of the sources, in the last state."""
         self._fastest, centres, found = [0.0] * len(grid.cells), grid.inputs(), sides(laws)
         self._is_plain = laws.conserved == laws.u
-        self._inverse, self._conserved = (self._bound([*f], centres) for f in (laws.inverse, laws.conserved))
+        self._inverse, self._conserved = (
+            self._bound(laws.inverse, centres, laws.q),
+            self._bound(laws.conserved, centres),
+        )
+        self._guess = (
+            like.new_tensor(np.array([grid.averages(u) for u in laws.initial])) if laws.inverse.has(*laws.u) else None
+        )
         self._totals = [self._total(total) for total in laws.totals.values()]
         self._sources = self._averaged([*laws.sources, *laws.rates, laws.stiffness], centres)
         self._driven = [row for row, formula in enumerate([*laws.sources, *laws.rates]) if formula != 0]
@@ -56,8 +64,7 @@ class Rates:
         for axis, h in enumerate(grid.widths):
             faces, speeds = grid.inputs(axis), [part for rows in laws.groups for part in laws.speeds(axis, rows)]
             self._faces.append(self._bound([*laws.fluxes[axis], *laws.conserved, *speeds], faces))
-            diffusivity = sum(map(abs, laws.jacobian(laws.viscous[axis], laws.slopes[axis]).diagonal()))
-            self._viscous.append(self._bound([*laws.viscous[axis], diffusivity], faces, laws.slopes[axis]))
+            self._viscous.append(self._bound([*laws.viscous[axis], laws.diffusivity(axis)], faces, laws.slopes[axis]))
             areas = like.new_tensor(evaluate(measure, {x: faces[x] for x in laws.space}))
             crowding = (
                 float(
@@ -108,10 +115,21 @@ class Rates:
         u, scalars = state[: self.size].view(self.shape), [self.like.new_full((), time), *state[self.size :].unbind()]
         count = len(scalars)
         scalars += [self.like] * len(self._totals)
-        u = u if self._is_plain else self._stacked(self._inverse([*u.unbind(), *scalars]), u[0])
+        u = u if self._is_plain else self._inverted(u, scalars)
         for n, (body, weights) in enumerate(self._totals):
             scalars[count + n] = (body([*u.unbind(), *scalars])[0] * weights).sum()
         return u, scalars
+
+    def _inverted(self, q: Tensor, scalars: list[Tensor]) -> Tensor:
+        u = q if self._guess is None else self._guess
+        for _ in range(ITERATIONS):
+            before, u = u, self._stacked(self._inverse([*u.unbind(), *q.unbind(), *scalars]), q[0])
+            if self._guess is None:
+                return u
+            if ((u - before).abs().flatten(1).amax(1) <= SETTLED * u.abs().flatten(1).amax(1)).all():
+                self._guess = u
+                return u
+        return u * math.nan
 
     def fields(self, time: float, state: Tensor) -> tuple[Tensor, Tensor]:
         """Those in space, and those of time alone."""
@@ -119,6 +137,7 @@ class Rates:
         return u, torch.stack([self.like, *self._shown([*u.unbind(), *scalars])])[1:]
 
     def state(self, time: float, u: Tensor, y: Tensor) -> Tensor:
+        self._guess = None if self._guess is None else u
         scalars = [self.like.new_full((), time), *y.unbind(), *[self.like] * len(self._totals)]
         return torch.cat([self._stacked(self._conserved([*u.unbind(), *scalars]), u[0]).flatten(), y])
 
