@@ -51,8 +51,8 @@ class Grid:
         for axis, wanted in enumerate(count * shares):
             places = [(cut - low[axis]) / extent[axis] for cut in natural_cuts(problem)[axis]]
             nearest = [(Fraction(x).limit_denominator(100), x) for x in places]
-            unit = math.lcm(*(near.denominator for near, x in nearest if abs(near - x) < 1e-12))
-            unit = unit if unit <= wanted / 3 else 1
+            unit = math.lcm(2, *(near.denominator for near, x in nearest if abs(near - x) < 1e-12))
+            unit = unit if unit <= wanted / 3 else 2
             cells.append(max(LEAST, unit * round(wanted / unit)))
         return cls(problem, tuple(cells))
 

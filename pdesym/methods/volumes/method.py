@@ -36,7 +36,7 @@ FIRST, MOST_FIRST = {1: 100, 2: 32}, {1: 3200, 2: 256}
 """By dimension: cells along an axis in the first pass, and the most that narrow data may raise that to."""
 GROWTH = {1: (1.6, 3.0), 2: (1.5, 2.0)}
 """By dimension: the least and the greatest factor between the cells of two passes."""
-ORDERS, UNMEASURED, USUAL = (0.25, 0.9), 0.5, 0.8
+ORDERS, UNMEASURED, USUAL = (0.25, 0.85), 0.5, 0.8
 """Of convergence: the range that is believed, Kuznetsov's bound for monotone schemes, and about that of a contact."""
 STRIDE = 2
 """Cells that the fastest wave crosses between two stored states, at least. That is about the width of a shock."""
