@@ -76,8 +76,8 @@ class Volumes(Trajectory):
 
     def slab_at(self, time: float) -> Slab:
         n = min(int(np.searchsorted(self.edges[2:-1], time)) + 1, len(self.slabs) - 1)
-        ends = {"mean": self.snapshot(max(n - 1, 0)), "changes": self.snapshot(n)[None]}
-        return Interval(**vars(self.slabs[n]) | ends)
+        slab, before, after = self.slabs[n], self.snapshot(max(n - 1, 0)), self.snapshot(n)
+        return Interval(slab.start, slab.end, before, after[None], slab.step, slab.error)
 
     def by_slab(self, times: Array) -> Iterator[tuple[Slab, Ints]]:
         return ((self.slab_at((slab.start + slab.end) / 2), rows) for slab, rows in super().by_slab(times))

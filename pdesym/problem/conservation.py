@@ -138,6 +138,8 @@ class Laws:
         elif isinstance(node, LineIntegral) and len(self.space) == 1:
             (s,), (x,), (low, high) = node.bound, self.space, node.limits
             body = body.xreplace({at: at.body for at in body.atoms(At) if at.point == {x: s}}).xreplace({s: x})
+            if not pointwise(body).has(*self.functions):
+                lacks(position, "integrals that run over a field")
             body *= sp.Heaviside(x - low) - sp.Heaviside(x - high)
             if self.periodic and (low, high) != (self.problem.space[0].low, self.problem.space[0].high):
                 lacks(position, "integrals over the whole period")

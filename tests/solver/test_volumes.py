@@ -168,6 +168,12 @@ def test_a_pulse_between_steps_enters(solve):
     assert mass == pytest.approx((1 + np.sqrt(np.pi) / 100) / 2, rel=1e-4)
 
 
+@pytest.mark.parametrize(("initial", "inflow"), [("sin(3001*x)/5", "1"), ("0", "1 + sin(3001*t)/5")])
+def test_ripples_that_every_pass_wipes_out_are_not_taken_for_flat(solve, initial, inflow):
+    text = ROD + f"u_t + u_x = 0; u(x, 0) = 2 + {initial}; u(0, t) = {inflow}"
+    assert solve(text, tol=3e-2, max_time=0.7).summary.status == "not_converged"
+
+
 def test_a_resumed_pass_goes_on_where_it_stopped(solve):
     text, exact = dam(0.1)
     stop = threading.Event()

@@ -62,7 +62,7 @@ class Grid:
 
     @cached_property
     def edges(self) -> list[Array]:
-        return [np.linspace(*self.problem.bounds[:, axis], n + 1) for axis, n in enumerate(self.cells)]
+        return [np.linspace(low, high, n + 1) for low, high, n in zip(*self.problem.bounds, self.cells)]
 
     @property
     def widths(self) -> list[float]:

@@ -5,6 +5,7 @@ import sympy as sp
 
 from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
+from pdesym.methods.volumes.sides import sides
 from pdesym.models.volumes import Volumes
 from pdesym.problem import places
 from pdesym.problem.conservation import Laws, slopes_of
@@ -37,9 +38,7 @@ def is_convex(laws: Laws, run: Volumes) -> bool:
         rng.choice(np.hstack([extremes] * 8 + [rng.choice(met, 32, axis=1)]), SEGMENTS, axis=1),
     )
     u, scale = np.linspace(starts, ends, POINTS, axis=-1), np.ptp(met, axis=1) + 1e-12 * np.abs(met).max() + 1e-100
-    known = dict(
-        zip(run.problem.symbols, rng.uniform(*run.problem.bounds, (SEGMENTS, 1, len(run.cells) + 1)).transpose(2, 0, 1))
-    )
+    known = {x: rng.uniform(low, high, (SEGMENTS, 1)) for x, low, high in zip(run.problem.symbols, *run.problem.bounds)}
     known |= dict.fromkeys([*laws.y, *laws.totals], np.ones(1))
 
     def waves(matrix: sp.Matrix, u: Array) -> tuple[Array, Array]:
@@ -102,3 +101,17 @@ def unmet_outflow(laws: Laws, coarse: Volumes, fine: Volumes, tol: float) -> Dia
                 message = f"the flow leaves at {x} = {value}, and the values that it brings there do not meet this line"
                 return note(e.position, message, "give values only where the flow enters")
     return None
+
+
+def missed_inflow(laws: Laws, run: Volumes) -> float:
+    """The relative size of the ripples in given values that fall between the stored times, as in `Grid.unresolved`."""
+    problem, worst = laws.problem, 0.0
+    times = np.union1d(run.edges, np.random.default_rng(0).uniform(run.edges[0], run.edges[-1], 8 * len(run.edges)))
+    for given in (value for side in sides(laws).values() for value in side.values if value.has(laws.t)):
+        if given.free_symbols <= set(problem.symbols):
+            middle = dict(zip(laws.space, problem.bounds.mean(0)))
+            fine, kept = (evaluate(given, middle | {laws.t: t}) for t in (times, run.edges))
+            lost = 1 - np.abs(np.diff(kept)).sum() / max(np.abs(np.diff(fine)).sum(), 1e-300)
+            gap = np.abs(fine - np.interp(times, run.edges, kept)).sum() / max(np.abs(fine).sum(), 1e-300)
+            worst = max(worst, float(lost**2 * gap))
+    return worst

@@ -15,7 +15,7 @@ from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
 from pdesym.methods.volumes.admission import has_jump
 from pdesym.methods.volumes.grid import Grid, cuts_of
-from pdesym.methods.volumes.inspection import is_convex, is_smooth, unmet_outflow
+from pdesym.methods.volumes.inspection import is_convex, is_smooth, missed_inflow, unmet_outflow
 from pdesym.methods.volumes.rates import Rates, separated
 from pdesym.methods.volumes.sides import sides
 from pdesym.models.base import Model
@@ -162,7 +162,8 @@ class Upwind(Scheme[Volumes]):
         line = self.laws.form.equations[0].position
         if self.laws.jacobian(self.laws.sources).has(*self.laws.u) and max(slab.error for slab in run.slabs) > 1:
             return math.inf, diagnosis.note(line, "a source acts faster than a wave crosses a cell")
-        return self.unresolved, diagnosis.note(line, "the data have features that are narrower than the cells")
+        missed = self.unresolved + missed_inflow(self.laws, run)
+        return missed, diagnosis.note(line, "the data have features that are narrower than the cells")
 
 
 class Passes(Transient[Volumes]):
@@ -186,7 +187,7 @@ class Passes(Transient[Volumes]):
             advice=diagnosis.drift(laws.problem, None, False) if comparison.horizon is not None else comparison.advice,
         )
 
-    def refined(self, fit: tuple[Volumes, Volumes], reference: tuple[Volumes, Volumes], goal: Goal) -> Self | None:
+    def refined(self, fit: tuple[Volumes, Volumes], reference: tuple[Volumes, Volumes], goal: Goal) -> "Passes | None":
         """If the tolerance is out of reach in the time that is left, the last pass is one that can be finished."""
         (scheme,), dimension = self.schemes, len(fit[1].cells)
         assert isinstance(scheme, Upwind)
@@ -197,7 +198,7 @@ class Passes(Transient[Volumes]):
         if most < GROWTH[dimension][0]:
             monitor.limit = "time"
             return None
-        return replace(self, scheme=scheme.finer(fit[1], goal.reduction, most), unfinished=None)
+        return Passes(scheme.finer(fit[1], goal.reduction, most), self.first_reduction, distances=self.distances)
 
 
 class FiniteVolumes:

@@ -12,6 +12,9 @@ from pdesym.problem.record import Equation, Place
 from pdesym.symbolic.nodes import At
 from pdesym.symbolic.numeric import evaluate
 
+Ends = dict[tuple[tuple[sp.Symbol, sp.Expr], ...], tuple[int, int]]
+"""By the coordinate that a side fixes: its axis and its end."""
+
 
 @dataclass(frozen=True)
 class Side:
@@ -24,7 +27,7 @@ class Side:
 @lru_cache(maxsize=16)
 def sides(laws: Laws) -> dict[tuple[int, int], Side]:
     """By axis and end, for those that are not periodic."""
-    ends = {
+    ends: Ends = {
         ((c.symbol, value),): (axis, end)
         for axis, c in enumerate(laws.problem.space)
         for end, value in enumerate((c.low, c.high))
@@ -61,7 +64,7 @@ def _inward(laws: Laws, axis: int, end: int) -> list[float]:
     return [(-1) ** end * float(np.nan_to_num(evaluate(speed, {}))) for speed in speeds]
 
 
-def _at_inflow(laws: Laws, e: Equation, ends: dict[tuple[tuple[sp.Symbol, sp.Expr], ...], tuple[int, int]]) -> Equation:
+def _at_inflow(laws: Laws, e: Equation, ends: Ends) -> Equation:
     """A line that ties two ends belongs to the one where the flow enters."""
     there = {at for at in e.residual.atoms(At) if tuple(at.point.items()) in ends and at.point != e.place.fixed}
     speeds = zip(laws.functions, _inward(laws, *ends[e.place.fixed_coordinates]))
