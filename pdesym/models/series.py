@@ -25,7 +25,7 @@ from pdesym.models.ranges import TimeSlabs
 from pdesym.models.trajectory import Trajectory
 from pdesym.problem.record import Problem
 
-ENTRIES = 4_000_000
+ENTRIES = 1_000_000
 """That an evaluation holds at once."""
 ORDER, MODES_PER_CELL = 20, 10
 """Of the quadrature, which is then exact to rounding for a product of two fields."""
@@ -103,6 +103,10 @@ def resized(series: Tensor, axes: Sequence[Axis], lengths: Sequence[int]) -> Ten
     return result
 
 
+def _chunks(rows: Ints, entries: int) -> list[Ints]:
+    return np.array_split(rows, min(len(rows), 1 + len(rows) * entries // ENTRIES))
+
+
 def _with_tensors(state: StateDict, change: Callable[[Tensor], Tensor]) -> StateDict:
     return state | {"slabs": [own | {key: change(own[key]) for key in ("mean", "changes")} for own in state["slabs"]]}
 
@@ -133,7 +137,7 @@ class Series(Trajectory):
                 )
                 return whole[(which, *(places for _, places in lines))].real
             own, found = states[:, field].movedim(0, -1).flatten(1) if tables else states[None, :, field], []
-            for rows in np.array_split(np.arange(len(x)), 1 + len(x) * own.shape[1] // ENTRIES):
+            for rows in _chunks(np.arange(len(x)), own.shape[1]):
                 first, *others = (table[places[rows]] for table, (_, places) in zip(tables, lines))
                 values = first @ own
                 for table in (*others, weights[which[rows]]):
@@ -149,7 +153,12 @@ class Series(Trajectory):
         """By Parseval's identity."""
         found = np.zeros((2, len(times), len(self.slabs[0].mean)))
         for slab, own in self.by_slab(times):
-            for theirs, shared in other.by_slab(times[own]):
+            pairs = [
+                (theirs, rows)
+                for theirs, all_ in other.by_slab(times[own])
+                for rows in _chunks(all_, slab.mean.numel())
+            ]
+            for theirs, shared in pairs:
                 lengths = [*map(max, slab.mean.shape[1:], theirs.mean.shape[1:])]
                 mine, rough = (resized(s.at(times[own[shared]]), self.axes, lengths) for s in (slab, theirs))
                 copies = reduce(np.multiply.outer, map(Axis.copies, self.axes, lengths), np.ones(1)).ravel()

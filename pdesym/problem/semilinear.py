@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -95,8 +96,25 @@ def semilinear(problem: Problem) -> Semilinear:
     initial = [
         sp.S.Zero if n in still else u - g.subs(t, form.start) for n, (u, g) in enumerate(zip(initial, walls.lifts))
     ]
+    if len(problem.fields[0].periodic) == len(problem.space):
+        for divergence in ([e for e in terms if e.row == row] for row in multipliers):
+            _conserve(wider, rest, divergence)
     rest_, tied = {key: e for key, e in rest.items() if e != 0}, tuple(zip(groups, map(tuple, kept)))
     return Semilinear(wider, walls, tuple(initial), tied, rest_, frozenset(still - multipliers), frozenset(multipliers))
+
+
+def _conserve(problem: Problem, rest: dict[tuple[int, Index], sp.Expr], divergence: list[Linear]) -> None:
+    """Where div(v) = 0, advection v.grad(q) becomes div(v q), which takes far fewer transforms."""
+    if any(len(e.axes) != 1 for e in divergence):
+        return
+    speeds = [(e.axes, e.factor * problem.fields[e.column].function) for e in divergence]
+    for (row, outer), q in product([*rest], (f.function for f in problem.fields)):
+        terms = [speed * _derivative(problem, q, axes) for axes, speed in speeds]
+        factors = {rest[row, outer].coeff(body) / number for number, body in (term.as_coeff_Mul() for term in terms)}
+        if not outer and len(factors) == 1 and (factor := factors.pop()).is_number and factor != 0:
+            rest[row, outer] -= sp.Add(*(factor * term for term in terms))
+            for axes, speed in speeds:
+                rest[row, axes] += factor * speed * q
 
 
 def _require_smooth(form: Evolution) -> None:

@@ -103,10 +103,10 @@ def _lobatto(degree: int) -> tuple[Array, Array]:
     return (x + 1) / 2, np.linalg.inv(chebyshev.chebvander(x, degree)).astype(float)
 
 
-def slab_of(taken: list[Step], start: float, end: float, accuracy: float) -> tuple[Slab, float]:
+def slab_of(taken: list[Step], start: float, end: float, accuracy: float, degree: int = DEGREE) -> tuple[Slab, float]:
     """The interpolant of these steps, and its tail over the accuracy. That of one polynomial step is exact."""
     is_exact = len(taken) == 1 and taken[0].degree > 0
-    shares, transform = _lobatto(taken[0].degree if is_exact else DEGREE)
+    shares, transform = _lobatto(taken[0].degree if is_exact else degree)
     times = np.append(start + shares[:-1] * (end - start), end)
     parts = np.split(times, np.searchsorted(times, [step.end for step in taken[:-1]], "right"))
     values = torch.cat([step.at(own) for step, own in zip(taken, parts) if len(own)])
@@ -136,12 +136,18 @@ def slabs(stream: Iterable[Step], accuracy: float, most: int) -> Iterator[Slab]:
             end = min(start + length, pending[-1].end)
             if (whole := [step.end for step in pending if step.end <= end]) or pending[0].degree:
                 end = whole[-1] if whole else pending[0].end
-            slab, tail = slab_of([step for step in pending if step.start < end], start, end, accuracy)
+            taken = [step for step in pending if step.start < end]
+            # If steps fill the slab before its length does, a lower degree may do.
+            is_short = len(taken) < DEGREE and end - start < length / 2
+            for degree in (DEGREE // 2, DEGREE)[not is_short :]:
+                slab, tail = slab_of(taken, start, end, accuracy, degree)
+                if tail <= 1:
+                    break
             if tail > 1 and end - start > 1e3 * SHORTEST * max(abs(start), abs(end), 1e-6 * pending[-1].end):
                 length = (end - start) * max(0.3, (0.3 / tail) ** (2 / DEGREE))
                 continue
             grown = (end - start) * min(2, (0.3 / max(tail, 1e-9)) ** (1.5 / DEGREE))
-            length = max(length, grown) if is_all and tail < 0.3 else grown
+            length = max(length, grown) if (is_all and tail < 0.3) or degree < DEGREE else grown
             start, pending = end, [step for step in pending if step.end > end]
             yield slab
 

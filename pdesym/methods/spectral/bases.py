@@ -1,5 +1,6 @@
 """Polynomials along a bounded axis that meet homogeneous conditions, and the transforms to and from a grid."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
@@ -15,6 +16,9 @@ from pdesym.models.series import Axis, resized
 from pdesym.problem.lifting import Condition
 from pdesym.problem.semilinear import Index
 from pdesym.symbolic.numeric import evaluate
+
+CACHE = 16_000
+"""Points of a grid."""
 
 
 @lru_cache(maxsize=64)
@@ -132,7 +136,7 @@ class Transform:
         self.padded = [m if a.is_periodic and not a.is_half else n for a, n, m in zip(axes, self.lengths, counts)]
 
     @cached_property
-    def _symbols(self) -> Tensor:
+    def symbols(self) -> Tensor:
         """What the derivatives along periodic axes multiply by. Nyquist's mode, which has no sign, is dropped."""
 
         def factor(number: int, order: int) -> Array:
@@ -175,21 +179,26 @@ class Transform:
     def _analysis(self) -> list[tuple[int, Tensor]]:
         return self._matrices(True)
 
-    def to_grid(self, series: Tensor) -> Tensor:
-        if self.periodic:
-            series = resized(series * self._symbols if self.has_slopes else series, self.axes, self.padded)
-            series = torch.fft.irfftn(series, [self.counts[dim - 1] for dim in self.periodic], self.periodic, "forward")
+    def to_grid(self, series: Tensor) -> Sequence[Tensor]:
+        """On a large grid the rows go one by one, which keeps each in the cache."""
+        series = series * self.symbols if self.has_slopes else series
+        if not self._synthesis and math.prod(self.counts) > CACHE:
+            return [self._values(row[None])[0] for row in series]
+        values = self._values(series) if self.periodic else series
         for dim, matrices in self._synthesis:
-            series = along(matrices, series, dim)
-        return series
+            values = along(matrices, values, dim)
+        return values.unbind()
+
+    def _values(self, series: Tensor) -> Tensor:
+        padded, counts = resized(series, self.axes, self.padded), [self.counts[dim - 1] for dim in self.periodic]
+        values: Tensor = torch.fft.irfftn(padded, counts, self.periodic, "forward")
+        return values
+
+    def fourier(self, values: Tensor) -> Tensor:
+        series, half = torch.fft.rfftn(values, None, self.periodic, "forward"), self.periodic[-1]
+        return resized(series.narrow(half, 0, self.lengths[half - 1]), self.axes, self.lengths)
 
     def from_grid(self, values: Tensor) -> Tensor:
         for dim, matrices in self._analysis:
             values = along(matrices, values, dim)
-        if not self.periodic:
-            return values
-        series = torch.fft.rfftn(values, None, self.periodic, "forward")
-        return (
-            resized(series.narrow(half := self.periodic[-1], 0, self.lengths[half - 1]), self.axes, self.lengths)
-            * self._symbols
-        )
+        return self.fourier(values) * self.symbols if self.periodic else values

@@ -28,11 +28,11 @@ from pdesym.solver.unseen import has_narrow_band, longest_step, unresolved_growt
 from pdesym.training.monitor import Stopped
 from pdesym.training.stepping import Breakdown, slabs, steps
 
-FIRST, SECOND = 4.0, 1 / 16
+FIRST, SECOND = 2.0, 1 / 16
 """The accuracy of the first pass over the tolerance, and that of the second over the first: a step half as long."""
 MOST = {1: (160, 4096), 2: (192, 2048), 3: (96, 512)}
 """By dimension, the sizes along a bounded and a periodic axis past which cells that adapt locally do better."""
-FEWEST_STEPS = 40
+FEWEST_STEPS = 20
 """Growth too fast for steps this long would lift rounding errors into view."""
 STIFF = 20_000
 """Steps that are worth taking where stability alone keeps them short."""

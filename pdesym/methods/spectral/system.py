@@ -35,7 +35,15 @@ class Compiled:
             )
             for node in self.names
         ]
-        self.rest, self.lifts = Program(self.expressions, [*self.names.values(), t]), Program(form.walls.lifts, [t])
+        parts = [e.as_independent(*self.names.values(), t, as_Add=True) for e in self.expressions]
+        self.factors, bodies = zip(*(part.as_coeff_Mul() for _, part in parts)) if parts else ((), ())
+        distinct = [*dict.fromkeys(bodies)]
+        self.sources = [*map(distinct.index, bodies)]
+        """Along periodic axes alone, a product that several rows hold is transformed once, and a fixed source never."""
+        self.is_shared = all(axis.is_periodic for axis in self.axes) and len(distinct) < len(bodies)
+        self.fixed = Program([part for part, _ in parts], [])
+        self.rest = Program(distinct if self.is_shared else self.expressions, [*self.names.values(), t])
+        self.lifts = Program(form.walls.lifts, [t])
         self.is_nonlinear = any(
             e.diff(name).has(*self.names.values()) for e in self.expressions for name in self.names.values()
         )
@@ -147,19 +155,33 @@ class System:
 
     def rest(self, time: float, y: Tensor) -> Tensor:
         """R, as a series. If it reads an algebraic component that itself depends on R, that takes two rounds."""
-        shape, found = (len(self.bases), *self.shape), None
+        found = None
         for _ in range(1 + self.compiled.is_staged) if self.form.rest else ():
             series = self.series(y, found)
             read = series if len(series) == 1 and self.inward.has_slopes else series[self._read]
-            values = self.inward.to_grid(read).unbind() if self.compiled.reads else ()
-            found = self.outward.from_grid(self._stacked(self._rest([*values, self._time(time)])))
-            if isinstance(self._rows, Tensor):
-                found = found.new_zeros(shape).index_add_(0, self._rows, found)
-            elif len(found) < shape[0]:
-                found = torch.nn.functional.pad(
-                    found, [0, 0] * len(self.axes) + [self._rows.start, shape[0] - self._rows.stop]
-                )
-        return self.like.new_zeros(shape, dtype=self.dtype) if found is None else found
+            values = self._rest([*(self.inward.to_grid(read) if self.compiled.reads else ()), self._time(time)])
+            found = self._shared(values) if self.compiled.is_shared else self._summed(values)
+        return self.like.new_zeros(len(self.bases), *self.shape, dtype=self.dtype) if found is None else found
+
+    def _summed(self, values: list[Tensor]) -> Tensor:
+        found, count = self.outward.from_grid(self._stacked(values)), len(self.bases)
+        if isinstance(self._rows, Tensor):
+            return found.new_zeros(count, *self.shape).index_add_(0, self._rows, found)
+        padding = [0, 0] * len(self.axes) + [self._rows.start, count - self._rows.stop]
+        return torch.nn.functional.pad(found, padding) if any(padding) else found
+
+    @cached_property
+    def _fixed(self) -> Tensor:
+        return self._summed(self._bound(self.compiled.fixed)([]))
+
+    def _shared(self, values: list[Tensor]) -> Tensor:
+        compiled, found = self.compiled, self._fixed.clone()
+        series = [self.outward.fourier(own.expand(1, *self.counts))[0] for own in values]
+        for (row, _), source, factor, symbol in zip(
+            self.form.rest, compiled.sources, compiled.factors, self.outward.symbols
+        ):
+            found[row].addcmul_(series[source], symbol, value=float(factor))
+        return found
 
     def forcing(self, time: float, y: Tensor) -> Tensor:
         rest = self.rest(time, y)
