@@ -1,6 +1,7 @@
 """Linear conditions on the sides of a box, made homogeneous by taking a known function from each field."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, NoReturn, Self
 
@@ -47,7 +48,7 @@ def lifted(form: Evolution) -> Walls:
     problem, gauges = form.problem, dict[int, tuple[float, ...]]()
     space, lifts = problem.symbols[:-1], [sp.S.Zero] * len(problem.fields)
     given = defaultdict[tuple[int, int], list[tuple[Condition, sp.Expr, Equation]]](list)
-    for line in (line for line in dict.fromkeys(form.conditions) if line.residual != 0):
+    for line in (line for line in _separated(form) if line.residual != 0):
         held = [number for number, f in enumerate(problem.fields) if line.residual.has(f.function)]
         if len(held) != 1 or discontinuities(line.residual):
             decline(line.position, "a condition that ties several fields, or that has a jump or a kink")
@@ -87,6 +88,23 @@ def lifted(form: Evolution) -> Walls:
                 decline(line.position, "conditions that disagree where two sides meet")
     conditions = [[tuple(c for c, *_ in given[f, axis]) for axis in range(len(space))] for f in range(len(lifts))]
     return Walls(form.t, tuple(map(tuple, conditions)), tuple(lifts), gauges)
+
+
+def _separated(form: Evolution) -> Iterator[Equation]:
+    """A field that is given on a side has known derivatives along it, as in the stress on a free-slip wall."""
+    values = dict[tuple[Place, sp.Expr], sp.Expr]()
+    for e in form.conditions:
+        if isinstance(e.lhs, AppliedUndef) and not e.rhs.has(AppliedUndef):
+            values[e.place, e.lhs] = e.rhs
+    for e in dict.fromkeys(form.conditions):
+        residual = expand_derivatives(e.residual)
+        along = [
+            d
+            for d in residual.atoms(sp.Derivative)
+            if (e.place, d.expr) in values and not {*d.variables} & {*e.place.fixed}
+        ]
+        known = {d: values[e.place, d.expr].diff(*d.variables) for d in along}
+        yield replace(e, lhs=residual.xreplace(known), rhs=sp.S.Zero) if known else e
 
 
 def _condition(line: Equation, u: sp.Expr, x: sp.Symbol, t: sp.Symbol) -> tuple[Condition, sp.Expr]:

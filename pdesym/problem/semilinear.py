@@ -75,16 +75,18 @@ def semilinear(problem: Problem) -> Semilinear:
         for e in terms
         if e.is_mass and e.column >= count
     ]
-    groups, rest = _grouped(len(functions), terms, still), defaultdict[tuple[int, Index], sp.Expr](lambda: sp.S.Zero)
+    groups, rest = _grouped(walls, terms, still), defaultdict[tuple[int, Index], sp.Expr](lambda: sp.S.Zero)
     for row, (_, others) in zip(rows, split):
         for outer, expression in others:
             rest[row, outer] += expression
     kept = [[e for e in terms if {e.row, e.column} <= {*group} and _is_stiff(wider, e, still)] for group in groups]
     for e in (e for e in terms if not any(e in own for own in kept)):
         rest[e.row, ()] += e.factor * _derivative(wider, functions[e.column], e.axes)
+    smoothed = {e.row for e in terms if e.row == e.column and e.row in still and len(e.axes) > 1}
     for (row, outer), expression in rest.items():
         stiffest = max([0, *(len(e.axes) for own in kept for e in own if e.row == row and not e.is_mass)])
-        order = len(outer) + max([0, *(int(node.derivative_count) for node in expression.atoms(sp.Derivative))])
+        slopes = [node for node in expression.atoms(sp.Derivative) if functions.index(node.expr) not in smoothed]
+        order = len(outer) + max([0, *(int(node.derivative_count) for node in slopes)])
         if order > max(1 + (row >= count), stiffest - 1):
             decline(
                 lines[rows.index(row)].position, "a highest derivative whose factor holds a field, time or two axes"
@@ -232,10 +234,15 @@ def _paired(
     return [found[row] for row in range(len(rows))], {*left}
 
 
-def _grouped(count: int, terms: list[Linear], still: set[int]) -> list[tuple[int, ...]]:
-    """The strongly connected components. A coupling that runs one way is not stiff."""
-    reaches = np.eye(count, dtype=bool)
+def _grouped(walls: Walls, terms: list[Linear], still: set[int]) -> list[tuple[int, ...]]:
+    """The strongly connected components. A coupling that runs one way is not stiff, and a reaction is taken not to be."""
+    reaches = np.eye(count := len(walls.lifts), dtype=bool)
     for e in terms:
+        if (
+            not (e.axes or e.is_mass or {e.row, e.column} & still)
+            and walls.conditions[e.row] != walls.conditions[e.column]
+        ):
+            continue
         reaches[e.row, e.column] = True
         reaches[e.column, e.row] |= e.is_mass or bool({e.row, e.column} & still)
     reaches = np.linalg.matrix_power(reaches, count)

@@ -14,6 +14,7 @@ from pdesym.errors import Diagnostic
 from pdesym.models.base import Model
 from pdesym.models.ranges import Partial
 from pdesym.models.trajectory import Slab, Trajectory
+from pdesym.problem.evolution import lacks
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
 from pdesym.solver.method import Comparison, Goal
@@ -192,6 +193,11 @@ class Transient(Generic[T]):
             horizon=horizon,
             notes=(diagnosis.other_norm(problem, fine.norm),) * (fine.norm != Trajectory.norm),
         )
+
+    def hand_over(self) -> None:
+        """When the passes have stopped helping. In chaos no other method would do better."""
+        if (context := self.scheme.context).settings.method == "auto" and not self.horizons:
+            lacks(context.problem.equations[0].position, "passes that converge")
 
     def _is_beyond_rounding(self, coarse: T, horizon: float) -> bool:
         """In chaos each further digit buys the same time, so the horizons show how far float64 can reach."""

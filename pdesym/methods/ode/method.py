@@ -146,7 +146,8 @@ class Ordinary(Scheme[Series]):
 class OrdinaryMethod:
     def discretisations(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Transient[Series]]:
         scheme = Ordinary(context, min(1e-2, context.settings.tol), OrdinarySystem(context))
-        yield Transient.of(scheme, Series, earlier, SECOND)
+        yield (first := Transient.of(scheme, Series, earlier, SECOND))
+        first.hand_over()
 
     def relaxation(self, context: Context, solution: Model) -> None:
         return None

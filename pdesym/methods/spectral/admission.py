@@ -40,6 +40,8 @@ def dense_axes(form: Semilinear) -> list[int | None]:
             is_regular = len({at for at, _ in own}) == len(own) == 2 and all(len(factors) < 3 for _, factors in own)
             is_even = all(e.axes.count(axis) in (0, 2) and not e.factor.has(c.symbol) for e in terms)
             is_separable = len(conditions) == 1 and is_regular and is_even and not problem.measure.has(c.symbol)
+            is_idle = not any(axis in e.axes or e.factor.has(c.symbol) for e in terms) and not any(conditions)
+            is_separable |= is_idle and not problem.measure.has(c.symbol)
             dense += [axis] * (not is_separable and c.symbol not in problem.fields[0].periodic)
         if len(dense) > 1:
             decline(

@@ -30,8 +30,10 @@ from pdesym.training.stepping import Breakdown, slabs, steps
 
 FIRST, SECOND = 2.0, 1 / 16
 """The accuracy of the first pass over the tolerance, and that of the second over the first: a step half as long."""
-MOST = {1: (160, 4096), 2: (192, 2048), 3: (96, 512)}
+MOST = {1: (256, 4096), 2: (192, 2048), 3: (96, 512)}
 """By dimension, the sizes along a bounded and a periodic axis past which cells that adapt locally do better."""
+CLASH = 3e-3
+"""What the bases may miss of the initial values. A jump at a wall loses more, and converges slowly."""
 FEWEST_STEPS = 20
 """Growth too fast for steps this long would lift rounding errors into view."""
 STIFF = 20_000
@@ -102,13 +104,13 @@ class Spectral(Scheme[Series]):
             return start, system, system.plain(last.at(np.array([start]))[0] - system.lifts(start), True)
         needed = [modes_for(own, axis, self.accuracy) + 2 for own, axis in zip(shared.initial, shared.compiled.axes)]
         system = self._system(tuple(max(size_from(n), least) for n, least in zip(needed, self._least(start, start))))
-        series = system.initial()
+        (series, free), position = system.initial(), self.context.problem.equations[0].position
+        size = free.norm() + (free + system.lifts(start)).norm()
+        if not (system.plain(series) - free).norm() <= max(CLASH, 10 * self.accuracy) * size:
+            decline(position, "initial values that clash with the conditions")
         evolving = [c for group in system.groups for c in group.evolving]
-        lost = (system.series(system.modal(series)) - series)[evolving].norm()
-        if not lost <= max(100 * self.accuracy, 1e-11) * (
-            series.norm() + (system.plain(series) + system.lifts(start)).norm()
-        ):
-            decline(self.context.problem.equations[0].position, "initial values that do not meet the constraints")
+        if (system.series(system.modal(series)) - series)[evolving].norm() > max(100 * self.accuracy, 1e-11) * size:
+            decline(position, "initial values that do not meet the constraints")
         return start, system, series
 
     def _usual(self, start: float, system: System, series: Tensor) -> Array:
@@ -174,7 +176,9 @@ def _wavenumbers(run: Series, factor: int, time: float) -> Array:
 class SpectralMethod:
     def discretisations(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Transient[Series]]:
         scheme = Spectral(context, min(1e-2, FIRST * context.settings.tol), Shared(context))
-        yield Transient.of(scheme, Series, earlier, SECOND)
+        yield (first := Transient.of(scheme, Series, earlier, SECOND))
+        if scheme.shared.has_a_rival:
+            first.hand_over()
 
     def relaxation(self, context: Context, solution: Model) -> None:
         return None

@@ -74,12 +74,12 @@ def _bands(axis: Axis, size: int) -> Array:
     return np.array([*quarters, modes >= 0.85 * top * size_from(size, -1) / size], float).T
 
 
-def truncation(energy: Array, axis: Axis, size: int) -> tuple[float, float]:
-    """From each field's relative energy by mode: the error at this size, and a bound on it at the next smaller.
+def truncation(energy: Array, axis: Axis, size: int) -> tuple[float, float, float]:
+    """From each field's relative energy by mode: the error at this size, what counts of it, and that at the next smaller.
 
     The quarter that is missing is extrapolated from the last two, and from the two before in case the last is a gap.
     """
     second, third, last, beyond = np.sqrt(energy @ _bands(axis, size)).T + 1e-300
     missing = np.maximum(last * np.minimum(1, last / third), third * np.minimum(1, third / second) ** 2 / 4)
-    missing /= np.where((4 * last > third) & (not axis.is_periodic), PLATEAU, 1)
-    return float(missing.max()), float(beyond.max())
+    counted = missing / np.where((4 * last > third) & (not axis.is_periodic), PLATEAU, 1)
+    return float(missing.max()), float(counted.max()), float(beyond.max())

@@ -100,8 +100,8 @@ class SpectralStepper:
         for dim, (axis, size) in enumerate(zip(system.axes, system.sizes), 1):
             others = [other for other in range(1, energy.ndim) if other != dim]
             own = (energy.sum(others) if others else energy).cpu().numpy() / scales[:, None] / scales[:, None]
-            missing, beyond = truncation(own, axis, size)
-            found.append(size_from(size, 1 if missing > allowed else -(beyond < allowed / 2)))
+            missing, counted, beyond = truncation(own, axis, size)
+            found.append(size_from(size, 1 if counted > allowed else -(beyond < allowed / 2)))
             self._missing = max(self._missing, missing / allowed)
         return tuple(found)
 

@@ -189,9 +189,10 @@ class System:
             return self._joined([self.groups[0].forcing(rest)])
         return self._joined([group.forcing(rest[place]) for group, place in zip(self.groups, self._places)])
 
-    def initial(self) -> Tensor:
-        values = self._bound(Program(self.form.initial, []))([])
-        return self._transform([(own, ()) for own in self.bases]).from_grid(self._stacked(values))
+    def initial(self) -> tuple[Tensor, Tensor]:
+        """As a series, and as it is without the conditions."""
+        values = self._stacked(self._bound(Program(self.form.initial, []))([]))
+        return self._transform([(own, ()) for own in self.bases]).from_grid(values), self._lifts[1].from_grid(values)
 
     @cached_property
     def _legendre(self) -> list[tuple[int, Tensor, Tensor]]:
