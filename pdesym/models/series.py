@@ -103,6 +103,16 @@ def resized(series: Tensor, axes: Sequence[Axis], lengths: Sequence[int]) -> Ten
     return result
 
 
+def unreal_part(series: Tensor, axes: Sequence[Axis]) -> Tensor:
+    """What no real function has: the grid does not see it, so an unstable linear part could let it grow unchecked."""
+    part, dims = torch.zeros_like(series), [dim for dim, axis in enumerate(axes, 1) if axis.is_periodic]
+    if dims:
+        plane, others = series.narrow(dims[-1], 0, 1), dims[:-1]
+        mirrored = plane.flip(others).roll([1] * len(others), others) if others else plane
+        part.narrow(dims[-1], 0, 1).copy_((plane - mirrored.conj()) / 2)
+    return part
+
+
 def _chunks(rows: Ints, entries: int) -> list[Ints]:
     return np.array_split(rows, min(len(rows), 1 + len(rows) * entries // ENTRIES))
 

@@ -44,7 +44,7 @@ EXACT = {
     "; exact vel = exp(-t/20)*[sin(z) + cos(y), sin(x) + cos(z), sin(y) + cos(x)]"
     "; exact p = -exp(-t/10)*(sin(z)*cos(y) + sin(x)*cos(z) + sin(y)*cos(x))",
     "flow between walls": CHANNEL + f"field u, w, p; let vel = [u, w]; manufacture f, g; {FLOW} + [f, g]; div(vel) = 0"
-    "; integral(p) = 0; vel = exact(vel) on boundary; vel = exact(vel) on t = 0"
+    "; integral(p) = 0; w = 0 on boundary; u = 0 on z = 0; u_z + w_x = exact(u_z) on z = 1; vel = exact(vel) on t = 0"
     "; exact vel = curl(sin(x - t)*sin(pi*z)^2/3 + t*z^2); exact p = cos(x)*exp(z + t) + z - 1/2",
     "vorticity": TORUS
     + made(
@@ -89,6 +89,10 @@ EXACT = {
     "a ball": "coordinates spherical; space r in [0, 1]; time t in [0, 1]"
     + ";"
     + made("u", ["u_t = lap(u)"], ["u = cos(3*r^2 + t)"], "u = exact(u) on r = 1"),
+    "a linear part that is unstable for long": TORUS + "field u; u_t = lap(u) + 90*(u - u^3); u = 1/2 on t = 0"
+    "; exact u = 1/sqrt(1 + 3*exp(-180*t))",
+    "a field that does not diffuse": SQUARE
+    + made("u, v", ["u_t = lap(u) - v", "v_t = u - v"], ["u = cos(x + t)", "v = y*t"], "u_n = exact(u_n) on boundary"),
     "a sparse spectrum": CIRCLE + made("u", ["u_t + u*u_x = u_xx/99"], ["u = t/(2 + sin(16*x))"]),
     "a short pulse": TORUS + "field u; u_t = lap(u) + exp(-((t - 0.6)/0.002)^2)*500; u = 1 on t = 0"
     "; exact u = 1 + sqrt(pi)/2*(1 + erf((t - 0.6)/0.002))",

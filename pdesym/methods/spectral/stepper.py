@@ -11,7 +11,7 @@ from torch import Tensor
 from pdesym.arrays import Array
 from pdesym.methods.spectral.resolution import size_from, truncation
 from pdesym.methods.spectral.system import System
-from pdesym.models.series import resized
+from pdesym.models.series import resized, unreal_part
 from pdesym.solver.transient import ROUNDING
 from pdesym.training.exponential import Exponential, Taken
 from pdesym.training.stepping import Step, inside
@@ -90,7 +90,7 @@ class SpectralStepper:
             if (sizes := tuple(map(max, self._sizes, system.sizes))) == system.sizes:
                 break
             self._unchecked = 1
-        self._found = taken, level, scales, error, is_fresh
+        self._found = taken, series, level, scales, error, is_fresh
         return error
 
     def _wanted(self, series: Tensor, scales: Array) -> tuple[int, ...]:
@@ -106,10 +106,11 @@ class SpectralStepper:
         return tuple(found)
 
     def accept(self) -> Step:
-        taken, level, scales, error, is_fresh = self._found
+        taken, series, level, scales, error, is_fresh = self._found
         self.y, self.before, self.peak = taken.last, taken, max(self.peak, level)
         if not self._unchecked and self.system.compiled.reads:
-            self.y = self.y + self.system.modal(self._rounding(scales))
+            noise = self._rounding(scales)
+            self.y = self.y + self.system.modal(noise - unreal_part(series + noise, self.system.axes))
         is_fresh, self._has_shrunk = is_fresh or self._has_shrunk, False
         sizes = scales.copy()
         states, relative = (
