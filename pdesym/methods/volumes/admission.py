@@ -46,6 +46,8 @@ def suits(plan: Plan) -> str | None:
         return "it is a conservation law whose data jump, with little diffusion" if is_thin else None
     if has_jump(laws.form):
         return "it is a conservation law whose data jump"
+    if plan.problem.sources:  # A manufactured solution with no jump in its data is as smooth as its formula.
+        return None
     if not laws.is_linear or any(side.values.has(*laws.totals, *laws.y) for side in sides(laws).values()):
         return "it is a conservation law that may form a jump; if it does not, another method takes over"
     return None
