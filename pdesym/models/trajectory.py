@@ -26,7 +26,7 @@ class Slab:
     changes: Tensor
     """[degree - 1, ...]: the others, in single precision if that is enough."""
     step: float
-    """The longest that was taken in it."""
+    """The length of those in it, as a mean over time."""
     error: float
     """Relative, of one step, as the stepper estimated it."""
 

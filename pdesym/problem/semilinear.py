@@ -235,7 +235,7 @@ def _paired(
 
 
 def _grouped(walls: Walls, terms: list[Linear], still: set[int]) -> list[tuple[int, ...]]:
-    """The strongly connected components. A coupling that runs one way is not stiff, and a reaction is taken not to be."""
+    """The strongly connected components. A coupling that runs one way is not stiff, nor is a mild reaction."""
     reaches = np.eye(count := len(walls.lifts), dtype=bool)
     for e in terms:
         if (

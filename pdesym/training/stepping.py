@@ -121,9 +121,9 @@ def slab_of(taken: list[Step], start: float, end: float, accuracy: float, degree
     changes = series[1:kept].to(
         dtype=(torch.complex64 if series.is_complex() else torch.float32) if is_single else None, copy=True
     )
-    longest = max(step.end - step.start for step in taken)
+    lengths = np.array([step.end - step.start for step in taken])
     error = accuracy * float(np.mean([step.error for step in taken]))
-    return Slab(start, end, series[0].clone(), changes, longest, error), max(tails, default=0.0)
+    return Slab(start, end, series[0].clone(), changes, float(lengths @ lengths / lengths.sum()), error), max(tails, default=0.0)
 
 
 def slabs(stream: Iterable[Step], accuracy: float, most: int) -> Iterator[Slab]:

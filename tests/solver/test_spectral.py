@@ -45,7 +45,7 @@ EXACT = {
     "; exact p = -exp(-t/10)*(sin(z)*cos(y) + sin(x)*cos(z) + sin(y)*cos(x))",
     "flow between walls": CHANNEL + f"field u, w, p; let vel = [u, w]; manufacture f, g; {FLOW} + [f, g]; div(vel) = 0"
     "; integral(p) = 0; w = 0 on boundary; u = 0 on z = 0; u_z + w_x = exact(u_z) on z = 1; vel = exact(vel) on t = 0"
-    "; exact vel = curl(sin(x - t)*sin(pi*z)^2/3 + t*z^2); exact p = cos(x)*exp(z + t) + z - 1/2",
+    "; exact vel = curl(sin(x - t)*sin(pi*z)^3/3 + t*z^2); exact p = cos(x)*exp(z + t) + z - 1/2",
     "vorticity": TORUS
     + made(
         "w, s",

@@ -23,7 +23,7 @@ from pdesym.problem.lifting import decline
 from pdesym.problem.semilinear import semilinear
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
-from pdesym.solver.transient import Scheme, Transient
+from pdesym.solver.transient import RATIOS, Scheme, Transient
 from pdesym.solver.unseen import has_narrow_band, longest_step, unresolved_growth
 from pdesym.training.monitor import Stopped
 from pdesym.training.stepping import Breakdown, slabs, steps
@@ -142,6 +142,11 @@ class Spectral(Scheme[Series]):
 
     def trajectory(self, slabs: tuple[Slab, ...]) -> Series:
         return Series(slabs, self.accuracy, self.shared.compiled.axes)
+
+    def ratio(self, coarse: Series, fine: Series, distances: tuple[float, ...]) -> float:
+        """The error of a faint mode, which the steps' estimates leave out, falls only as the steps do."""
+        before, after = (sum((slab.end - slab.start) / slab.step for slab in run.slabs) for run in (coarse, fine))
+        return max(super().ratio(coarse, fine, distances), min(RATIOS[1], (before / after) ** 3))
 
     def hidden(self, run: Series) -> tuple[float, Diagnostic | None]:
         compiled, context = self.shared.compiled, self.context

@@ -75,7 +75,7 @@ def _bands(axis: Axis, size: int) -> Array:
 
 
 def truncation(energy: Array, axis: Axis, size: int) -> tuple[float, float, float]:
-    """From each field's relative energy by mode: the error at this size, what counts of it, and that at the next smaller.
+    """From each field's relative energy by mode: the error at this size, what counts of it, and that a size below.
 
     The quarter that is missing is extrapolated from the last two, and from the two before in case the last is a gap.
     """

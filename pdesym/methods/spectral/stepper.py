@@ -109,8 +109,7 @@ class SpectralStepper:
         taken, series, level, scales, error, is_fresh = self._found
         self.y, self.before, self.peak = taken.last, taken, max(self.peak, level)
         if not self._unchecked and self.system.compiled.reads:
-            noise = self._rounding(scales)
-            self.y = self.y + self.system.modal(noise - unreal_part(series + noise, self.system.axes))
+            self.y = self.y + self.system.modal(self._rounding(scales) - unreal_part(series, self.system.axes))
         is_fresh, self._has_shrunk = is_fresh or self._has_shrunk, False
         sizes = scales.copy()
         states, relative = (
@@ -123,8 +122,7 @@ class SpectralStepper:
         """Noise of its size. Without that, two passes could both settle exactly on a state that turns unstable."""
         system = self.system
         if system.shape != self._noise.shape[1:]:
-            noise = self._rng.normal(size=(len(scales), *system.shape)) / math.prod(system.sizes) ** 0.5
-            self._noise = system.like.new_tensor(noise).to(system.dtype)
+            self._noise = system.projected(system.like.new_tensor(self._rng.normal(size=(len(scales), *system.counts))))
         sizes = self._noise.new_tensor(np.nan_to_num(scales, posinf=0) * self._dither * self._rng.choice([-1, 1]))
         return self._noise * sizes.view(-1, *[1] * len(system.shape))
 

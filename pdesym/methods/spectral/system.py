@@ -36,7 +36,7 @@ class Compiled:
             for node in self.names
         ]
         parts = [e.as_independent(*self.names.values(), t, as_Add=True) for e in self.expressions]
-        self.factors, bodies = zip(*(part.as_coeff_Mul() for _, part in parts)) if parts else ((), ())
+        self.factors, bodies = ([part.as_coeff_Mul()[n] for _, part in parts] for n in (0, 1))
         distinct = [*dict.fromkeys(bodies)]
         self.sources = [*map(distinct.index, bodies)]
         """Along periodic axes alone, a product that several rows hold is transformed once, and a fixed source never."""
@@ -192,7 +192,10 @@ class System:
     def initial(self) -> tuple[Tensor, Tensor]:
         """As a series, and as it is without the conditions."""
         values = self._stacked(self._bound(Program(self.form.initial, []))([]))
-        return self._transform([(own, ()) for own in self.bases]).from_grid(values), self._lifts[1].from_grid(values)
+        return self.projected(values), self._lifts[1].from_grid(values)
+
+    def projected(self, values: Tensor) -> Tensor:
+        return self._transform([(own, ()) for own in self.bases]).from_grid(values)
 
     @cached_property
     def _legendre(self) -> list[tuple[int, Tensor, Tensor]]:
