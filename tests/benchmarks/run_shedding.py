@@ -21,6 +21,5 @@ if __name__ == "__main__":
     print(solution)
     t = np.linspace(3, 7, 801)
     for name, (published, direction) in PUBLISHED.items():
-        force = 20 * solution.evaluate(f"integral(dot(traction, {direction}) on cylinder)", x=1, y=0.2, t=t)
-        force *= np.sign(solution.evaluate("integral(dot([x - 0.2, y - 0.2], normal) on cylinder)", x=1, y=0.2, t=3))
+        force = -20 * solution.evaluate(f"integral(dot(traction, {direction}) on cylinder)", x=1, y=0.2, t=t)
         print(f"greatest {name} {force.max():.4f} at t = {t[force.argmax()]:.3f}; published {published}")

@@ -54,11 +54,12 @@ def first_mesh(context: Context, kernels: Kernels, accuracy: float) -> tuple[Tag
     tags = Tags.of(form, replace(mesh, periodic=periodic))
     if form.multipliers and mesh.dimension == 3:
         tags = _without_corner_cells(tags)
-    if kernels.is_linear:
+    if kernels.is_linear or form.evolution:
         space = Space(Search(tags.mesh), tags.lives, (1,) * len(tags.lives))
-        tags = with_boundary_layers(
-            tags, kernels, Elements(space, context.like.new_zeros(len(space)), context.guesses), degree
-        )
+        theta = context.like.new_zeros(len(space))
+        for span, offset in zip(space.spans, () if kernels.is_linear else context.scales.offset.tolist()):
+            theta[span] = offset
+        tags = with_boundary_layers(tags, kernels, Elements(space, theta, context.guesses), degree)
     while (hiding := fixed_hiding_cells(tags) & may_shrink(tags.mesh)).any():
         tags = with_room(tags.refined(bisected(tags.mesh, hiding)))
     corners, halvings = corners_of(tags), math.log(tol) / math.log(GRADING)

@@ -218,7 +218,7 @@ class _Jump:
 class ConsistentRadau(Radau):
     """At the start and after a break, the state first jumps to meet the given values and the constraints.
 
-    No polynomial could follow that. The first of two tiny steps makes the jump, and the second finds the pressure.
+    No polynomial could follow that, so a tiny step makes it. Its pressure is an impulse, and is not kept.
     """
 
     system: Semidiscrete
@@ -238,16 +238,20 @@ class ConsistentRadau(Radau):
 
     def attempt(self, start: float, end: float, is_fresh: bool) -> float:
         system, form = self.system, evolution(self.system.context.problem)
-        span = form.stops[-1] - form.start
+        duration = form.stops[-1] - form.start
         if is_fresh and start != self._settled:
             self._settled = start
-            for _ in range(2 * (system.is_driven or min(form.orders) == 0)):
-                jump = _Jump(system, inside(np.array([start]), start, end), self.state, INSTANT * span)
+            if system.is_driven or min(form.orders) == 0:
+                jump = _Jump(system, inside(np.array([start]), start, end), self.state, INSTANT * duration)
                 if (root := continued(jump, self.state[0], self.accuracy / 100)).error < math.inf:
+                    for span in (system.galerkin.space.spans[f] for f in system.galerkin.form.multipliers):
+                        root.theta[span] = self.state[0][span]
                     self.state = [root.theta, *self.state[1:]]
         # What diffusion starts at a break is not smooth, and counts in the norm only for as long as it lasts.
         weight = (
-            np.clip(math.sqrt(LASTING * (end - self._settled) / span), LEAST_WEIGHT, 1) if max(form.orders) == 1 else 1
+            np.clip(math.sqrt(LASTING * (end - self._settled) / duration), LEAST_WEIGHT, 1)
+            if max(form.orders) == 1
+            else 1
         )
         error = super().attempt(start, end, is_fresh) * float(weight)
         self.ceiling = (end - start) / 2 if error == math.inf else self.ceiling * RECOVERY
