@@ -71,7 +71,7 @@ def evolution(problem: Problem) -> Evolution:
         if regions != {e.place.inside} or e.place != Place(((t, start),), e.place.inside):
             lacks(e.position, "each field's initial value as one formula")
     values = [value.subs(t, start) for value in solved(at_start, wanted)]
-    if any(value.has(AppliedUndef, NonlocalTerm) for value in values):
+    if any(value.has(AppliedUndef, NonlocalTerm, sp.DiracDelta) for value in values):
         lacks(at_start[0].position, "initial values that are given as formulas")
     initial = tuple(tuple(values[sum(orders[:n]) :][:count]) for n, count in enumerate(orders))
     return Evolution(problem, t, float(start), initial, tuple(equations), tuple(conditions))
