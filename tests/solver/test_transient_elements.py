@@ -151,6 +151,11 @@ def test_a_jump_under_a_time_derivative_is_refused(solve):
         )
 
 
+def test_an_initial_delta_is_not_taken_for_zero(solve):
+    with pytest.raises(pdesym.PdesymError, match="initial values"):
+        solve(LINE + "field u; u_t = u_xx; u = 0 on boundary; u(x, 0) = delta(x - 0.5)")
+
+
 def test_a_blow_up_is_found(solve):
     summary = solve(LINE + "field u; u_t = u_xx + 2*u^2; u_x = 0 on boundary; u(x, 0) = 1", tol=1e-2).summary
     assert summary.status != "converged"

@@ -32,6 +32,8 @@ def require(plan: Plan) -> None:
     if problem.data and not problem.unknowns:
         decline(problem.data[0].position, "readings without an unknown")
     form = weak_form_of(problem)
+    if problem.time and form.has_obstacle:
+        decline(position, "an obstacle in time")
     if problem.is_eigenproblem and (len(problem.unknowns) > 1 or form.multipliers or form.gauges):
         decline(problem.unknowns[0].position, "an eigenvalue problem that is complex or has a constraint")
 

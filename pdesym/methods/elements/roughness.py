@@ -18,8 +18,8 @@ from pdesym.problem.evolution import evolution
 
 EARLY = 0.05
 """Of the time between two breaks: roughness that has gone by then is that of a layer which the first one starts."""
-SINGULAR = 8
-"""At such a layer the error is as large as the tail, and elsewhere this many times smaller."""
+SINGULAR = {1: 10, 2: 5, 3: 1}
+"""At such a layer the error is as large as the tail, so that is held lower by this factor, where layers are cheap."""
 STATES = 50
 """That are taken at once."""
 
@@ -66,14 +66,16 @@ def roughness(system: Semidiscrete, run: MeshTrajectory) -> Roughness:
 def finer_space(tags: Tags, degree: int, found: Roughness, reduction: float) -> tuple[Tags, int]:
     """Where initial values clash with a wall's condition, diffusion starts a layer of no width.
 
-    Flat cells follow it, and each layer of them lowers the squared error by at least the cube of their ratio.
+    Flat cells follow it, and each layer of them lowers the squared error by the cube of their ratio, or by the
+    fifth power if only the flux clashes.
     """
     tails, walls, worst = found.tails, tags.walls, found.errors.max()
     weights = (found.errors / (reduction * worst)) ** 2 / tails.squares.sum(1).clip(1e-300)
     early, whole = (weights @ table[:, walls.cells] for table in (found.early, tails.squares))
     is_layer = (early > whole / 2) & (tags.form.order == 1)
-    needs = (SINGULAR**2 * whole * is_layer * is_layer.sum()).clip(1)
-    counts = np.ceil(np.log(needs) / np.log(GRADING**-3)).astype(np.int64)
+    needs = (SINGULAR[tags.mesh.dimension] ** 2 * whole * is_layer * is_layer.sum()).clip(1)
+    is_weak = ~tags.is_held.any(0)[walls.cells, walls.sides] & (np.ptp(tags.materials) == 0)
+    counts = np.ceil(np.log(needs) / np.log(GRADING) / np.where(is_weak, -5, -3)).astype(np.int64)
     is_cured = np.isin(tags.mesh.cells, tags.mesh.corners_of(walls[counts > 0])).any(1)
     tags, ancestors = layered_walls(tags, walls, counts)
     kept = np.where(is_cured, 1e-12, 1)

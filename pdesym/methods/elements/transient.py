@@ -40,8 +40,10 @@ SCOUT, ROUGHEST = 20, 3e-3
 """The first pass, which shows where the mesh must be fine, is held to this many tolerances, and at most to this."""
 REDUCTION = 0.1
 """Of the accuracy, from pass to pass."""
+AIM, SPACE_REDUCTION = 1.5, 0.25
+"""The second mesh is made for this many tolerances, which lets the third pass end the solve. Then that factor holds."""
 TAIL = 10
-"""Accuracies that the highest degree may hold. The error is about that of the next degree."""
+"""Times the error: what the highest degree holds."""
 GROWTH, REVIEW = 2, 10
 """A step that is much longer than this many growth times damps what should grow. The rate holds for so many steps."""
 PASSAGE = 12
@@ -63,6 +65,8 @@ class MeshScheme(Scheme[MeshTrajectory]):
     """The error of the curved cells."""
     boxes: Array
     """Of the narrow features that pass."""
+    aim: float = math.inf
+    """The error that the mesh was made for."""
     reached: tuple[float, ...] = ()
     """How long the passes lasted that broke down."""
     known: dict[Space, Roughness] = field(default_factory=dict)
@@ -133,19 +137,20 @@ class MeshScheme(Scheme[MeshTrajectory]):
         return self.known[run.space]
 
     def finer(self, run: MeshTrajectory, reduction: float) -> Self | None:
-        """The degree rises, and the mesh is refined until the tails should match the next accuracy."""
+        """The degree rises, and the mesh is refined until the tails should match the next aim."""
         found, accuracy = self.roughness(run), self.accuracy * REDUCTION
         if accuracy < ROUNDING:
             return None
         is_capped = self.degree >= HIGHEST[self.tags.mesh.dimension] or self._has_penalty
-        needed = float(np.clip(TAIL * accuracy / found.errors.max(), BOLDEST, REDUCTION if is_capped else 1e3))
+        aim = min(AIM * self.context.settings.tol, SPACE_REDUCTION * self.aim)
+        needed = float(np.clip(TAIL * aim / found.errors.max(), BOLDEST, REDUCTION if is_capped else 1e3))
         tags, degree = finer_space(self.tags, self.degree, found, needed)
         if not self.kernels.is_linear and len(tags.mesh) == len(self.tags.mesh):
             last = run.snapshot(run.states(run.edges[-1:])[0])
             tags = with_boundary_layers(
                 tags, self.kernels, replace(last, unknowns=last.theta.new_tensor(run.edges[-1:])), degree
             )
-        return replace(self, accuracy=accuracy, coarser=run, tags=tags, degree=degree)
+        return replace(self, accuracy=accuracy, coarser=run, tags=tags, degree=degree, aim=aim)
 
     def ratio(self, coarse: MeshTrajectory, fine: MeshTrajectory, distances: tuple[float, ...]) -> float:
         """By the tails, or as the passes have shown, but at most the squared ratio of the degrees, as at a crack."""
@@ -157,8 +162,8 @@ class MeshScheme(Scheme[MeshTrajectory]):
 
     @property
     def _has_penalty(self) -> bool:
-        """Its error does not show in the tails."""
-        return self.kernels.form.has_supports or self.kernels.form.has_obstacle
+        """As a plate has. Its error does not show in the tails."""
+        return self.kernels.form.has_supports
 
     def instead(self, broken: MeshTrajectory) -> Self | None:
         """Wiggles may have led where the equations fail. Finer spaces are tried while they get further."""
@@ -189,7 +194,7 @@ def transient(context: Context, earlier: tuple[Model, ...]) -> Transient[MeshTra
     dimension, accuracy = len(form.problem.space), min(SCOUT * tol, ROUGHEST)
     context.monitor.activity, boxes = "meshing", passing_boxes(form)
     stored = next((m.solved if isinstance(m, Partial) else m for m in earlier), None)
-    degree = int(np.clip(round(1.5 - math.log10(accuracy)), 4, 9) if dimension < 3 else 3 + (accuracy < 1e-4))
+    degree = int(np.clip(round(1.5 - math.log10(accuracy)), 4, 9 if dimension < 3 else 4))
     if (
         isinstance(stored, MeshTrajectory)
         and (error := geometry_error(form.problem, stored.space.mesh.finest)) <= tol / 10
