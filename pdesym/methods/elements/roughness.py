@@ -18,8 +18,8 @@ from pdesym.problem.evolution import evolution
 
 EARLY = 0.05
 """Of the time between two breaks: roughness that has gone by then is that of a layer which the first one starts."""
-SINGULAR = {1: 10, 2: 5, 3: 1}
-"""At such a layer the error is as large as the tail, so that is held lower by this factor, where layers are cheap."""
+SINGULAR = 5
+"""The weight on the tail of such a layer, which is as large as its error."""
 STATES = 50
 """That are taken at once."""
 
@@ -72,8 +72,10 @@ def finer_space(tags: Tags, degree: int, found: Roughness, reduction: float) -> 
     tails, walls, worst = found.tails, tags.walls, found.errors.max()
     weights = (found.errors / (reduction * worst)) ** 2 / tails.squares.sum(1).clip(1e-300)
     early, whole = (weights @ table[:, walls.cells] for table in (found.early, tails.squares))
-    is_layer = (early > whole / 2) & (tags.form.order == 1)
-    needs = (SINGULAR[tags.mesh.dimension] ** 2 * whole * is_layer * is_layer.sum()).clip(1)
+    is_layer = (
+        (early > whole / 2) & (tags.form.order == 1) & (tags.mesh.dimension < 3 or degree >= 6 or reduction < 0.1)
+    )
+    needs = (SINGULAR**2 * whole * is_layer * is_layer.sum()).clip(1)
     is_weak = ~tags.is_held.any(0)[walls.cells, walls.sides] & (np.ptp(tags.materials) == 0)
     counts = np.ceil(np.log(needs) / np.log(GRADING) / np.where(is_weak, -5, -3)).astype(np.int64)
     is_cured = np.isin(tags.mesh.cells, tags.mesh.corners_of(walls[counts > 0])).any(1)

@@ -33,6 +33,7 @@ from pdesym.problem.plates import weak_form_of
 from pdesym.problem.weak_form import decline
 from pdesym.solver.context import Context
 from pdesym.solver.estimate import SLOWEST
+from pdesym.solver.outcome import NO_DIGIT
 from pdesym.solver.transient import ROUNDING, Scheme, Transient
 from pdesym.training.stepping import slabs, steps
 
@@ -42,8 +43,8 @@ REDUCTION = 0.1
 """Of the accuracy, from pass to pass."""
 AIM, SPACE_REDUCTION = 1.5, 0.25
 """The second mesh is made for this many tolerances, which lets the third pass end the solve. Then that factor holds."""
-TAIL = 10
-"""Times the error: what the highest degree holds."""
+TAIL = {1: 0.1, 2: 10, 3: 40}
+"""What the highest degree may hold, over the aim. Cells cost little on a line, and more than a pass in a solid."""
 GROWTH, REVIEW = 2, 10
 """A step that is much longer than this many growth times damps what should grow. The rate holds for so many steps."""
 PASSAGE = 12
@@ -143,7 +144,9 @@ class MeshScheme(Scheme[MeshTrajectory]):
             return None
         is_capped = self.degree >= HIGHEST[self.tags.mesh.dimension] or self._has_penalty
         aim = min(AIM * self.context.settings.tol, SPACE_REDUCTION * self.aim)
-        needed = float(np.clip(TAIL * aim / found.errors.max(), BOLDEST, REDUCTION if is_capped else 1e3))
+        needed = float(
+            np.clip(TAIL[self.tags.mesh.dimension] * aim / found.errors.max(), BOLDEST, REDUCTION if is_capped else 1e3)
+        )
         tags, degree = finer_space(self.tags, self.degree, found, needed)
         if not self.kernels.is_linear and len(tags.mesh) == len(self.tags.mesh):
             last = run.snapshot(run.states(run.edges[-1:])[0])
@@ -181,7 +184,7 @@ class MeshScheme(Scheme[MeshTrajectory]):
 
     def longest(self, time: float) -> float:
         """The steps of a pass that did not resolve the solution followed its errors."""
-        is_guide = self.coarser and self.roughness(self.coarser).errors.max() < TAIL * ROUGHEST
+        is_guide = self.coarser and self.roughness(self.coarser).errors.max() < NO_DIGIT / 10
         return super().longest(time) if is_guide else math.inf
 
     def hidden(self, run: MeshTrajectory) -> tuple[float, Diagnostic | None]:
