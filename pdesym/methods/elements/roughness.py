@@ -76,7 +76,7 @@ def finer_space(tags: Tags, degree: int, found: Roughness, reduction: float) -> 
         (early > whole / 2) & (tags.form.order == 1) & (tags.mesh.dimension < 3 or degree >= 6 or reduction < 0.1)
     )
     needs = (SINGULAR**2 * whole * is_layer * is_layer.sum()).clip(1)
-    is_weak = ~tags.is_held.any(0)[walls.cells, walls.sides] & (np.ptp(tags.materials) == 0)
+    is_weak = ~tags.is_held[:, walls.cells, walls.sides].any(0) & (np.ptp(tags.materials) == 0)
     counts = np.ceil(np.log(needs) / np.log(GRADING) / np.where(is_weak, -5, -3)).astype(np.int64)
     is_cured = np.isin(tags.mesh.cells, tags.mesh.corners_of(walls[counts > 0])).any(1)
     tags, ancestors = layered_walls(tags, walls, counts)
