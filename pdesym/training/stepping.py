@@ -123,7 +123,9 @@ def slab_of(taken: list[Step], start: float, end: float, accuracy: float, degree
     )
     lengths = np.array([step.end - step.start for step in taken])
     error = accuracy * float(np.mean([step.error for step in taken]))
-    return Slab(start, end, series[0].clone(), changes, float(lengths @ lengths / lengths.sum()), error), max(tails, default=0.0)
+    return Slab(start, end, series[0].clone(), changes, float(lengths @ lengths / lengths.sum()), error), max(
+        tails, default=0.0
+    )
 
 
 def slabs(stream: Iterable[Step], accuracy: float, most: int) -> Iterator[Slab]:

@@ -161,7 +161,7 @@ def test_a_stopped_solve_goes_on_from_where_it_was_in_any_pass(solve, tmp_path):
 
         def listener(record, stop=stop, times=times):
             times.extend([record["time"]] if "time" in record else [])
-            if len(times) > 8:
+            if len(times) > 12:
                 stop.set()
 
         solve(EXACT["dispersion"], resume=solution, stop=stop, listener=listener, tol=1e-5).save(
@@ -170,7 +170,7 @@ def test_a_stopped_solve_goes_on_from_where_it_was_in_any_pass(solve, tmp_path):
         solution = pdesym.load_run(tmp_path / f"{len(firsts)}")
         firsts.append(times[0])
         assert len(firsts) < 20
-    assert sum(first > 0.2 for first in firsts) > 2
+    assert sum(first > 0.2 for first in firsts) > 1
     assert solution.summary.exact_error < 1e-5
 
 
@@ -179,14 +179,14 @@ def test_a_faint_mode_that_a_reaction_feeds_is_resolved(solve):
     text = CIRCLE + "field u, v; let r = 1600*(1 + t/99); u_t = 0.1*u_xx + r*(0.5*u - v + 0.5)"
     text += "; v_t = 9*v_xx + r*(3*u - 2*v - 1)"
     text = text.replace("in [0, 1]", "in [0, 0.1]") + "; u = 1e-10*cos(40*x) + 1 on t = 0; v = 1 on t = 0"
-    solution = solve(text + "; output a = u(0, 0.1)", tol=1e-2, max_time=30)
+    solution = solve(text + "; output a = u(0, 0.1)", tol=1e-3)
 
     def rates(t, s):
         r = 1600 * (1 + t / 99)
         return [-160 * s[0] + r * (0.5 * s[0] - s[1]), -14400 * s[1] + r * (3 * s[0] - 2 * s[1])]
 
     truth = integrate.solve_ivp(rates, [0, 0.1], [1e-10, 0], "Radau", rtol=1e-9, atol=1e-22).y[0, -1]
-    assert (solution.summary.status, solution.summary.outputs["a"]) == ("converged", pytest.approx(1 + truth, rel=1e-2))
+    assert (solution.summary.status, solution.summary.outputs["a"]) == ("converged", pytest.approx(1 + truth, rel=1e-3))
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from pdesym.problem.lifting import decline
 from pdesym.problem.semilinear import semilinear
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
-from pdesym.solver.transient import RATIOS, Scheme, Transient
+from pdesym.solver.transient import RATIOS, SHORTER, Scheme, Transient
 from pdesym.solver.unseen import has_narrow_band, longest_step, unresolved_growth
 from pdesym.training.monitor import Stopped
 from pdesym.training.stepping import Breakdown, slabs, steps
@@ -32,6 +32,8 @@ FIRST, SECOND = 2.0, 1 / 16
 """The accuracy of the first pass over the tolerance, and that of the second over the first: a step half as long."""
 MOST = {1: (256, 4096), 2: (192, 2048), 3: (96, 512)}
 """By dimension, the sizes along a bounded and a periodic axis past which cells that adapt locally do better."""
+LEAST_RATIO = 0.1
+"""Stiff terms lower the order of the steps, so a greater gain from one pass is not believed."""
 CLASH = 3e-3
 """What the bases may miss of the initial values. A jump at a wall loses more, and converges slowly."""
 FEWEST_STEPS = 20
@@ -130,7 +132,7 @@ class Spectral(Scheme[Series]):
             start, system, series = self._first(unfinished)
             usual = self._usual(start, system, series)
             stepper = SpectralStepper(self._system, self._least, system, series, self.accuracy, usual, self.dither)
-            stream = steps(stepper, start, stops, lambda t: min(self.longest(t), self.shared.longest), context.monitor)
+            stream = steps(stepper, start, stops, self.longest, context.monitor)
             most, idle = int(np.clip(PENDING / (10 * series.nbytes), 8, 200)), 0
             for slab in slabs(stream, self.accuracy, most):
                 is_smooth = slab.end - slab.start > most / 2 * slab.step and len(slab.changes) < 6
@@ -143,10 +145,17 @@ class Spectral(Scheme[Series]):
     def trajectory(self, slabs: tuple[Slab, ...]) -> Series:
         return Series(slabs, self.accuracy, self.shared.compiled.axes)
 
+    def longest(self, time: float) -> float:
+        """Every step shrinks as those do that accuracy sets, so that the error of a faint mode falls alike."""
+        shrinkage = 1.15 * (self.accuracy / self.coarser.accuracy) ** 0.25 if self.coarser else 1
+        return min(super().longest(time) * min(1, shrinkage / SHORTER), self.shared.longest)
+
     def ratio(self, coarse: Series, fine: Series, distances: tuple[float, ...]) -> float:
         """The error of a faint mode, which the steps' estimates leave out, falls only as the steps do."""
+        if self.floor:  # There is such a mode, and it is short, so the stiff terms act on it.
+            return RATIOS[1]
         before, after = (sum((slab.end - slab.start) / slab.step for slab in run.slabs) for run in (coarse, fine))
-        return max(super().ratio(coarse, fine, distances), min(RATIOS[1], (before / after) ** 3))
+        return max(super().ratio(coarse, fine, distances), min(RATIOS[1], (before / after) ** 3), LEAST_RATIO)
 
     def hidden(self, run: Series) -> tuple[float, Diagnostic | None]:
         compiled, context = self.shared.compiled, self.context

@@ -65,13 +65,12 @@ class Upwind(Scheme[Volumes]):
     """The accuracy is one over the number of cells along an axis."""
 
     grid: Grid
-    began: float
     earlier: Volumes | None = field(default=None, kw_only=True)
     """The pass before the coarser one."""
 
     @classmethod
     def on(cls, context: Context, grid: Grid) -> Self:
-        return cls(context, 1 / grid.count, grid, context.monitor.seconds())
+        return cls(context, 1 / grid.count, grid)
 
     @property
     def laws(self) -> Laws:
@@ -139,11 +138,11 @@ class Upwind(Scheme[Volumes]):
     def like(self, run: Volumes) -> Self:
         return self.on(self.context, Grid(self.context.problem, run.cells))
 
-    def finer(self, run: Volumes, reduction: float, limit: float = math.inf) -> Self:
+    def finer(self, run: Volumes, reduction: float) -> Self:
         """Passes are dear, so they aim at twice the loop's error, and climb to it by equal factors."""
         (least, most), needed = GROWTH[len(run.cells)], (2 * reduction) ** (-1 / USUAL)
         factor = needed ** (1 / max(1, math.ceil(math.log(needed, most)))) if self.coarser else 2
-        grid = Grid.of(self.context.problem, self.grid.count * max(least, min(factor, limit)))
+        grid = Grid.of(self.context.problem, self.grid.count * max(least, factor))
         return replace(self.on(self.context, grid), coarser=run, earlier=self.coarser)
 
     def order(self, distances: tuple[float, ...]) -> float:
@@ -188,17 +187,8 @@ class Passes(Transient[Volumes]):
         )
 
     def refined(self, fit: tuple[Volumes, Volumes], reference: tuple[Volumes, Volumes], goal: Goal) -> "Passes | None":
-        """If the tolerance is out of reach in the time that is left, the last pass is one that can be finished."""
-        (scheme,), dimension = self.schemes, len(fit[1].cells)
-        assert isinstance(scheme, Upwind)
-        monitor, most = scheme.context.monitor, math.inf
-        spare = max(0, monitor.spent + monitor.max_time - monitor.seconds()) / (monitor.seconds() - scheme.began)
-        if (goal.estimate / scheme.context.settings.tol) ** dimension > spare and goal.estimate < math.inf:
-            most = (spare / 1.5) ** (1 / (dimension + 1))
-        if most < GROWTH[dimension][0]:
-            monitor.limit = "time"
-            return None
-        return Passes(scheme.finer(fit[1], goal.reduction, most), self.first_reduction, distances=self.distances)
+        finer = self.schemes[0].finer(fit[1], goal.reduction)
+        return Passes(finer, self.first_reduction, distances=self.distances) if finer else None
 
 
 class FiniteVolumes:
