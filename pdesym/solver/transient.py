@@ -203,9 +203,9 @@ class Transient(Generic[T]):
         """In chaos each further digit buys the same time, so the horizons show how far float64 can reach."""
         self.horizons.append((math.log(coarse.accuracy), horizon))
         (first, early), (last, late) = self.horizons[0], self.horizons[-1]
-        if len(self.horizons) < 3 or late <= early:
+        if len(self.horizons) < 2 or late <= early:
             return False
-        return bool(late + 1.5 * (late - early) * (math.log(ROUNDING) - last) / (last - first) < coarse.edges[-1])
+        return bool(late + 2 * (late - early) * (math.log(ROUNDING) - last) / (last - first) < coarse.edges[-1])
 
     def refined(self, fit: tuple[T, T], reference: tuple[T, T], goal: Goal) -> Self | None:
         # The next estimate rests on this solution's true error, which is likely below its own by more than the margin.

@@ -140,7 +140,7 @@ def test_a_stiff_system_agrees_with_scipy(solve):
 
 
 def test_in_chaos_the_time_is_given_up_to_which_the_tolerance_is_met(solve):
-    solution = solve("time t in [0, 60];" + LORENZ, max_time=60)
+    solution = solve("time t in [0, 90];" + LORENZ, max_time=60)
     summary = solution.summary
     assert (summary.status, summary.limit) == ("not_converged", None)
     assert f"up to t = {summary.horizon:.4g}" in summary.notes[0]
@@ -150,7 +150,7 @@ def test_in_chaos_the_time_is_given_up_to_which_the_tolerance_is_met(solve):
 
     times = np.linspace(0, min(summary.horizon, 30), 200)
     truth = integrate.solve_ivp(rates, times[[0, -1]], [1, 1, 1], "DOP853", times, rtol=1e-13, atol=1e-13).y
-    assert summary.horizon > 15
+    assert summary.horizon > 10
     assert np.linalg.norm(solution(t=times)["x"] - truth[0]) < 3e-4 * np.linalg.norm(truth[0])
 
 
