@@ -22,6 +22,8 @@ REPORTS, REPORT_STEPS = 20, 500
 """Progress is recorded this many times over the range, and after this many steps."""
 DEGREE = 14
 """Of a slab that joins several steps."""
+DROPPED = 1 / 300
+"""Of the accuracy: the last coefficients of a slab that are not kept. Two passes may drop the same ones."""
 SINGLE = 1e-6
 """The accuracy down to which single precision holds a slab's changes."""
 
@@ -113,7 +115,7 @@ def slab_of(taken: list[Step], start: float, end: float, accuracy: float, degree
     series = torch.tensordot(values.new_tensor(transform), values, 1)
     tails = [] if is_exact else [taken[-1].relative(series[-n]) / accuracy for n in (1, 2)]
     kept = len(series)
-    while not is_exact and kept > 2 and taken[-1].relative(series[kept - 1]) < accuracy / 300:
+    while not is_exact and kept > 2 and taken[-1].relative(series[kept - 1]) < DROPPED * accuracy:
         kept -= 1
     # The end stays as it is, for the next slab to meet and a resumed solve to start from.
     series[kept - 1] += series[kept:].sum(0)
