@@ -14,7 +14,6 @@ from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
 from pdesym.methods.elements.admission import has_alternative
 from pdesym.methods.elements.assembly import Galerkin
-from pdesym.methods.elements.boundary_layers import with_boundary_layers
 from pdesym.methods.elements.features import band_widths, following, passing_boxes
 from pdesym.methods.elements.first_mesh import GEOMETRY, first_mesh
 from pdesym.methods.elements.kernels import Kernels
@@ -35,7 +34,7 @@ from pdesym.solver.context import Context
 from pdesym.solver.estimate import SLOWEST
 from pdesym.solver.outcome import NO_DIGIT
 from pdesym.solver.transient import ROUNDING, Scheme, Transient
-from pdesym.training.stepping import slabs, steps
+from pdesym.training.stepping import DROPPED, slabs, steps
 
 SCOUT, ROUGHEST = 20, 3e-3
 """The first pass, which shows where the mesh must be fine, is held to this many tolerances, and at most to this."""
@@ -43,8 +42,8 @@ REDUCTION = 0.1
 """Of the accuracy, from pass to pass."""
 AIM, SPACE_REDUCTION = 1.5, 0.25
 """The second mesh is made for this many tolerances, which lets the third pass end the solve. Then that factor holds."""
-TAIL = {1: 0.1, 2: 10, 3: 40}
-"""What the highest degree may hold, over the aim. Cells cost little on a line, and more than a pass in a solid."""
+TAIL = {1: (0.1, 0.1), 2: (1, 10), 3: (40, 40)}
+"""Bounds on the highest degree over the aim. Cells cost little on a line, and more than a pass in a solid."""
 GROWTH, REVIEW = 2, 10
 """A step that is much longer than this many growth times damps what should grow. The rate holds for so many steps."""
 PASSAGE = 12
@@ -70,6 +69,8 @@ class MeshScheme(Scheme[MeshTrajectory]):
     """The error that the mesh was made for."""
     reached: tuple[float, ...] = ()
     """How long the passes lasted that broke down."""
+    margins: list[float] = field(default_factory=list)
+    """The tail of each pass over its distance from the next."""
     known: dict[Space, Roughness] = field(default_factory=dict)
 
     @cached_property
@@ -144,20 +145,16 @@ class MeshScheme(Scheme[MeshTrajectory]):
             return None
         is_capped = self.degree >= HIGHEST[self.tags.mesh.dimension] or self._has_penalty
         aim = min(AIM * self.context.settings.tol, SPACE_REDUCTION * self.aim)
-        needed = float(
-            np.clip(TAIL[self.tags.mesh.dimension] * aim / found.errors.max(), BOLDEST, REDUCTION if is_capped else 1e3)
-        )
+        margin = np.clip(self.margins[-1] if self.margins else math.inf, *TAIL[self.tags.mesh.dimension])
+        needed = float(np.clip(margin * aim / found.errors.max(), BOLDEST, REDUCTION if is_capped else 1e3))
         tags, degree = finer_space(self.tags, self.degree, found, needed)
-        if not self.kernels.is_linear and len(tags.mesh) == len(self.tags.mesh):
-            last = run.snapshot(run.states(run.edges[-1:])[0])
-            tags = with_boundary_layers(
-                tags, self.kernels, replace(last, unknowns=last.theta.new_tensor(run.edges[-1:])), degree
-            )
         return replace(self, accuracy=accuracy, coarser=run, tags=tags, degree=degree, aim=aim)
 
     def ratio(self, coarse: MeshTrajectory, fine: MeshTrajectory, distances: tuple[float, ...]) -> float:
         """By the tails, or as the passes have shown, but at most the squared ratio of the degrees, as at a crack."""
         before, after = (self.roughness(run).errors.max() for run in (coarse, fine))
+        if (found := self.roughness(coarse)).early.sum() < found.tails.squares.sum() / 2:  # Layers have their own.
+            self.margins.append(before / max(distances[-1], 1e-300))
         seen = distances[-1] / max(distances[-2], 1e-300) if distances[1:] else 0.0
         slowest = min(SLOWEST, (max(coarse.space.degrees) / max(fine.space.degrees)) ** 2)
         ratio = min(slowest, max(math.sqrt(after / before), seen, self._has_penalty))
@@ -173,7 +170,7 @@ class MeshScheme(Scheme[MeshTrajectory]):
         context, (start, end) = self.context, broken.edges[[0, -1]]
         if end - start > FURTHER * max(self.reached, default=0) and len(self.reached) < RETRIES:
             found = self.roughness(broken)
-            needed = max(BOLDEST, self.accuracy / found.errors.max())
+            needed = max(REDUCTION, self.accuracy / found.errors.max())
             tags, degree = finer_space(self.tags, self.degree, found, needed)
             return replace(self, tags=tags, degree=degree, reached=(*self.reached, end - start))
         half, last = broken.states(np.array([(start + end) / 2, end])).abs().amax(1).tolist()
@@ -188,7 +185,7 @@ class MeshScheme(Scheme[MeshTrajectory]):
         return super().longest(time) if is_guide else math.inf
 
     def hidden(self, run: MeshTrajectory) -> tuple[float, Diagnostic | None]:
-        return self.geometry, None
+        return self.geometry + DROPPED * run.accuracy, None
 
 
 def transient(context: Context, earlier: tuple[Model, ...]) -> Transient[MeshTrajectory]:
