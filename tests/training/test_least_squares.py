@@ -123,6 +123,6 @@ def test_a_factorisation_that_fails_is_no_minimum(solve, monkeypatch):
     statuses, step = [], LevenbergMarquardt.step
     monkeypatch.setattr(Linearisation, "solve", fail)
     monkeypatch.setattr(LevenbergMarquardt, "step", lambda *a: statuses.append((found := step(*a))[1]) or found)
-    summary = solve("time t in [0, 1]; field u; u' = -u; u(0) = 2", max_time=1).summary
+    summary = solve("time t in [0, 1]; field u; u' = -u; u(0) = 2", method="collocation", max_time=1).summary
     assert set(statuses) == {"failed"}
     assert summary.status == "not_converged"
