@@ -17,6 +17,13 @@ from pdesym.models.base import Model, StateDict
 from pdesym.problem.record import Problem
 
 
+def combined(weights: Array, states: Tensor) -> Tensor:
+    """A sum of the states for each row of weights."""
+    if states.is_complex():
+        return torch.view_as_complex(combined(weights, torch.view_as_real(states)))
+    return (states.new_tensor(weights) @ states.reshape(len(states), -1)).view(len(weights), *states.shape[1:])
+
+
 @dataclass(frozen=True)
 class Slab:
     start: float
@@ -41,8 +48,7 @@ class Slab:
         return np.asarray(chebyshev.chebvander((times - self.start) / half - 1, len(series) - 1) @ series)
 
     def at(self, times: Array, order: int = 0) -> Tensor:
-        values: Tensor = torch.tensordot(self.mean.new_tensor(self.weights(times, order)), self.coefficients, 1)
-        return values
+        return combined(self.weights(times, order), self.coefficients)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,8 @@ from pdesym.solver.linearised import BAND, Dispersion, coefficients
 from pdesym.symbolic.features import fixed_features, steep_parts
 from pdesym.training.objective import CompiledTerm
 
+RESOLVED = 1.3
+"""A polynomial of degree n on a width h follows wavenumbers up to about this times n / h."""
 BOXES = 4
 """A pulse fills at least this many of the boxes that resolve it, so a step as long still has a stage in it."""
 FINEST = 1e-4

@@ -77,6 +77,14 @@ def thin_boxes(part: sp.Basic, cells: Array, axes: Sequence[int], ranges: Ranges
     return np.concatenate(found) if np.isfinite([low, high]).all() else cells[:0]
 
 
+@lru_cache(maxsize=64)
+def _fixed_boxes(
+    part: sp.Basic, symbols: tuple[sp.Symbol, ...], box: tuple[float, ...], axes: tuple[int, ...]
+) -> Array:
+    count, cells = min(2, len(axes)), np.reshape(box, (1, 2, -1))
+    return thin_boxes(part, cells, axes, coordinate_ranges(symbols), range(HALVINGS * count), OPEN_BOXES[count])
+
+
 def fixed_features(expressions: Sequence[sp.Expr], symbols: Sequence[sp.Symbol], box: Array) -> Array:
     """The thin boxes of every part that depends on the coordinates alone. Steps along one are cuts already."""
     whole, found = sp.Tuple(*expressions), dict[sp.Basic, Array]()
@@ -84,9 +92,7 @@ def fixed_features(expressions: Sequence[sp.Expr], symbols: Sequence[sp.Symbol],
     def search(part: sp.Basic) -> None:
         axes = [axis for axis, x in enumerate(symbols) if x in part.free_symbols and box[0, axis] < box[1, axis]]
         if axes and part.free_symbols <= set(symbols) and not (is_step(part) and len(axes) == 1):
-            count = min(2, len(axes))
-            ranges, levels = coordinate_ranges(symbols), range(HALVINGS * count)
-            found[part] = thin_boxes(part, box[None], axes, ranges, levels, OPEN_BOXES[count])
+            found[part] = _fixed_boxes(part, tuple(symbols), tuple(box.ravel().tolist()), tuple(axes))
 
     for part in steep_parts(whole):
         search(part)

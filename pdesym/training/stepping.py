@@ -12,7 +12,7 @@ from numpy.polynomial import chebyshev
 from torch import Tensor
 
 from pdesym.arrays import Array
-from pdesym.models.trajectory import Slab
+from pdesym.models.trajectory import Slab, combined
 from pdesym.training.controller import PIController
 from pdesym.training.monitor import Monitor
 
@@ -24,6 +24,8 @@ DEGREE = 14
 """Of a slab that joins several steps."""
 DROPPED = 1 / 300
 """Of the accuracy: the last coefficients of a slab that are not kept. Two passes may drop the same ones."""
+PENDING = 1e8
+"""The bytes of the steps that wait for their slab."""
 SINGLE = 1e-6
 """The accuracy down to which single precision holds a slab's changes."""
 
@@ -46,6 +48,8 @@ class Step:
     """The size of a change of state, relative to the solution here."""
     is_fresh: bool = False
     """Whether the states before it are of another shape, or do not lead into it smoothly."""
+    nbytes: int = 0
+    """That it holds on to."""
 
 
 class Stepper(Protocol):
@@ -112,7 +116,7 @@ def slab_of(taken: list[Step], start: float, end: float, accuracy: float, degree
     times = np.append(start + shares[:-1] * (end - start), end)
     parts = np.split(times, np.searchsorted(times, [step.end for step in taken[:-1]], "right"))
     values = torch.cat([step.at(own) for step, own in zip(taken, parts) if len(own)])
-    series = torch.tensordot(values.new_tensor(transform), values, 1)
+    series = combined(transform, values)
     tails = [] if is_exact else [taken[-1].relative(series[-n]) / accuracy for n in (1, 2)]
     kept = len(series)
     while not is_exact and kept > 2 and taken[-1].relative(series[kept - 1]) < DROPPED * accuracy:
@@ -136,7 +140,11 @@ def slabs(stream: Iterable[Step], accuracy: float, most: int) -> Iterator[Slab]:
 
     def flushed(is_all: bool) -> Iterator[Slab]:
         nonlocal start, length, pending
-        while pending and (is_all or len(pending) >= most or pending[-1].end - start >= length):
+        while pending and (
+            is_all
+            or len(pending) >= min(most, 8 + PENDING / (1 + pending[-1].nbytes))
+            or pending[-1].end - start >= length
+        ):
             end = min(start + length, pending[-1].end)
             if (whole := [step.end for step in pending if step.end <= end]) or pending[0].degree:
                 end = whole[-1] if whole else pending[0].end

@@ -17,10 +17,9 @@ from pdesym.problem import places
 from pdesym.problem.record import Place
 from pdesym.solver.context import Context
 from pdesym.solver.linearised import BAND, Dispersion, coefficients
+from pdesym.solver.unseen import RESOLVED
 
 POINTS = 12
-RESOLVED = 1.3
-"""A polynomial of degree n on a width h follows wavenumbers up to about this times n / h."""
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """The spectral method under the adaptive loop."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 import torch
@@ -24,7 +26,7 @@ from pdesym.problem.semilinear import semilinear
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
 from pdesym.solver.transient import RATIOS, SHORTER, Scheme, Transient
-from pdesym.solver.unseen import has_narrow_band, longest_step, unresolved_growth
+from pdesym.solver.unseen import RESOLVED, has_narrow_band, longest_step, unresolved_growth
 from pdesym.training.monitor import Stopped
 from pdesym.training.stepping import Breakdown, slabs, steps
 
@@ -34,6 +36,8 @@ MOST = {1: (256, 4096), 2: (192, 2048), 3: (96, 512)}
 """By dimension, the sizes along a bounded and a periodic axis past which cells that adapt locally do better."""
 LEAST_RATIO = 0.1
 """Stiff terms lower the order of the steps, so a greater gain from one pass is not believed."""
+ROUGHER = 3
+"""A slab's last coefficients may be this many times the accuracy, since they hold the steps' own errors."""
 CLASH = 3e-3
 """What the bases may miss of the initial values. A jump at a wall loses more, and converges slowly."""
 FEWEST_STEPS = 20
@@ -42,8 +46,8 @@ STIFF = 20_000
 """Steps that are worth taking where stability alone keeps them short."""
 HEAVY = 100_000
 """Points of the grid from which several threads pay."""
-STATES, PENDING = 60, 2e8
-"""The copies of the grid that a step holds, and the bytes of the steps that wait for their slab."""
+STATES, JOINED = 60, 200
+"""The copies of the grid that a step holds, and the most steps in a slab."""
 
 
 class Shared:
@@ -55,6 +59,8 @@ class Shared:
         self.initial, self.formulas = (spectra(form.problem, compiled.axes, own) for own in (form.initial, known))
         self.longest = longest_step(form.problem, known)
         self.has_a_rival = len(compiled.axes) == 1 or not all(axis.is_periodic for axis in compiled.axes)
+        self.resolutions: dict[float, list[tuple[float, tuple[int, ...]]]] = {}
+        """By the accuracy of a pass that was made whole in this solve."""
         if compiled.reads:
             self.longest = min(self.longest, float(np.ptp(form.problem.bounds[:, -1])) / FEWEST_STEPS)
 
@@ -92,11 +98,22 @@ class Spectral(Scheme[Series]):
         ]
         return [size_from(max(n, 12 if len(found) > 1 else 20)) for n in map(max, found, self.floor or found)]
 
+    def _sizes(self, run: Series, time: float) -> tuple[int, ...]:
+        """A slab has the greatest that its steps had."""
+        if changes := self.shared.resolutions.get(run.accuracy):
+            return changes[max(0, bisect_right(changes, time, key=itemgetter(0)) - 1)][1]
+        return tuple(map(Axis.size, run.axes, run.slab_at(time).mean.shape[1:]))
+
+    def _growth(self, run: Series, factor: int) -> tuple[float, Diagnostic | None]:
+        """Of the waves that so many times its modes would not resolve."""
+        scales = [factor * (np.pi if axis.is_periodic else RESOLVED) / (axis.high - axis.low) for axis in run.axes]
+        return unresolved_growth(self.context, run, lambda time: np.multiply(self._sizes(run, time), scales))
+
     def _least(self, start: float, end: float) -> tuple[int, ...]:
         if not self.coarser:
             return tuple(self._fixed)
-        lengths = map(max, *(self.coarser.slab_at(time).mean.shape[1:] for time in (start, end)))
-        return tuple(max(n, size_from(a.size(k), 1)) for n, a, k in zip(self._fixed, self.coarser.axes, lengths))
+        sizes = map(max, self._sizes(self.coarser, start), self._sizes(self.coarser, end))
+        return tuple(max(least, size_from(size, 1)) for least, size in zip(self._fixed, sizes))
 
     def _first(self, unfinished: Series | None) -> tuple[float, System, Tensor]:
         shared, start = self.shared, float(self.context.problem.bounds[0, -1])
@@ -133,14 +150,14 @@ class Spectral(Scheme[Series]):
             usual = self._usual(start, system, series)
             stepper = SpectralStepper(self._system, self._least, system, series, self.accuracy, usual, self.dither)
             stream = steps(stepper, start, stops, self.longest, context.monitor)
-            most, idle = int(np.clip(PENDING / (10 * series.nbytes), 8, 200)), 0
-            for slab in slabs(stream, self.accuracy, most):
-                is_smooth = slab.end - slab.start > most / 2 * slab.step and len(slab.changes) < 6
-                if (
-                    idle := idle + (is_smooth and stops[-1] - slab.end > STIFF * slab.step)
-                ) > 4 and self.shared.has_a_rival:
+            idle = 0
+            for slab in slabs(stream, ROUGHER * self.accuracy, JOINED):
+                is_smooth = slab.end - slab.start > JOINED / 4 * slab.step and len(slab.changes) < 6
+                idle += is_smooth and stops[-1] - slab.end > STIFF * slab.step
+                if idle > 4 and self.shared.has_a_rival:
                     decline(context.problem.equations[0].position, "stiff terms that are not linear")
                 yield slab
+            self.shared.resolutions[self.accuracy] = [] if unfinished else stepper.resolutions
 
     def trajectory(self, slabs: tuple[Slab, ...]) -> Series:
         return Series(slabs, self.accuracy, self.shared.compiled.axes)
@@ -161,30 +178,18 @@ class Spectral(Scheme[Series]):
         compiled, context = self.shared.compiled, self.context
         if compiled.is_nonlinear and has_narrow_band(context, run):
             decline(context.problem.equations[0].position, "a narrow band in a function of the fields")
-        grown, cause = unresolved_growth(context, run, partial(_wavenumbers, run, 1))
+        grown, cause = self._growth(run, 1)
         return grown + torch.finfo(run.slabs[-1].changes.dtype).eps / 2, cause
 
     def finer(self, run: Series, reduction: float) -> "Spectral | None":
         """With room for the waves that grow, if any resolution has that."""
-        wider = (
-            n
-            for n in (1, 2, 4, 8, 16, 32, 64)
-            if not unresolved_growth(self.context, run, partial(_wavenumbers, run, n))[0]
-        )
-        if not (factor := next(wider, 0)) and self.coarser:
+        factor = next((n for n in (1, 2, 4, 8, 16, 32, 64) if not self._growth(run, n)[0]), 0)
+        if not factor and self.coarser:
             return None
-        if (
-            not (finer := super().finer(run, max(reduction, SECOND) if factor > 1 else reduction))
-            and len(run.axes) == 1
-        ):
+        finer = super().finer(run, max(reduction, SECOND) if factor > 1 else reduction)
+        if not finer and len(run.axes) == 1:
             decline(self.context.problem.equations[0].position, "a solution that rounding hides")
         return replace(finer, floor=tuple(factor * size for size in run.sizes)) if finer and factor > 1 else finer
-
-
-def _wavenumbers(run: Series, factor: int, time: float) -> Array:
-    """The greatest that are resolved."""
-    sizes = factor * np.array([*map(Axis.size, run.axes, run.slab_at(time).mean.shape[1:])])
-    return np.asarray(sizes * [(np.pi if axis.is_periodic else 1.3) / (axis.high - axis.low) for axis in run.axes])
 
 
 class SpectralMethod:

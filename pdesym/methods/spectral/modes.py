@@ -63,6 +63,7 @@ class Group:
         raise NotImplementedError
 
     def forcing(self, rest: Tensor) -> Tensor:
+        """It may overwrite the rest."""
         raise NotImplementedError
 
     def series(self, y: Tensor, rest: Tensor | None = None) -> Tensor:
@@ -86,6 +87,8 @@ class Scalars(Group):
         # Where a derivative is all the mass, as in lap(psi)_t, the mean keeps its value.
         self.gain, self.constraint = torch.where(mass != 0, -1 / mass, 0).to(self.dtype), None
         self.rates = _real_if_close(stiffness * self.gain).flatten()
+        if bool((self.gain == (first := self.gain.flatten()[0])).all()):
+            self.gain = first
         self.rows = [self.components.index(c) for c in self.evolving]
         for p in self.form.multipliers & {*self.components}:
             self.constraint = torch.stack([self._summed(p, c) for c in self.evolving])
@@ -108,7 +111,7 @@ class Scalars(Group):
         return self._projected(self._own(series))
 
     def forcing(self, rest: Tensor) -> Tensor:
-        return self._projected(self._own(rest) * self.gain)
+        return self._projected(self._own(rest).mul_(self.gain))
 
     def series(self, y: Tensor, rest: Tensor | None = None) -> Tensor:
         y = y.view(-1, *self.shape)
@@ -161,26 +164,23 @@ class Coupled(Group):
         def times(*factors: Tensor) -> Tensor:
             return reduce(torch.matmul, (factor.to(vectors.dtype) for factor in factors))
 
-        def column(rows: list[int]) -> Tensor:
-            return torch.tensor(rows)[:, None]
-
-        # Each matrix takes, or gives, every row of a series.
+        # Each matrix takes, or gives, every row of a series. `through` gives those that do not evolve.
         self.rates, count = rates.flatten(), mass.shape[1]
         self.inward, self.force = vectors.new_zeros(2, len(mass), len(vectors[0]), count)
         self.outward = vectors.new_zeros(len(mass), count, len(vectors[0]))
-        self.through = vectors.new_zeros(len(mass), count, count) if a or p else None
+        self.still, self.through = [*a, *p], vectors.new_zeros(len(mass), len(a) + len(p), count)
         self.inward[:, :, e], self.force[:, :, e] = times(inverse, null.mH), -times(inverse, test)
         self.outward[:, e] = modes = times(null, vectors)
-        if a and self.through is not None:
+        if a:
             self.force[:, :, a] = times(self.force[:, :, e], rows[:, :, a], solved)
-            self.outward[:, a], self.through[:, column(a), a] = times(response, modes), times(solved)
-        if p and self.through is not None:
+            self.outward[:, a], self.through[:, : len(a), a] = times(response, modes), times(solved)
+        if p:
             pushed = times(balance, inertia, modes)
             self.outward[:, p] = pushed * rates[:, None] + times(balance, reduced, modes)
-            self.through[:, p] = pushed @ self.force
-            self.through[:, column(p), e] += balance
+            self.through[:, len(a) :] = pushed @ self.force
+            self.through[:, len(a) :, e] += balance
             if a:
-                self.through[:, column(p), a] += times(balance, rows[:, :, a], solved)
+                self.through[:, len(a) :, a] += times(balance, rows[:, :, a], solved)
 
     def _null_space(self, constraint: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
         """Padded with zeros where it is smaller; and what gives the multipliers that balance a force."""
@@ -204,21 +204,23 @@ class Coupled(Group):
             decline(self.form.problem.equations[0].position, "a linear part whose modes are nearly parallel")
         return values, vectors, inverse
 
-    def _columns(self, series: Tensor) -> Tensor:
-        """[mode, row, 1]"""
+    def _rows(self, series: Tensor) -> Tensor:
+        """[mode, 1, row]: a batch of products is twice as quick with rows as with columns."""
         series = series if self.dense is None else series.movedim(self.dense + 1, 1)
-        return series.reshape(self.force.shape[2], -1).T[:, :, None].contiguous()
+        return series.reshape(self.force.shape[2], -1).T[:, None].contiguous()
 
     def _applied(self, matrix: Tensor, series: Tensor) -> Tensor:
-        return matrix @ self._columns(series).to(matrix.dtype)
+        return self._rows(series).to(matrix.dtype) @ matrix.mT
 
     def is_solvable(self, series: Tensor, rest: Tensor) -> bool:
         """Whether the algebraic rows hold, if their operator is singular."""
         if self.unmet is None:
             return True
-        (rows, which), values = self.unmet, self._columns(series)
-        source = self._columns(rest)[:, which]
-        return bool((rows @ values + source).norm() <= 1e-9 * ((rows.abs() @ values.abs()).norm() + source.norm()))
+        (rows, which), values = self.unmet, self._rows(series)
+        source = self._rows(rest)[:, :, which]
+        return bool(
+            (values @ rows.mT + source).norm() <= 1e-9 * ((values.abs() @ rows.abs().mT).norm() + source.norm())
+        )
 
     def modal(self, series: Tensor) -> Tensor:
         return self._applied(self.inward, series).view(-1)
@@ -228,10 +230,10 @@ class Coupled(Group):
 
     def series(self, y: Tensor, rest: Tensor | None = None) -> Tensor:
         y = y.real if y.is_complex() and not self.outward.is_complex() else y
-        values = self.outward @ y.view(len(self.outward), -1, 1)
-        if rest is not None and self.through is not None:
-            values += self._applied(self.through, rest)
-        values = (values.real if self.is_real else values)[:, :, 0].T
+        values = y.view(len(self.outward), 1, -1) @ self.outward.mT
+        if rest is not None and self.still:
+            values[:, :, self.still] += self._applied(self.through, rest)
+        values = (values.real if self.is_real else values)[:, 0].T
         if self.dense is None:
             return values.reshape(-1, *self.shape)
         others = [length for number, length in enumerate(self.shape) if number != self.dense]

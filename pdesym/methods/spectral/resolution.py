@@ -68,14 +68,14 @@ def modes_for(spectrum: Array, axis: Axis, accuracy: float) -> int:
 
 @cache
 def _bands(axis: Axis, size: int) -> Array:
-    """[mode, band]: the upper three quarters of the modes, and all that the next smaller size would hardly resolve."""
+    """[mode, band]: the upper three quarters of the modes, and all that two sizes less would hardly resolve."""
     modes, top = np.abs(axis.modes(axis.length(size))), size // (1 + axis.is_periodic)
     quarters = [(modes >= top * n // 4) & (modes < top * (n + 1) // 4) for n in (1, 2, 3)]
-    return np.array([*quarters, modes >= 0.85 * top * size_from(size, -1) / size], float).T
+    return np.array([*quarters, modes >= 0.85 * top * size_from(size, -2) / size], float).T
 
 
 def truncation(energy: Array, axis: Axis, size: int) -> tuple[float, float, float]:
-    """From each field's relative energy by mode: the error at this size, what counts of it, and that a size below.
+    """From each field's relative energy by mode: the error at this size, what counts of it, and that two below.
 
     The quarter that is missing is extrapolated from the last two, and from the two before in case the last is a gap.
     """

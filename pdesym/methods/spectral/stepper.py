@@ -47,12 +47,15 @@ class SpectralStepper:
             0.0,
         )
         self._stored, self._has_shrunk, self._noise = [*system.shape], False, system.like
+        self.resolutions: list[tuple[float, tuple[int, ...]]] = []
+        """The sizes from each time on."""
         self.still = [*system.form.algebraic, *system.form.multipliers]
         self._dither, self._rng = min(dither, accuracy / 30), np.random.default_rng(0)
         self._start(system, series)
 
     def _start(self, system: System, series: Tensor) -> None:
         self.system, self.y, self._sizes = system, system.modal(series), system.sizes
+        self._growth = 2 if any(group.dense is not None for group in system.groups) else 1  # Those are dear to set up.
         self.exponential = Exponential(system.rates, system.forcing)
         self.before: Taken | None = None
         # Steps share their slabs, at the largest size among them, until the resolution falls.
@@ -101,7 +104,7 @@ class SpectralStepper:
             others = [other for other in range(1, energy.ndim) if other != dim]
             own = (energy.sum(others) if others else energy).cpu().numpy() / scales[:, None] / scales[:, None]
             missing, counted, beyond = truncation(own, axis, size)
-            found.append(size_from(size, 1 if counted > allowed else -(beyond < allowed / 2)))
+            found.append(size_from(size, self._growth if counted > allowed else -2 * (beyond < allowed / 2)))
             self._missing = max(self._missing, missing / allowed)
         return tuple(found)
 
@@ -111,12 +114,14 @@ class SpectralStepper:
         if not self._unchecked and self.system.compiled.reads:
             self.y = self.y + self.system.modal(self._rounding(scales) - unreal_part(series, self.system.axes))
         is_fresh, self._has_shrunk = is_fresh or self._has_shrunk, False
+        if not self.resolutions or self.resolutions[-1][1] != self.system.sizes:
+            self.resolutions.append((taken.start, self.system.sizes))
         sizes = scales.copy()
         states, relative = (
             partial(self._states, self.system, taken, self._stored, sizes),
             partial(self._relative, sizes),
         )
-        return Step(taken.start, taken.end, states, 0, error + self._missing, relative, is_fresh)
+        return Step(taken.start, taken.end, states, 0, error + self._missing, relative, is_fresh, 5 * taken.last.nbytes)
 
     def _rounding(self, scales: Array) -> Tensor:
         """Noise of its size. Without that, two passes could both settle exactly on a state that turns unstable."""
