@@ -1,5 +1,6 @@
 """What every method that steps in time asks of a problem. This does not import torch."""
 
+from pdesym.errors import Diagnostic
 from pdesym.problem.evolution import Evolution, evolution, lacks
 from pdesym.solver.plan import Plan
 from pdesym.symbolic.nodes import NonlocalTerm
@@ -19,4 +20,11 @@ def require_steps(plan: Plan) -> Evolution:
     for e in problem.equations:
         if any(form.t in node.bound for node in e.residual.atoms(NonlocalTerm)):
             lacks(e.position, "lines that read no other time")
+    for e in form.spare:
+        if e.residual.has(*(f.function for f, order in zip(problem.fields, form.orders) if order)):
+            lacks(e.position, "no more initial values than the time derivatives call for")
+        note = Diagnostic(
+            e.position, "this line is not used: the equations determine its field at every time", "", "note"
+        )
+        plan.notes += [note] * (note not in plan.notes)
     return form

@@ -30,6 +30,8 @@ class Evolution:
     """Those of the domain. They may be implicit in the rates, and some may be constraints."""
     conditions: tuple[Equation, ...]
     """On the boundary, at points, and the gauges, such as `integral(p) = 0`."""
+    spare: tuple[Equation, ...]
+    """Initial values of fields that have no time derivative, or of more derivatives than the equations need."""
 
     @property
     def orders(self) -> tuple[int, ...]:
@@ -59,9 +61,8 @@ def evolution(problem: Problem) -> Evolution:
     for e in problem.equations:
         e = unplaced(e) if _is_ode(problem, e, t) else e
         is_gauge = e.residual.has(NonlocalTerm) and order(e.residual, t) < 1 and not _has_own_value(e.residual)
-        (at_start if t in e.place.fixed else equations if e.place.is_interior and not is_gauge else conditions).append(
-            e
-        )
+        kind = at_start if t in e.place.fixed else equations if e.place.is_interior and not is_gauge else conditions
+        kind.append(e)
     orders = [max([0, *(order(e.residual, t, f.function) for e in equations)]) for f in problem.fields]
     if not any(orders) or len(starts := {e.place.fixed[t] for e in at_start}) != 1:
         lacks(first, "time derivatives, and initial values at one time")
@@ -74,7 +75,14 @@ def evolution(problem: Problem) -> Evolution:
     if any(value.has(AppliedUndef, NonlocalTerm, sp.DiracDelta) for value in values):
         lacks(at_start[0].position, "initial values that are given as formulas")
     initial = tuple(tuple(values[sum(orders[:n]) :][:count]) for n, count in enumerate(orders))
-    return Evolution(problem, t, float(start), initial, tuple(equations), tuple(conditions))
+    spare = tuple(e for e in at_start if not _reads(e, wanted))
+    return Evolution(problem, t, float(start), initial, tuple(equations), tuple(conditions), spare)
+
+
+def _reads(e: Equation, wanted: list[sp.Expr]) -> bool:
+    residual = expand_derivatives(e.residual)
+    others = residual.atoms(sp.Derivative, NonlocalTerm) - {*wanted}
+    return bool(residual.xreplace({node: sp.Dummy() for node in others}).has(*wanted))
 
 
 def _is_ode(problem: Problem, e: Equation, t: sp.Symbol) -> bool:

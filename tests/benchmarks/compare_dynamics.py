@@ -1,12 +1,10 @@
 """Steps in time beside Dedalus and SciPy, over a long range, and in three dimensions."""
 
-import argparse
 import math
-import sys
 from statistics import median
 
-from launching import hardware, launch
-from tables import figure, markdown, setup
+from launching import print_tables
+from tables import figure, markdown
 
 CASES = ["kuramoto", "gray_scott", "shear_layer", "convection_rolls", "laser_plate"]
 SMALL = ["epidemic", "pendulum", "Robertson", "viscous Burgers"]
@@ -43,22 +41,5 @@ def large(run):
     return markdown(["problem", "seconds", "peak GB", "solution", "status"], rows)
 
 
-def main():
-    tables = {table.__name__: table for table in (boxes, small, large)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", metavar="PYTHON", required=True, help="a Python with Dedalus installed")
-    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
-    args, versions = parser.parse_args(), {}
-
-    def run(who, *arguments):
-        result = launch(args.peers if who == "dedalus" else sys.executable, f"run_{who}.py", *arguments)
-        versions.update(result["versions"])
-        return result
-
-    for name in args.only:
-        print(tables[name](run), end="\n\n", flush=True)
-    print(setup(hardware(), versions.items()))
-
-
 if __name__ == "__main__":
-    main()
+    print_tables(__doc__, "Dedalus", boxes, small, large)

@@ -1,13 +1,11 @@
 """Finite elements beside NGSolve: on the same mesh, as whole solves, and at a million unknowns."""
 
-import argparse
 import math
-import sys
 import tempfile
 from pathlib import Path
 
-from launching import hardware, launch
-from tables import figure, markdown, setup
+from launching import print_tables
+from tables import figure, markdown
 
 SOLIDS, PLANES = ["bracket", "heat_sink"], ["cylinder", "scatter", "modes", "perforated"]
 SIZES = [0.06, 0.047, 0.037]
@@ -46,22 +44,5 @@ def errors(*results):
     return ", ".join(f"{result['error']:.1e}" for result in results)
 
 
-def main():
-    tables = {table.__name__: table for table in (same_mesh, whole, large)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", metavar="PYTHON", required=True, help="a Python with NGSolve installed")
-    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
-    args, versions = parser.parse_args(), {}
-
-    def run(who, *arguments):
-        result = launch(args.peers if who == "ngsolve" else sys.executable, f"run_{who}.py", *arguments)
-        versions.update(result["versions"])
-        return result
-
-    for name in args.only:
-        print(tables[name](run), end="\n\n", flush=True)
-    print(setup(hardware(), versions.items()))
-
-
 if __name__ == "__main__":
-    main()
+    print_tables(__doc__, "NGSolve", same_mesh, whole, large)

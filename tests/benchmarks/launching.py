@@ -1,12 +1,16 @@
 """Running a solver's script in a fresh process, and describing the machine."""
 
+import argparse
 import json
 import os
 import platform
 import re
 import subprocess
+import sys
 import time
 from pathlib import Path
+
+from tables import setup
 
 HERE = Path(__file__).parent
 
@@ -28,3 +32,20 @@ def hardware():
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     processor = named[1] if named else platform.machine()
     return f"{processor}, {cores} cores, {platform.system()}, Python {platform.python_version()}"
+
+
+def print_tables(description, peer, *makers):
+    """Each maker gets a function that runs a solver's script, and gives a table."""
+    tables, parser = {maker.__name__: maker for maker in makers}, argparse.ArgumentParser(description=description)
+    parser.add_argument("--peers", metavar="PYTHON", required=True, help=f"a Python with {peer} installed")
+    parser.add_argument("--only", nargs="+", choices=tables, default=tables)
+    args, versions = parser.parse_args(), {}
+
+    def run(who, *arguments):
+        result = launch(args.peers if who == peer.lower() else sys.executable, f"run_{who}.py", *arguments)
+        versions.update(result["versions"])
+        return result
+
+    for name in args.only:
+        print(tables[name](run), end="\n\n", flush=True)
+    print(setup(hardware(), versions.items()))

@@ -214,3 +214,10 @@ def test_onnx_holds_the_same_function(solve, name, tmp_path):
     export(solution, tmp_path / "u.onnx")
     (found,) = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "u.onnx").run(None, {"x": x, "t": t})
     assert found == pytest.approx(solution(x=x, t=t)["u"], abs=1e-7)
+
+
+def test_a_spare_initial_value_is_not_passed_over_in_silence(solve):
+    flow = solve(EXACT["Taylor and Green"] + "; p = 0 on t = 0", tol=1e-2).summary
+    assert (flow.status, "not used" in flow.notes[0]) == ("converged", True)
+    with pytest.raises(pdesym.SpecError):
+        solve(CIRCLE + "field u; u_t = u_xx; u(x, 0) = sin(x); u_t(x, 0) = 0", method="spectral")
