@@ -30,7 +30,7 @@ ROUNDING = 3e-14
 """The finest accuracy that a step can be held to."""
 DITHER = 1e-15
 """Relative noise of the size of rounding."""
-RATIOS, MARGIN = (0.02, 0.5), 1.6
+RATIOS, MARGIN = (0.1, 0.5), 1.6
 """The least and the most that a pass is believed to leave of the error, and the margin on its steps' own ratio."""
 TIMES = 48
 """At which two passes are compared: evenly spread, and half as many again where the slabs are short."""

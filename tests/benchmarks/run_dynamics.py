@@ -104,7 +104,7 @@ def main():
         text = f"space x in [0, 2*pi]; periodic x; time t in [0, {args.span}]; field u"
         result = timed(text + "; u_t + u*u_x = 0.05*u_xx + sin(x - 3*t); u(x, 0) = 0", 1e-6)[1]
     elif args.name == "vortex":
-        result = timed(VORTEX, 1e-3)[1]
+        result = timed(VORTEX, 2e-4)[1]
     else:
         result = small(args.name) if args.name in SMALL else case(args.name)
     print(json.dumps(result | {"versions": {"pdesym": pdesym.__version__, "torch": torch.__version__}}))

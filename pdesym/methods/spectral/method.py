@@ -34,8 +34,6 @@ FIRST, SECOND = 2.0, 1 / 16
 """The accuracy of the first pass over the tolerance, and that of the second over the first: a step half as long."""
 MOST = {1: (256, 4096), 2: (192, 2048), 3: (96, 512)}
 """By dimension, the sizes along a bounded and a periodic axis past which cells that adapt locally do better."""
-LEAST_RATIO = 0.1
-"""Stiff terms lower the order of the steps, so a greater gain from one pass is not believed."""
 ROUGHER = 3
 """A slab's last coefficients may be this many times the accuracy, since they hold the steps' own errors."""
 CLASH = 3e-3
@@ -44,7 +42,7 @@ FEWEST_STEPS = 20
 """Growth too fast for steps this long would lift rounding errors into view."""
 STIFF = 20_000
 """Steps that are worth taking where stability alone keeps them short."""
-HEAVY = 100_000
+HEAVY = 30_000
 """Points of the grid from which several threads pay."""
 STATES, JOINED = 60, 200
 """The copies of the grid that a step holds, and the most steps in a slab."""
@@ -172,7 +170,7 @@ class Spectral(Scheme[Series]):
         if self.floor:  # There is such a mode, and it is short, so the stiff terms act on it.
             return RATIOS[1]
         before, after = (sum((slab.end - slab.start) / slab.step for slab in run.slabs) for run in (coarse, fine))
-        return max(super().ratio(coarse, fine, distances), min(RATIOS[1], (before / after) ** 3), LEAST_RATIO)
+        return max(super().ratio(coarse, fine, distances), min(RATIOS[1], (before / after) ** 3))
 
     def hidden(self, run: Series) -> tuple[float, Diagnostic | None]:
         compiled, context = self.shared.compiled, self.context
