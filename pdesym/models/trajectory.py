@@ -36,6 +36,8 @@ class Slab:
     """The length of those in it, as a mean over time."""
     error: float
     """Relative, of one step, as the stepper estimated it."""
+    tail: float = 0.0
+    """Relative: what the series leaves out of the steps' dense output."""
 
     @property
     def coefficients(self) -> Tensor:

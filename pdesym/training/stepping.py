@@ -121,6 +121,9 @@ def slab_of(taken: list[Step], start: float, end: float, accuracy: float, degree
     kept = len(series)
     while not is_exact and kept > 2 and taken[-1].relative(series[kept - 1]) < DROPPED * accuracy:
         kept -= 1
+    left_out = (
+        0.0 if is_exact else taken[-1].relative(series[min(kept, len(series) - 1)]) / (1 + 2 * (kept == len(series)))
+    )
     # The end stays as it is, for the next slab to meet and a resumed solve to start from.
     series[kept - 1] += series[kept:].sum(0)
     is_single = accuracy >= SINGLE and series[0].numel() > 1000
@@ -129,9 +132,8 @@ def slab_of(taken: list[Step], start: float, end: float, accuracy: float, degree
     )
     lengths = np.array([step.end - step.start for step in taken])
     error = accuracy * float(np.mean([step.error for step in taken]))
-    return Slab(start, end, series[0].clone(), changes, float(lengths @ lengths / lengths.sum()), error), max(
-        tails, default=0.0
-    )
+    slab = Slab(start, end, series[0].clone(), changes, float(lengths @ lengths / lengths.sum()), error, left_out)
+    return slab, max(tails, default=0.0)
 
 
 def slabs(stream: Iterable[Step], accuracy: float, most: int) -> Iterator[Slab]:

@@ -37,7 +37,7 @@ def attempt(name, spec, tol, seed, budget):
     timer.daemon = True
     timer.start()
     began = time.perf_counter()
-    solution = solve(parse(spec), tol=tol, seed=seed, stop=stop)
+    solution = solve(parse(spec), tol=tol, seed=seed, stop=stop, method="collocation")
     seconds = time.perf_counter() - began
     timer.cancel()
     return {"tol": tol, "seconds": seconds, "error": error_of(name, solution), "status": solution.summary.status}

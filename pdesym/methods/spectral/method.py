@@ -177,7 +177,9 @@ class Spectral(Scheme[Series]):
         if compiled.is_nonlinear and has_narrow_band(context, run):
             decline(context.problem.equations[0].position, "a narrow band in a function of the fields")
         grown, cause = self._growth(run, 1)
-        return grown + torch.finfo(run.slabs[-1].changes.dtype).eps / 2, cause
+        # Two passes with the same slabs, as a linear problem may give, are interpolated and rounded alike.
+        tail = math.sqrt(np.average([slab.tail**2 for slab in run.slabs], weights=np.diff(run.edges)))
+        return grown + tail + torch.finfo(run.slabs[-1].changes.dtype).eps / 2, cause if grown > tail else None
 
     def finer(self, run: Series, reduction: float) -> "Spectral | None":
         """With room for the waves that grow, if any resolution has that."""
