@@ -21,15 +21,13 @@ from pdesym.solver.method import Comparison, Goal
 from pdesym.solver.norms import Norm
 from pdesym.solver.outcome import NO_DIGIT, Outcome
 from pdesym.training.monitor import Stopped
-from pdesym.training.stepping import Breakdown
+from pdesym.training.stepping import DITHER, Breakdown
 
 T = TypeVar("T", bound=Trajectory)
 SHORTER = 0.7
 """A finer pass takes steps of at most this part of the last one's, even where accuracy did not set those."""
 ROUNDING = 3e-14
 """The finest accuracy that a step can be held to."""
-DITHER = 1e-15
-"""Relative noise of the size of rounding."""
 RATIOS, MARGIN = (0.1, 0.5), 1.6
 """The least and the most that a pass is believed to leave of the error, and the margin on its steps' own ratio."""
 TIMES = 48
@@ -128,6 +126,8 @@ class Transient(Generic[T]):
         try:
             for slab in scheme.slabs(unfinished):
                 slabs.append(slab)
+                if slab.end - slab.start < slab.step / 2:  # One exact step may give slabs without end.
+                    monitor.tick()
                 # The pass before is held too, and both are copied when they are stored.
                 if (size := size + slab.mean.nbytes + slab.changes.nbytes) > context.memory / 4:
                     monitor.limit = "memory"

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from pdesym.arrays import Array
 from pdesym.training.newton import Solve
-from pdesym.training.stepping import Step, inside
+from pdesym.training.stepping import DITHER, Step, inside
 
 ITERATIONS = 10
 NEWTON = 0.02
@@ -63,6 +63,9 @@ class Radau:
     is_free: Tensor | None = None
     """The unknowns that have no initial value. After a break they start from where their first step points."""
     reluctance: float = 1.0
+    dither: tuple[float, Tensor] | None = None
+    """The size of relative noise after the first step, and its pattern. It fades to that of rounding."""
+    _count: int = 0
     _solve: tuple[float, Solve] | None = None
     _last: Step | None = None
     _found: tuple[Step, list[Tensor]] = field(init=False)
@@ -126,5 +129,7 @@ class Radau:
         return error
 
     def accept(self) -> Step:
-        self._last, self.state = self._found
+        (self._last, self.state), self._count = self._found, self._count + 1
+        if self.dither:
+            self.state[0] = self.state[0] * (1 + max(self.dither[0] / self._count, DITHER) * self.dither[1])
         return self._last

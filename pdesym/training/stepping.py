@@ -18,6 +18,8 @@ from pdesym.training.monitor import Monitor
 
 SHORTEST = 1e-13
 """Of the time itself: a step that rounding leaves a few digits of."""
+DITHER = 1e-15
+"""Relative noise of the size of rounding."""
 REPORTS, REPORT_STEPS = 20, 500
 """Progress is recorded this many times over the range, and after this many steps."""
 DEGREE = 14

@@ -221,3 +221,10 @@ def test_a_spare_initial_value_is_not_passed_over_in_silence(solve):
     assert (flow.status, "not used" in flow.notes[0]) == ("converged", True)
     with pytest.raises(pdesym.SpecError):
         solve(CIRCLE + "field u; u_t = u_xx; u(x, 0) = sin(x); u_t(x, 0) = 0", method="spectral")
+
+
+def test_a_decay_by_a_hundred_digits_is_followed(solve):
+    text = "space x in [0, 1]; time t in [0, 30]; field u; u_t = u_xx; u = 0 on boundary; u(x, 0) = sin(pi*x)"
+    summary = solve(text + "; output late = u(0.5, 5)", max_time=10).summary
+    assert (summary.status, summary.method) == ("converged", "spectral")
+    assert summary.outputs["late"] == pytest.approx(np.exp(-5 * np.pi**2), rel=1e-4, abs=0)

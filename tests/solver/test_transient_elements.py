@@ -184,3 +184,9 @@ def test_points_are_found_in_flat_cells_on_a_curved_wall():
     mesh = layered_walls(tags, tags.walls, np.full(len(tags.walls), 4))[0].mesh
     for rule in mapped_rules(mesh, np.arange(len(mesh)), 2):
         assert (Search(mesh)(rule.x.reshape(-1, 2))[0] == rule.cells.repeat(len(rule.points))).all()
+
+
+def test_a_state_that_rounding_cannot_tell_from_an_unstable_one_is_not_trusted(solve):
+    text = "space x in [0, 1]; time t in [0, 20]; field u; u_t = u_xx + (t - 10)*(u - 1); u_n = 0 on boundary"
+    summary = solve(text + "; u(x, 0) = 2; output a = u(0, 20)", method="elements", tol=1e-2, max_time=2).summary
+    assert summary.status == "not_converged" or summary.outputs["a"] == pytest.approx(2, rel=1e-2)

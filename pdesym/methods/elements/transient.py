@@ -46,6 +46,8 @@ TAIL = {1: (0.1, 0.1), 2: (1, 10), 3: (40, 40)}
 """Bounds on the highest degree over the aim. Cells cost little on a line, and more than a pass in a solid."""
 GROWTH, REVIEW = 2, 10
 """A step that is much longer than this many growth times damps what should grow. The rate holds for so many steps."""
+AHEAD = 1 / 6
+"""Of the range: how far ahead growth is looked for, since a coefficient may turn within a long step."""
 PASSAGE = 12
 """A step is at most this many times as long as a narrow feature takes to change by a quarter."""
 BOLDEST = 3e-3
@@ -91,20 +93,24 @@ class MeshScheme(Scheme[MeshTrajectory]):
             state = system.initial()
         stages = 6 if system.is_linear and (max(form.orders) > 1 or self.accuracy < 1e-7) else 4
         stepper = ConsistentRadau(system, state, stages, self.accuracy)
+        stepper.dither = min(self.dither, self.accuracy / 30), (~system.galerkin.pattern.fixed).to(state[0])
         due, growth, bands = 0, 0.0, np.array(math.inf)
+        seen, reach = time, math.inf if system.is_linear else AHEAD * (form.stops[-1] - form.start)
         if self.coarser and not self.kernels.is_linear:
             bands = band_widths(self.kernels.form, self.roughness(self.coarser).ranges)
 
         def longest(time: float) -> float:
-            nonlocal due, growth
-            if monitor.steps >= due:
-                due, growth = monitor.steps + REVIEW, system.growth(time, stepper.state)
+            nonlocal due, growth, seen
+            if monitor.steps >= due or time + reach / 4 > seen:
+                due, seen = monitor.steps + REVIEW, time + reach
+                growth = max(
+                    system.growth(min(t, form.stops[-1]), stepper.state) for t in (time, seen)[: 2 - system.is_linear]
+                )
             start, end = self.boxes[self.boxes[:, 1, -1] > time, :, -1].T
             passage = np.maximum(start - time, PASSAGE * (end - start)).min(initial=math.inf)
             crossing = (PASSAGE * bands / stepper.speeds.clip(1e-100, 1e100)).min()
-            return min(
-                self.longest(time), stepper.ceiling, GROWTH / max(growth, 1e-300), float(passage), float(crossing)
-            )
+            limits = stepper.ceiling, seen - time, GROWTH / max(growth, 1e-300), float(passage), float(crossing)
+            return min(self.longest(time), *limits)
 
         return map(self._gauged, slabs(steps(stepper, time, form.stops, longest, monitor), self.accuracy, JOINED))
 

@@ -18,7 +18,7 @@ from pdesym.models.trajectory import Slab
 from pdesym.problem.discontinuities import known_parts
 from pdesym.problem.evolution import evolution, lacks
 from pdesym.solver.context import Context
-from pdesym.solver.transient import DITHER, Scheme, Transient
+from pdesym.solver.transient import Scheme, Transient
 from pdesym.solver.unseen import has_narrow_band, longest_step
 from pdesym.symbolic.numeric import evaluate
 from pdesym.training.newton import Solve
@@ -120,14 +120,12 @@ class Ordinary(Scheme[Series]):
             ]
         stepper = GuardedRadau(system, state, int(np.clip(UNKNOWNS // len(form.orders), 5, MOST)), self.accuracy)
         system.sizes = system.sizes.maximum(state[0].abs())
-        dither, noise = min(self.dither, self.accuracy / 30), like.new_tensor(np.cos(np.arange(len(form.orders))))
+        stepper.dither = min(self.dither, self.accuracy / 30), like.new_tensor(np.cos(np.arange(len(form.orders))))
         try:
-            for count, step in enumerate(
-                steps(stepper, start, form.stops, lambda t: min(self.longest(t), system.longest), self.context.monitor),
-                1,
+            for step in steps(
+                stepper, start, form.stops, lambda t: min(self.longest(t), system.longest), self.context.monitor
             ):
                 system.sizes = system.sizes.maximum(stepper.state[0].abs())
-                stepper.state[0] = stepper.state[0] * (1 + noise * max(dither / count, DITHER))
                 yield slab_of([step], step.start, step.end, self.accuracy)[0]
         except Breakdown:
             lacks(form.equations[0].position, "a solution that stays smooth")

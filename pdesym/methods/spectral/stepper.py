@@ -118,7 +118,7 @@ class SpectralStepper:
             self.resolutions.append((taken.start, self.system.sizes))
         sizes = scales.copy()
         states, relative = (
-            partial(self._states, self.system, taken, self._stored, sizes),
+            partial(self._states, self.system, taken, self._stored, scales, sizes),
             partial(self._relative, sizes),
         )
         return Step(taken.start, taken.end, states, 0, error + self._missing, relative, is_fresh, 5 * taken.last.nbytes)
@@ -134,10 +134,14 @@ class SpectralStepper:
     def _relative(self, scales: Array, change: Tensor) -> float:
         return float((self._norms(change) / scales).max())
 
-    def _states(self, system: System, taken: Taken, shape: list[int], sizes: Array, times: Array) -> Tensor:
+    def _states(
+        self, system: System, taken: Taken, shape: list[int], scales: Array, sizes: Array, times: Array
+    ) -> Tensor:
         """Also finds the `sizes` of the components that do not evolve. They magnify the steps' errors."""
         read = inside(times, taken.start, taken.end).tolist()
         states = [system.state(near, taken.at(time)) for time, near in zip(times.tolist(), read)]
+        # The solution may have decayed by many digits within one step.
+        np.maximum(scales, self._norms(states[0]), out=sizes)
         if self.still:
             sizes[self.still] = (self._norms(states[-1]) + FAINT * self.usual)[self.still] / FAINT**0.5
         return resized(torch.stack(states), system.axes, shape)
