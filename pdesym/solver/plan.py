@@ -1,7 +1,7 @@
 """What is to be trained: the terms, the cuts and the weighting. Stages edit the plan before anything is compiled."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from pdesym.errors import Diagnostic, SpecError
@@ -46,6 +46,8 @@ class Plan:
     @classmethod
     def of(cls, problem: Problem, settings: Settings) -> "Plan":
         terms = equation_terms(problem) + interface_terms(problem) + data_terms(problem)
+        if settings.protocol:  # The literature counts periodic ends as a boundary.
+            terms = [replace(t, role="boundary") if t.interface and t.interface.periodic else t for t in terms]
         return cls(problem, settings, terms, natural_cuts(problem), find_direction(problem))
 
     @property

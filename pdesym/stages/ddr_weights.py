@@ -9,6 +9,7 @@ from torch import Tensor
 from pdesym.problem.record import Problem
 from pdesym.problem.terms import Term
 from pdesym.symbolic.nodes import normal
+from pdesym.training.monitor import Record
 from pdesym.training.objective import Objective, State
 from pdesym.training.weightings import Weighting, role_matrix
 
@@ -44,6 +45,7 @@ class _Layout:
 
 class DomainGradients(Weighting):
     _layout: _Layout | None = None
+    _slopes: Tensor
 
     def watched(self, problem: Problem, term: Term) -> list[sp.Expr]:
         """|D|, summed over the term's fields. Where no coordinate varies, as at an ODE's start, it is 1."""
@@ -66,8 +68,15 @@ class DomainGradients(Weighting):
             self._layout = _lay_out(state)
         layout = self._layout
         slopes = torch.cat([state.theta[:0], *(state.evaluations[number].values[-1] for number in layout.batches)])
-        products = state.objective.total(layout.averages @ slopes) * (layout.members @ state.losses)
+        self._slopes = state.objective.total(layout.averages @ slopes)
+        products = self._slopes * (layout.members @ state.losses)
         return torch.addmv(layout.others, layout.members.T, layout.formula(products))
+
+    def measured(self) -> Record:
+        """Each group's mean |D|, under the roles of its terms."""
+        roles = {t.term.role for t in self._layout.objective.terms} if self._layout else set()
+        means = zip(GROUPS, self._slopes.tolist() if roles else ())
+        return {"mean_D": {role: mean for group, mean in means for role in group if role in roles}}
 
 
 def _lay_out(state: State) -> _Layout:

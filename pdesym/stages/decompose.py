@@ -40,7 +40,7 @@ def interface_residuals(problem: Problem, x: sp.Symbol) -> dict[int, list[sp.Exp
 
     return {
         4: jumps(residuals),
-        5: [sign * gap / 2 for gap in jumps(fields) for sign in (1, -1)],
+        5: [gap / 2 for gap in jumps(fields)],
         6: each_side(grad(residuals)),
         7: jumps(grad(fields)),
         8: jumps(grad(residuals)),

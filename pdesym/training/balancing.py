@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pdesym.errors import PdesymError
+from pdesym.training.monitor import Record
 from pdesym.training.objective import State
 from pdesym.training.terms import Layout, LossTerm
 from pdesym.training.weightings import Weighting
@@ -24,6 +25,9 @@ class ByFunction(Weighting):
     function: Weigh
     inner: Weighting
     _layouts: list[Layout] = field(default_factory=list)
+
+    def measured(self) -> Record:
+        return self.inner.measured()
 
     def weighed(self, state: State, step: int) -> tuple[Tensor, dict[int, Tensor]]:
         if not self._layouts or self._layouts[0].objective is not state.objective:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pdesym.errors import PdesymError
-from pdesym.training.monitor import Monitor
+from pdesym.training.monitor import Monitor, Record
 from pdesym.training.objective import Objective, State
 from pdesym.training.optimisers import Optimiser, Status
 from pdesym.training.weightings import Weighting
@@ -34,7 +34,7 @@ def iterate(
         is_last = status != "moving" or step == first + steps - 1
         is_due = is_last or step % every == 0
         if (is_last or monitor.steps % monitor.every == 0) if monitor.every else is_due:
-            _record(monitor, state, weights)
+            _record(monitor, state, weights, weighting.measured())
         if is_due:
             total = float(state.losses.sum())
             yield state, status, total
@@ -54,7 +54,7 @@ def advance(state: State, optimiser: Optimiser, weighting: Weighting, step: int)
     return objective.rescaled(state, plain), status, weights
 
 
-def _record(monitor: Monitor, state: State, weights: Tensor) -> None:
+def _record(monitor: Monitor, state: State, weights: Tensor, measured: Record) -> None:
     objective = state.objective
     starts = [0, *accumulate(len(t.term.residuals) for t in objective.terms)]
     squares = state.theta.new_zeros(starts[-1])
@@ -69,7 +69,7 @@ def _record(monitor: Monitor, state: State, weights: Tensor) -> None:
             losses[role] += loss
             lines[f"line {line}" + " interface" * (role in ("interface", "initial_state"))] += loss
             used[role] = weight
-    measured = monitor.measure(objective.network.at(state.theta.double())) if monitor.measure else {}
+    measured |= monitor.measure(objective.network.at(state.theta.double())) if monitor.measure else {}
     monitor.record(loss=sum(losses.values()), losses=dict(losses), lines=dict(lines), weights=used, **measured)
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from pdesym.errors import PdesymError
 from pdesym.problem.record import Problem
 from pdesym.problem.terms import Term
+from pdesym.training.monitor import Record
 from pdesym.training.objective import State
 
 
@@ -22,6 +23,10 @@ class Weighting:
     def weights(self, state: State, step: int) -> Tensor:
         """One weight for each of the objective's terms."""
         return state.theta.new_ones(len(state.objective.terms))
+
+    def measured(self) -> Record:
+        """What the history should hold of the last weights, beside them."""
+        return {}
 
     def weighed(self, state: State, step: int) -> tuple[Tensor, dict[int, Tensor]]:
         """The terms' weights, and by batch those of any points that have their own."""

@@ -41,7 +41,7 @@ def worked_out():
         mean((LEFT.subs(x, -2) - 1) ** 2 + (RIGHT.subs(x, 2) - 1) ** 2, (t, -1, 1)) / 2,
         (mean((LEFT.subs(t, -1) - x) ** 2, (x, -2, 0)) + mean((RIGHT.subs(t, -1) - x) ** 2, (x, 0, 2))) / 2,
         on_cut(f - g),
-        on_cut(LEFT - middle, RIGHT - middle),
+        on_cut(LEFT - middle),
         on_cut(f.diff(x), f.diff(t), g.diff(x), g.diff(t)),
         on_cut((LEFT - RIGHT).diff(x), (LEFT - RIGHT).diff(t)),
         on_cut((f - g).diff(x), (f - g).diff(t)),
@@ -68,6 +68,18 @@ def test_each_of_the_nine_terms_and_each_preset():
     assert [loss("ddpinn", weights) for weights in np.eye(9).tolist()] == pytest.approx(expected, rel=1e-10)
     assert loss("xpinn", [1] * 9) == pytest.approx(expected[:5].sum())
     assert loss("idpinn", [1] * 9) == pytest.approx(expected[[0, 1, 2, 4, 6, 7]].sum())
+
+
+def test_a_protocol_counts_periodic_ends_as_its_boundary():
+    problem, stage = pdesym.load(shipped("specs") / "burgers_inviscid.pde"), "decompose(x = [0], weights = {})"
+    losses = [
+        pdesym.solve(
+            problem, stages=[stage.format([1, weight, *[1] * 7])], protocol=True, optimiser="adam", steps=1, rate=1e-12
+        ).history[0]["losses"]
+        for weight in (1, 20)
+    ]
+    assert losses[1]["boundary"] == pytest.approx(20 * losses[0]["boundary"], rel=1e-5)
+    assert losses[1]["interface"] == losses[0]["interface"]
 
 
 @pytest.mark.parametrize("interface", ["derived", "xpinn", "idpinn", "ddpinn"])
