@@ -10,6 +10,7 @@ import torch
 from pdesym import analysis
 from pdesym import stages as staging
 from pdesym.errors import Declined, Position
+from pdesym.methods.choice import SPECIALISED
 from pdesym.planning import attempts
 from pdesym.problem.record import Option, Problem, StageCall
 from pdesym.progress import Progress, stored_split
@@ -65,7 +66,7 @@ def solve(
         for attempt in attempts(problem, options, running, *earlier):
             context, method = Context(attempt.plan, monitor), attempt.choice
             progress = Progress(problem, context, method.name, running, attempt.split, resume, listener, checkpoint)
-            with suppress(*[Declined] * (chosen.method == "auto" and method.package != "collocation")):
+            with suppress(*[Declined] * (chosen.method == "auto" and method.package in SPECIALISED)):
                 with progress:
                     with suppress(Stopped), _torch_mode(attempt.plan), threads(1):
                         for outcome in () if progress.is_done else outcomes(context, method.load(), *progress.earlier):

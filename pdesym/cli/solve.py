@@ -35,6 +35,9 @@ def solve(
     max_time: MaxTime = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Fixes every random choice. [default: 0]")] = None,
     device: Device = None,
+    method: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Such as elements, collocation or vipinn. [default: auto]")
+    ] = None,
     modes: Annotated[int | None, typer.Option(metavar="N", help="How many eigenpairs to find. [default: 1]")] = None,
     constants: Constants = None,
     options: Annotated[
@@ -58,7 +61,7 @@ def solve(
     from pdesym.results import folder
 
     given = [*map(parse_option, options or ())]
-    given += flag_options(tol=tol, max_time=max_time, seed=seed, device=device, modes=modes)
+    given += flag_options(tol=tol, max_time=max_time, seed=seed, device=device, method=method, modes=modes)
     calls = [*map(parse_stage, stages or ())]
     if spec.is_dir() and (resume or folder.holds_run(spec)):
         if not resume or constants:

@@ -14,16 +14,14 @@ if TYPE_CHECKING:
 SPECIALISED = {"ode": "collocation", "volumes": "volumes", "spectral": "spectral", "elements": "elements"}
 """`auto` tries these packages in turn, and then collocation. Each has `admission.require`, which may decline a plan,
 `admission.suits`, which says why `auto` should take it, and `method.METHOD`. The values are the methods' names."""
+ASKED = "the settings ask for it"
 
 
 @dataclass(frozen=True)
 class Choice:
     package: str
+    name: str
     reason: str
-
-    @property
-    def name(self) -> str:
-        return SPECIALISED.get(self.package, self.package)
 
     def load(self) -> "Method":
         method: Method = import_module(f"pdesym.methods.{self.package}.method").METHOD
@@ -32,7 +30,10 @@ class Choice:
 
 def choices(plan: Plan, refusals: list[Diagnostic], resumed: str | None = None) -> Iterator[Choice]:
     """`refusals` gets the reason of each method that declines. A run that is resumed keeps its method."""
-    asked = plan.settings.method
+    asked = "stepper" if plan.settings.stepper else plan.settings.method
+    if plan.settings.steps_a_network:
+        import_module("pdesym.methods.evolving.admission").require(plan)
+        yield Choice("evolving", asked, ASKED)
     for package, name in SPECIALISED.items():
         if package == asked or (asked == "auto" and resumed in (None, name)):
             admission = import_module(f"pdesym.methods.{package}.admission")
@@ -43,9 +44,9 @@ def choices(plan: Plan, refusals: list[Diagnostic], resumed: str | None = None) 
                     raise
                 refusals += refusal.diagnostics if package == "elements" else ()
                 continue
-            if reason := "the settings ask for it" if package in (asked, resumed) else admission.suits(plan):
-                yield Choice(package, reason)
-    if asked == "collocation":
-        yield Choice(asked, "the settings ask for it")
+            if reason := ASKED if package in (asked, resumed) else admission.suits(plan):
+                yield Choice(package, name, reason)
+    if asked in ("collocation", "vipinn"):
+        yield Choice("collocation", asked, ASKED)
     elif asked == "auto":
-        yield Choice("collocation", "it needs only the equations as they are written")
+        yield Choice("collocation", "collocation", "it needs only the equations as they are written")

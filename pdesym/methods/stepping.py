@@ -7,9 +7,13 @@ from pdesym.symbolic.nodes import NonlocalTerm
 
 
 def require_steps(plan: Plan) -> Evolution:
-    problem, first = plan.problem, plan.problem.equations[0].position
     if plan.needs_collocation:
-        lacks(first, "a plan without stages or a network's settings")
+        lacks(plan.problem.equations[0].position, "a plan without stages or a network's settings")
+    return require_initial_values(plan)
+
+
+def require_initial_values(plan: Plan) -> Evolution:
+    problem, first = plan.problem, plan.problem.equations[0].position
     form = evolution(problem)
     if problem.unknowns or problem.data or problem.symbols[-1] != form.t:
         lacks(first, "a problem without unknowns, data or params")

@@ -16,7 +16,7 @@ from pdesym.geometry.mesh import mapped_rules
 from pdesym.geometry.search import Search
 from pdesym.models.base import StateDict
 from pdesym.models.elements import Elements, MeshQuadrature, Space
-from pdesym.models.trajectory import Trajectory
+from pdesym.models.trajectory import LinearTrajectory
 from pdesym.problem.record import Problem
 from pdesym.symbolic.numeric import evaluate
 
@@ -25,7 +25,7 @@ FEW = 30
 
 
 @dataclass(frozen=True, eq=False)
-class MeshTrajectory(Trajectory):
+class MeshTrajectory(LinearTrajectory):
     kind = "mesh_trajectory"
     space: Space
     problem: Problem

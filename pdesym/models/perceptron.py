@@ -31,9 +31,11 @@ class Architecture:
     """Axes that enter as a cosine and a sine, which makes the network exactly periodic along them."""
     normalised: bool = True
     """Whether a cell is mapped to [-1, 1] first. If not, the coordinates enter as they are."""
+    extra: int = 0
+    """Outputs after the fields, for a loss to read."""
 
     def widths(self, cell: int, dimension: int, fields: int) -> list[int]:
-        return [dimension + len(self.periodic), *self.hidden[cell], fields]
+        return [dimension + len(self.periodic), *self.hidden[cell], fields + self.extra]
 
     def parameters(self, cell: int, dimension: int, fields: int) -> int:
         return sum((a + 1) * b for a, b in pairwise(self.widths(cell, dimension, fields)))
@@ -133,6 +135,25 @@ class Perceptron(Network):
         """The points as the first layer sees them, and the factor on each coordinate."""
         low, width = self.mesh.boxes[cell, 0], self.mesh.widths[cell]
         return (2 * (x - low) / width - 1, 2 / width) if self.architecture.normalised else (x, np.ones_like(width))
+
+    def features(self, x: Tensor, cell: int) -> Tensor:
+        """What the first layer reads. This and `outputs` are for autograd."""
+        low, width = map(x.new_tensor, (self.mesh.boxes[cell, 0], self.mesh.widths[cell]))
+        columns = (2 * (x - low) / width - 1 if self.architecture.normalised else x).unbind(1)
+        periodic = self.architecture.periodic
+        own = [(np.pi * z).cos() if axis in periodic else z for axis, z in enumerate(columns)]
+        return torch.stack([*own, *((np.pi * columns[axis]).sin() for axis in periodic)], 1)
+
+    def activated(self, z: Tensor) -> Tensor:
+        return z.tanh() if self.architecture.activation == "tanh" else z.sin()
+
+    def outputs(self, block: Tensor, cell: int, x: Tensor) -> Tensor:
+        """The fields and then the extra outputs, as [point, output]."""
+        z = self.features(x, cell)
+        for number, layer in enumerate(self.layers(block, cell)):
+            z = torch.addmm(layer.bias, self.activated(z) if number else z, layer.weight)
+        fields, extra = z.split([len(self.scales.size), self.architecture.extra], 1)
+        return torch.cat([z.new_tensor(self.scales.offset) + z.new_tensor(self.scales.size) * fields, extra], 1)
 
     def input_jet(self, x: Array, cell: int, channels: Sequence[jets.Parts]) -> jets.Inputs:
         (z, stretch), periodic = self.inputs(x, cell), self.architecture.periodic

@@ -22,7 +22,7 @@ from pdesym.models.chebyshev import Chebyshev
 from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Scales
 from pdesym.models.ranges import TimeSlabs
-from pdesym.models.trajectory import Trajectory
+from pdesym.models.trajectory import LinearTrajectory
 from pdesym.problem.record import Problem
 
 ENTRIES = 1_000_000
@@ -122,7 +122,7 @@ def _with_tensors(state: StateDict, change: Callable[[Tensor], Tensor]) -> State
 
 
 @dataclass(frozen=True, eq=False)
-class Series(Trajectory):
+class Series(LinearTrajectory):
     """A state is [field, mode along each axis]. The solution of an ODE has no axis."""
 
     kind = "series"

@@ -64,14 +64,6 @@ class Trajectory(Model):
     sequel: "Trajectory | None" = field(default=None, kw_only=True)
     """A finer solution that has not got to the end, for a resumed solve to go on with."""
 
-    @abstractmethod
-    def read(self, derivatives: Sequence[Derivative], x: Array, states: Tensor, weights: Tensor, which: Ints) -> Tensor:
-        """[derivative, point] in space. Each point reads the sum of the `states` with row `which` of the `weights`."""
-
-    @abstractmethod
-    def norms(self, other: Self, times: Array) -> tuple[Array, Array]:
-        """[time, field]: the mean size in space of the difference from a coarser solution, and that of this one."""
-
     @cached_property
     def edges(self) -> Array:
         return np.array([self.slabs[0].start, *(slab.end for slab in self.slabs)])
@@ -84,23 +76,6 @@ class Trajectory(Model):
         order = np.argsort(owners, kind="stable")
         for rows in np.split(order, 1 + np.flatnonzero(np.diff(owners[order]))) if len(times) else ():
             yield self.slabs[owners[rows[0]]], rows
-
-    def differentiate(self, derivatives: Sequence[Derivative], x: Tensor) -> Tensor:
-        at, axis = x.detach().cpu().numpy(), x.shape[1] - 1
-        result, by_order = self.constants.new_zeros(len(derivatives), len(x)), dict[int, dict[int, Derivative]]()
-        for row, d in enumerate(derivatives):
-            for order in {index.count(axis) for index, _ in d.parts}:
-                parts = ((index[: len(index) - order], c) for index, c in d.parts if index.count(axis) == order)
-                by_order.setdefault(order, {})[row] = Derivative(d.field, tuple(parts))
-        for slab, points in self.by_slab(at[:, axis]):
-            (times, which), states = np.unique(at[points, axis], return_inverse=True), slab.coefficients
-            for order, own in by_order.items():
-                weights = result.new_tensor(slab.weights(times, order))
-                rows = torch.tensor([*own])[:, None]
-                result[rows, torch.as_tensor(points)] += self.read(
-                    [*own.values()], at[points, :axis], states, weights, which
-                )
-        return result
 
     @property
     def constants(self) -> Tensor:
@@ -126,3 +101,33 @@ class Trajectory(Model):
         return cls(
             slabs, state["accuracy"], **cls._restored(state, problem), sequel=sequel and cls.from_state(sequel, problem)
         )
+
+
+@dataclass(frozen=True, eq=False)
+class LinearTrajectory(Trajectory):
+    """The fields are linear in the state."""
+
+    @abstractmethod
+    def read(self, derivatives: Sequence[Derivative], x: Array, states: Tensor, weights: Tensor, which: Ints) -> Tensor:
+        """[derivative, point] in space. Each point reads the sum of the `states` with row `which` of the `weights`."""
+
+    @abstractmethod
+    def norms(self, other: Self, times: Array) -> tuple[Array, Array]:
+        """[time, field]: the mean size in space of the difference from a coarser solution, and that of this one."""
+
+    def differentiate(self, derivatives: Sequence[Derivative], x: Tensor) -> Tensor:
+        at, axis = x.detach().cpu().numpy(), x.shape[1] - 1
+        result, by_order = self.constants.new_zeros(len(derivatives), len(x)), dict[int, dict[int, Derivative]]()
+        for row, d in enumerate(derivatives):
+            for order in {index.count(axis) for index, _ in d.parts}:
+                parts = ((index[: len(index) - order], c) for index, c in d.parts if index.count(axis) == order)
+                by_order.setdefault(order, {})[row] = Derivative(d.field, tuple(parts))
+        for slab, points in self.by_slab(at[:, axis]):
+            (times, which), states = np.unique(at[points, axis], return_inverse=True), slab.coefficients
+            for order, own in by_order.items():
+                weights = result.new_tensor(slab.weights(times, order))
+                rows = torch.tensor([*own])[:, None]
+                result[rows, torch.as_tensor(points)] += self.read(
+                    [*own.values()], at[points, :axis], states, weights, which
+                )
+        return result

@@ -14,7 +14,7 @@ from pdesym.arrays import Array, Ints
 from pdesym.compiler.kernels import Derivative
 from pdesym.compiler.quadrature import Quadrature
 from pdesym.models.base import StateDict
-from pdesym.models.trajectory import Slab, Trajectory
+from pdesym.models.trajectory import LinearTrajectory, Slab
 from pdesym.problem.record import Problem
 from pdesym.symbolic.numeric import evaluate
 
@@ -50,7 +50,7 @@ class Interval(Slab):
 
 
 @dataclass(frozen=True, eq=False)
-class Volumes(Trajectory):
+class Volumes(LinearTrajectory):
     """A slab holds the state at its end: the fields of time alone as its `mean`, and the others packed as its
     `changes`. The first slab has no length."""
 

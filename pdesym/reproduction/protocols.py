@@ -15,7 +15,10 @@ from pdesym.stages.decompose import weighed
 DEFAULT = "default"
 """The method that stands for pdesym's own solver, with no setting but this tolerance."""
 DEFAULT_TOL = 1e-6
-LITERAL = {"protocol": True, "optimiser": "adam", "network": "tanh", "max_time": 1e6}
+CORRECTED = "ddc"
+"""The name of ddpinn's solution after the corrector."""
+STEPPED = "neural_galerkin", "ceens"
+LITERAL = {"protocol": True, "network": "tanh", "max_time": 1e6}
 
 
 class LossWeights(Stage):
@@ -35,40 +38,48 @@ class Trial:
     problem: str
     method: str
     settings: dict[str, Any]
-    published: dict[str, float]
+    published: dict[str, dict[str, float]]
+    """By measure and method."""
     stages: list[Stage] = field(default_factory=list)
 
+    @property
+    def results(self) -> tuple[str, ...]:
+        """The methods whose figures it gives."""
+        return (self.method, CORRECTED) if self.method == "ddpinn" else (self.method,)
 
-def trials(paper: str, problem: str | None = None, method: str | None = None) -> list[Trial]:
-    """All of a paper's trials, or those of one problem or method."""
+
+def trials(paper: str, problem: str | None = None, method: str | None = None, steps: int | None = None) -> list[Trial]:
+    """All of a paper's trials, or those of one problem or method. `steps` cuts the protocols short."""
     papers = tomllib.loads(files(__package__).joinpath("protocols.toml").read_text("utf-8"))
     entry = papers[_among("paper", paper, list(papers))]
     names = [_among("problem", problem, list(entry["problems"]))] if problem else list(entry["problems"])
-    offered = [m for p in entry["problems"].values() for m in p.get("methods", entry["methods"])]
-    found = []
-    for name in names:
-        own = entry["problems"][name]
-        usual = [DEFAULT, *own.get("methods", entry["methods"])]
-        for chosen in [_among("method", method, list(dict.fromkeys([*offered, DEFAULT])))] if method else usual:
-            found.append(_trial(name, chosen, LITERAL | entry["settings"] | own["settings"], own))
-    return found
+    methods = [*entry["methods"], DEFAULT]
+    if method:
+        method = _among("method", method, methods + [CORRECTED] * ("ddpinn" in methods))
+        methods = ["ddpinn" if method == CORRECTED else method]
+    return [_trial(entry, name, method, steps) for name in names for method in methods]
 
 
-def _trial(name: str, method: str, settings: dict[str, Any], own: dict[str, Any]) -> Trial:
-    stages: list[Stage] = []
+def _trial(paper: dict[str, Any], name: str, method: str, steps: int | None) -> Trial:
+    own, stages = paper["problems"][name], list[Stage]()
+    settings = LITERAL | {"optimiser": "adam"} | paper["settings"] | own["settings"]
+    settings |= {"steps": steps} if steps else {}
     if method == DEFAULT:
         settings = {"tol": DEFAULT_TOL}
-    elif "cut" not in own:
-        stages, settings = (
-            [Ddr()] if method == "ddr" else [],
-            settings | {"weighting": "apinn" if method == "apinn" else "fixed"},
-        )
-    elif method == "pinn":
-        stages = [LossWeights(weights=own["weights"])]
-        settings = settings | {"hidden": own["hidden"][0], "points": len(own["hidden"]) * settings["points"]}
-    else:
+    elif method in STEPPED:
+        settings = LITERAL | own["stepped"] | {"method": method, "dt": 1 / steps if steps else paper["dt"]}
+    elif method == "vipinn":
+        settings |= {"method": method, "likelihood": own["likelihood"]}
+    elif method == "ddr":
+        stages = [Ddr()]
+    elif method == "apinn":
+        settings |= {"weighting": method}
+    elif method != "pinn":
         stages = [Decompose(x=own["cut"], interface=method, weights=own["weights"], hidden=own["hidden"])]
-        stages += [Corrector(dt=0.001)] if method == "ddpinn" else []
+        stages += [Corrector(dt=paper["dt"])] if method == "ddpinn" else []
+    elif "cut" in own:
+        stages = [LossWeights(weights=own["weights"])]
+        settings |= {"hidden": own["hidden"][0], "points": len(own["hidden"]) * settings["points"]}
     return Trial(name, method, settings, own["published"], stages)
 
 

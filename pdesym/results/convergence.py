@@ -38,9 +38,9 @@ class Progress:
 
 def draw_history(history: Sequence[Record], tol: float) -> Figure | None:
     """None if the history holds nothing to draw. Weights are shown only if they were not all 1."""
-    errors = _traces(history, "seconds", ["estimate", "residual"])
-    losses = _traces(history, "step", ["losses"]) or _traces(history, "step", ["loss"])
-    weights = _traces(history, "step", ["weights"])
+    errors = traces(history, "seconds", ["estimate", "residual"])
+    losses = traces(history, "step", ["losses"]) or traces(history, "step", ["loss"])
+    weights = traces(history, "step", ["weights"])
     panels = [Progress(errors, ("seconds", "relative size"), tol), Progress(losses, ("step", "loss"))]
     if any(weight != 1 for trace in weights.values() for _, weight in trace):
         panels.append(Progress(weights, ("step", "weight")))
@@ -51,13 +51,13 @@ def draw_history(history: Sequence[Record], tol: float) -> Figure | None:
     return figure
 
 
-def _traces(history: Sequence[Record], clock: str, keys: Sequence[str]) -> Traces:
+def traces(history: Sequence[Record], clock: str, keys: Sequence[str]) -> Traces:
     """The values that a logarithmic axis can show. A key that holds a dict gives a trace for each of its entries."""
-    traces: Traces = defaultdict(list)
+    lines: Traces = defaultdict(list)
     for record in history:
         for key in keys:
             found = record.get(key)
             for name, value in (found if isinstance(found, dict) else {key: found}).items():
                 if value is not None and 1e-200 < value < 1e200:
-                    traces[name].append((record[clock], value))
-    return dict(traces)
+                    lines[name].append((record[clock], value))
+    return dict(lines)

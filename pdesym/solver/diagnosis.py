@@ -85,6 +85,16 @@ def drift(problem: Problem, horizon: float | None, is_chaotic: bool) -> Diagnost
     return note(_main_line(problem), f"the tolerance is met only up to {name} = {horizon:.4g}", fix * is_chaotic)
 
 
+def network_astray(problem: Problem) -> Diagnostic:
+    message = "the stepped network differs from a solution by collocation by more than the tolerance"
+    return note(_main_line(problem), message, "set `hidden` and `points`, loosen --tol, or leave out `method`")
+
+
+def unmeasured(problem: Problem) -> Diagnostic:
+    message = "collocation, which the stepped network is measured against, does not reach the tolerance"
+    return note(_main_line(problem), message, "leave out `method` to see why")
+
+
 def other_norm(problem: Problem, norm: str) -> Diagnostic:
     return note(_main_line(problem), f"the solution may have jumps, so its error is measured in {norm} over space")
 

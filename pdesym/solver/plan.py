@@ -10,7 +10,7 @@ from pdesym.problem.interfaces import interface_terms
 from pdesym.problem.marching import Direction, find_direction
 from pdesym.problem.record import Option, Problem
 from pdesym.problem.terms import Term, data_terms, equation_terms
-from pdesym.solver.settings import NAMED_MODULES, Settings
+from pdesym.solver.settings import NAMED_MODULES, STEPPERS, Settings
 
 if TYPE_CHECKING:
     from pdesym.training.weightings import Weighting
@@ -73,8 +73,12 @@ class Plan:
 
     @property
     def _perceptron_settings(self) -> list[str]:
-        settings, names = self.settings, ("hidden", "optimiser", "steps", "points", "protocol", "sampler")
+        settings, names = (
+            self.settings,
+            ("hidden", "optimiser", "steps", "points", "protocol", "sampler", "extra_outputs"),
+        )
         given = [name for name in names if self._is_set(name)] + settings.hooks + ["hidden"] * bool(self.hidden)
+        given += ["method"] * settings.steps_a_network
         return given + ["network"] * (settings.network in NAMED_MODULES) + ["weighting"] * self.weighs_by_function
 
     @property
@@ -85,7 +89,8 @@ class Plan:
     @property
     def runs_autograd(self) -> bool:
         """If not, the solve runs in torch's inference mode, which is quicker."""
-        return bool(self.settings.hooks) or self.settings.network in NAMED_MODULES or self._is_set("sampler")
+        settings = self.settings
+        return bool(settings.hooks or settings.loss) or settings.network in NAMED_MODULES or self._is_set("sampler")
 
     def _is_set(self, name: str) -> bool:
         return bool(getattr(self.settings, name) != getattr(Settings(), name))
@@ -106,6 +111,8 @@ class Plan:
         idle += [("modes", "the spec has no eigenvalue")] * (not self.problem.is_eigenproblem)
         idle += [("weighting", "a stage sets the weights")] * bool(self.weighting and not self.weighs_by_function)
         idle += [("resample_every", "it needs a sampler")] * (not self._is_set("sampler"))
+        idle += [("likelihood", "it needs method = vipinn")] * (self.settings.loss != "likelihood")
+        idle += [("dt", f"it needs method = {' or '.join(STEPPERS)}")] * (not self.settings.steps_a_network)
         idle += [("hidden", "your module has its own widths")] * ("network" in self.settings.hooks)
         idle += [("hidden", "the decompose stage sets the widths")] * bool(self.hidden)
         self.notes += [
@@ -122,7 +129,12 @@ class Plan:
             yield "steps", f"`steps` needs one count for each optimiser, and there are {count}", fix
         if settings.loss and "lm" in settings.optimisers:
             fix = "set optimiser to adam, lbfgs or one of torch.optim"
-            yield "loss", "Levenberg-Marquardt minimises sums of squares, so it cannot take your own `loss`", fix
+            yield "loss", "Levenberg-Marquardt minimises sums of squares, so it cannot take another `loss`", fix
+        if settings.loss == "likelihood" and settings.network in NAMED_MODULES:
+            fix = "leave out `network`, or pass a module with one more output in Python"
+            yield "network", f"VI-PINN needs an output for the variance, and {settings.network} has none", fix
+        if settings.stepper and settings.method != "auto":
+            yield "stepper", "`stepper` and `method` both choose the method", "leave out one of them"
         if settings.scheduler and settings.optimisers[0] in ("lm", "lbfgs"):
             fix = "set optimiser to adam or one of torch.optim"
             yield "scheduler", f"a scheduler serves the first optimiser, and {settings.optimisers[0]} has no rate", fix

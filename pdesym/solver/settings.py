@@ -66,6 +66,10 @@ Hook = Callable[..., Any]
 CUSTOM = "custom"
 """What a solution's settings hold in place of a Python object."""
 NAMED_MODULES = "fourier", "modified_mlp"
+STEPPERS = "neural_galerkin", "ceens"
+"""The methods that step a network of space through time."""
+VIPINN = {"loss": "likelihood", "extra_outputs": 1, "optimiser": "adam"}
+"""What `method = vipinn` stands for."""
 _NETWORKS = one_of("auto", "chebyshev", "mlp", "sine", "tanh", *NAMED_MODULES)
 _OPTIMISER = or_python(
     one_of("lm", "adam", "lbfgs"), "a function such as lambda parameters: torch.optim.Adam(parameters)"
@@ -97,13 +101,19 @@ class Settings:
     modes: int = _setting(1, whole(1, 100))
     memory: float = _setting(0.0, number(0, 1e4))
     checkpoint_every: float = _setting(10.0, number(0, 1e8))
-    method: str = _setting("auto", one_of("auto", "collocation", "elements", "spectral", "volumes"))
+    method: str = _setting(
+        "auto", one_of("auto", "collocation", "elements", "spectral", "volumes", "vipinn", *STEPPERS)
+    )
     network: str | Hook | tuple[Hook, ...] = _setting("auto", (f"{_NETWORKS[0]}, or in Python a module", _network))
     hidden: tuple[int, ...] = _setting((), WIDTHS)
     optimiser: str | Hook | tuple[str | Hook, ...] = _setting("lm", one_or_each(_OPTIMISER))
     scheduler: str | Hook | None = _setting(None, _python("a function of the optimiser that makes a scheduler"))
     weighting: str | Hook = _setting("fixed", _WEIGHTING)
-    loss: str | Hook | None = _setting(None, _python("a function of the terms"))
+    loss: str | Hook | None = _setting(None, or_python(one_of("likelihood"), "a function of the terms"))
+    likelihood: float = _setting(2e-3, number(0, 1e6))
+    extra_outputs: int = _setting(0, whole(0, 64))
+    stepper: str | Hook | None = _setting(None, _python("a function of the network that makes a stepper"))
+    dt: float = _setting(0.0, number(0, 1e300))
     sampler: str | Hook = _setting("fixed", or_python(one_of("fixed", "residual"), "a function that gives points"))
     resample_every: int = _setting(0, whole(0, 10**9))
     history_every: int = _setting(0, whole(0, 10**9))
@@ -119,6 +129,10 @@ class Settings:
     @property
     def optimisers(self) -> tuple[str | Hook, ...]:
         return self.optimiser if isinstance(self.optimiser, tuple) else (self.optimiser,)
+
+    @property
+    def steps_a_network(self) -> bool:
+        return bool(self.stepper) or self.method in STEPPERS
 
     @property
     def hooks(self) -> list[str]:
@@ -139,7 +153,7 @@ def resolve(options: Iterable[Option]) -> Settings:
     for option in options:
         name = known("option", option.name.replace("optimizer", "optimiser"), RULES, option.position)
         values[name] = accepted(name, option.value, RULES[name], option.position)
-    return Settings(**values)
+    return Settings(**VIPINN | values if values.get("method") == "vipinn" else values)
 
 
 def known(kind: str, name: str, names: Collection[str], position: Position) -> str:

@@ -3,7 +3,7 @@ the pass before, and the two are compared."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Generic, Self, TypeVar
 
@@ -13,7 +13,7 @@ from pdesym.arrays import Array
 from pdesym.errors import Diagnostic
 from pdesym.models.base import Model
 from pdesym.models.ranges import Partial
-from pdesym.models.trajectory import Slab, Trajectory
+from pdesym.models.trajectory import LinearTrajectory, Slab, Trajectory
 from pdesym.problem.evolution import lacks
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
@@ -24,6 +24,7 @@ from pdesym.training.monitor import Stopped
 from pdesym.training.stepping import DITHER, Breakdown
 
 T = TypeVar("T", bound=Trajectory)
+L = TypeVar("L", bound=LinearTrajectory)
 SHORTER = 0.7
 """A finer pass takes steps of at most this part of the last one's, even where accuracy did not set those."""
 ROUNDING = 3e-14
@@ -46,6 +47,11 @@ class Scheme(ABC, Generic[T]):
     """The pass before."""
     dither: float = field(default=1000 * DITHER, kw_only=True)
     """Noise for the steps. It falls from pass to pass as their errors do, so that what rounding does shows alike."""
+
+    @property
+    def noise(self) -> float:
+        """The dither, kept well below the accuracy."""
+        return min(self.dither, self.accuracy / 30)
 
     @abstractmethod
     def slabs(self, unfinished: T | None) -> Iterator[Slab]:
@@ -77,6 +83,10 @@ class Scheme(ABC, Generic[T]):
         """After a breakdown: another scheme to start again with, if this one may be to blame."""
         return None
 
+    def broken(self, time: float) -> Diagnostic:
+        """What to say of a breakdown."""
+        return diagnosis.blow_up(self.context.problem, time)
+
     def hidden(self, run: T) -> tuple[float, Diagnostic | None]:
         """An error that no two passes would differ by, and its cause."""
         return 0.0, None
@@ -85,21 +95,60 @@ class Scheme(ABC, Generic[T]):
         return SHORTER * self.coarser.slab_at(time).step if self.coarser else math.inf
 
 
-@dataclass(frozen=True)
-class Transient(Generic[T]):
-    scheme: Scheme[T]
+def stored_run(earlier: tuple[Model, ...]) -> Model | None:
+    return next((m.solved if isinstance(m, Partial) else m for m in earlier), None)
+
+
+def one_pass(scheme: Scheme[T], unfinished: T | None) -> Generator[Outcome, None, tuple[Scheme[T], T] | None]:
+    """Ends with the run and the scheme that gave it, or with None after a breakdown. Offers what is solved so far."""
+    context, slabs = scheme.context, [*unfinished.slabs] if unfinished else []
+    monitor, bounds, axis = context.monitor, context.problem.bounds, len(context.problem.space)
+    monitor.activity, due, size = "stepping", monitor.seconds() + OFFERS, 0
+
+    def so_far() -> Outcome:
+        reach = (slabs[0].start, slabs[-1].end) if slabs else None
+        model = Partial(scheme.trajectory(tuple(slabs)) if slabs else context.flat, bounds, axis, reach)
+        return Outcome((model,), advice=(diagnosis.no_estimate(context.problem),))
+
+    try:
+        for slab in scheme.slabs(unfinished):
+            slabs.append(slab)
+            if slab.end - slab.start < slab.step / 2:  # One exact step may give slabs without end.
+                monitor.tick()
+            # The pass before is held too, and both are copied when they are stored.
+            if (size := size + slab.mean.nbytes + slab.changes.nbytes) > context.memory / 4:
+                monitor.limit = "memory"
+                raise Stopped
+            if monitor.seconds() >= due and slab.end < bounds[1, axis]:
+                yield so_far()
+                due = monitor.seconds() + OFFERS
+    except Stopped:
+        is_whole = slabs and slabs[-1].end == bounds[1, axis]
+        yield Outcome((scheme.trajectory(tuple(slabs)),)) if is_whole else so_far()
+        raise
+    except Breakdown:
+        if slabs and (other := scheme.instead(scheme.trajectory(tuple(slabs)))):
+            return (yield from one_pass(other, None))
+        yield replace(so_far(), advice=(scheme.broken(slabs[-1].end if slabs else bounds[0, axis]),), is_final=True)
+        return None
+    return scheme, scheme.trajectory(tuple(slabs))
+
+
+@dataclass
+class Transient(Generic[L]):
+    scheme: Scheme[L]
+    """Of the next pass, and after `solve` of the last."""
     first_reduction: float
     """From the first pass to the second."""
-    unfinished: T | None = None
+    unfinished: L | None = None
     distances: list[float] = field(default_factory=list)
     horizons: list[tuple[float, float]] = field(default_factory=list)
     """For passes that lost every digit: the logarithm of the coarser accuracy, and the time at which that happened."""
-    schemes: list[Scheme[T]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, scheme: Scheme[T], kind: type[T], earlier: tuple[Model, ...], reduction: float) -> Self:
+    def of(cls, scheme: Scheme[L], kind: type[L], earlier: tuple[Model, ...], reduction: float) -> Self:
         """A stored solution is the coarser pass, or is taken up where it stopped."""
-        stored = next((m.solved if isinstance(m, Partial) else m for m in earlier), None)
+        stored = stored_run(earlier)
         if not isinstance(stored, kind):
             return cls(scheme, reduction)
         if isinstance(earlier[0], Partial):
@@ -110,58 +159,22 @@ class Transient(Generic[T]):
         finer = scheme.like(coarser).finer(coarser, reduction * min(1, scheme.accuracy / stored.accuracy))
         return cls(finer or scheme, reduction)
 
-    def _run(self, scheme: Scheme[T], unfinished: T | None) -> Generator[Outcome, None, T | None]:
-        context, slabs = scheme.context, [*unfinished.slabs] if unfinished else []
-        monitor, bounds, axis = context.monitor, context.problem.bounds, len(context.problem.space)
-        monitor.activity, due, size = "stepping", monitor.seconds() + OFFERS, 0
-
-        def so_far(advice: Callable[[float], Diagnostic], is_final: bool = False) -> Outcome:
-            reach = (slabs[0].start, slabs[-1].end) if slabs else None
-            model = Partial(scheme.trajectory(tuple(slabs)) if slabs else context.flat, bounds, axis, reach)
-            return Outcome((model,), advice=(advice(reach[1] if reach else bounds[0, axis]),), is_final=is_final)
-
-        def stopped(time: float) -> Diagnostic:
-            return diagnosis.no_estimate(context.problem)
-
-        try:
-            for slab in scheme.slabs(unfinished):
-                slabs.append(slab)
-                if slab.end - slab.start < slab.step / 2:  # One exact step may give slabs without end.
-                    monitor.tick()
-                # The pass before is held too, and both are copied when they are stored.
-                if (size := size + slab.mean.nbytes + slab.changes.nbytes) > context.memory / 4:
-                    monitor.limit = "memory"
-                    raise Stopped
-                if monitor.seconds() >= due and slab.end < bounds[1, axis]:
-                    yield so_far(stopped)
-                    due = monitor.seconds() + OFFERS
-        except Stopped:
-            is_whole = slabs and slabs[-1].end == bounds[1, axis]
-            yield Outcome((scheme.trajectory(tuple(slabs)),)) if is_whole else so_far(stopped)
-            raise
-        except Breakdown:
-            if slabs and (other := scheme.instead(scheme.trajectory(tuple(slabs)))):
-                return (yield from self._run(other, None))
-            yield so_far(lambda time: diagnosis.blow_up(context.problem, time), True)
-            return None
-        self.schemes[:] = [scheme]
-        return scheme.trajectory(tuple(slabs))
-
-    def solve(self, most_work: float) -> Generator[Outcome, None, tuple[T, T] | None]:
-        scheme: Scheme[T] | None = self.scheme
+    def solve(self, most_work: float) -> Generator[Outcome, None, tuple[L, L] | None]:
+        scheme: Scheme[L] | None = self.scheme
         unfinished = self.unfinished
-        while scheme and (run := (yield from self._run(scheme, unfinished))):
-            if (scheme := self.schemes[0]).coarser:
-                return scheme.coarser, run
+        while scheme and (done := (yield from one_pass(scheme, unfinished))):
+            self.scheme, run = done
+            if self.scheme.coarser:
+                return self.scheme.coarser, run
             yield Outcome((run,), advice=(diagnosis.no_estimate(scheme.context.problem),))
-            scheme, unfinished = scheme.finer(run, self.first_reduction), None
+            scheme, unfinished = self.scheme.finer(run, self.first_reduction), None
         return None
 
-    def enriched(self, fit: tuple[T, T]) -> tuple[T, T]:
+    def enriched(self, fit: tuple[L, L]) -> tuple[L, L]:
         return fit
 
-    def compare(self, fit: tuple[T, T], reference: tuple[T, T]) -> Comparison:
-        (coarse, fine), (scheme,) = fit, self.schemes
+    def compare(self, fit: tuple[L, L], reference: tuple[L, L]) -> Comparison:
+        (coarse, fine), scheme = fit, self.scheme
         context, (times, weights) = scheme.context, _times(fine)
         gaps, norms = fine.norms(coarse, times)
         problem, tol = context.problem, context.settings.tol
@@ -199,7 +212,7 @@ class Transient(Generic[T]):
         if (context := self.scheme.context).settings.method == "auto" and not self.horizons:
             lacks(context.problem.equations[0].position, "passes that converge")
 
-    def _is_beyond_rounding(self, coarse: T, horizon: float) -> bool:
+    def _is_beyond_rounding(self, coarse: L, horizon: float) -> bool:
         """In chaos each further digit buys the same time, so the horizons show how far float64 can reach."""
         self.horizons.append((math.log(coarse.accuracy), horizon))
         (first, early), (last, late) = self.horizons[0], self.horizons[-1]
@@ -207,9 +220,9 @@ class Transient(Generic[T]):
             return False
         return bool(late + 2 * (late - early) * (math.log(ROUNDING) - last) / (last - first) < coarse.edges[-1])
 
-    def refined(self, fit: tuple[T, T], reference: tuple[T, T], goal: Goal) -> Self | None:
+    def refined(self, fit: tuple[L, L], reference: tuple[L, L], goal: Goal) -> Self | None:
         # The next estimate rests on this solution's true error, which is likely below its own by more than the margin.
-        finer = self.schemes[0].finer(fit[1], min(goal.reduction * 2 * MARGIN, 2 * self.first_reduction))
+        finer = self.scheme.finer(fit[1], min(goal.reduction * 2 * MARGIN, 2 * self.first_reduction))
         return replace(self, scheme=finer, unfinished=None) if finer else None
 
 

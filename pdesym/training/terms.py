@@ -11,6 +11,7 @@ from torch import Tensor
 from pdesym.arrays import Ints
 from pdesym.errors import PdesymError
 from pdesym.models.modules import ModuleNetwork
+from pdesym.models.perceptron import Perceptron
 from pdesym.training.batches import Batch, spread
 from pdesym.training.fused import FusedObjective
 from pdesym.training.objective import Objective, State
@@ -63,6 +64,11 @@ class LossTerm:
     def lines(self) -> tuple[int, ...]:
         """Each equation's line in the spec."""
         return tuple(position.line for position in self._state.objective.terms[self._layout.term].term.positions)
+
+    @property
+    def fields(self) -> int:
+        """How many of the `outputs` are fields."""
+        return len(self._state.objective.network.scales.size)
 
     @property
     def x(self) -> Tensor:
@@ -125,10 +131,10 @@ class LossTerm:
 
     @cached_property
     def outputs(self) -> Tensor:
-        """[point, output]: all that the user's module gives, the fields first."""
+        """[point, output]: all that the network gives, the fields first."""
         network, cells = self._state.objective.network, self._layout.cells
-        if not isinstance(network, ModuleNetwork) or network.named:
-            raise PdesymError("`term.outputs` are those of your own module: pass it as `network`")
+        if not (isinstance(network, Perceptron) or (isinstance(network, ModuleNetwork) and not network.named)):
+            raise PdesymError("`term.outputs` are those of a perceptron, or of your own module as `network`")
         blocks = network.split(self._leaves.theta if self._leaves else self._state.theta)[0]
         rows = {cell: np.flatnonzero(cells == cell) for cell in np.unique(cells).tolist()}
         found = torch.cat([network.outputs(blocks[cell], cell, self.x[mine]) for cell, mine in rows.items()])

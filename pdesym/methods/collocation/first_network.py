@@ -44,7 +44,7 @@ def architectures(context: Context, mesh: BoxMesh) -> list[Architecture]:
     periodic = tuple(everywhere) if len(mesh) == 1 and not settings.protocol else ()
     racing = settings.optimiser == "lm" and not (settings.steps or settings.protocol)
     activations = [a for a in ("tanh", "sine") if a == settings.network] or ["tanh", "sine"][: 1 + racing]
-    return [Architecture(a, hidden, 1.0, periodic, not settings.protocol) for a in activations]
+    return [Architecture(a, hidden, 1.0, periodic, not settings.protocol, settings.extra_outputs) for a in activations]
 
 
 def perceptron(context: Context, mesh: BoxMesh, shape: Architecture) -> Perceptron:

@@ -29,6 +29,7 @@ from pdesym.training.balancing import NAMED, NAMED_FOR_SCALED, ByFunction
 from pdesym.training.external import TorchOptimiser
 from pdesym.training.fused import FusedObjective
 from pdesym.training.graphs import ReplayedAdam, can_replay
+from pdesym.training.likelihood import Likelihood
 from pdesym.training.loop import iterate
 from pdesym.training.objective import Objective
 from pdesym.training.optimisers import Adam, Lbfgs, LevenbergMarquardt, Optimiser
@@ -65,7 +66,7 @@ def prescribed(context: Context, start: Model | None) -> Iterator[Network]:
     """The network now and then, as it is trained in the way that the user asks. The last is the result."""
     settings, plan = context.settings, context.plan
     if settings.loss and distributed.size() > 1:
-        raise PdesymError("your own `loss` needs all the points in one process: leave out `group`")
+        raise PdesymError("a `loss` needs all the points in one process: leave out `group`")
     is_module = "network" in settings.hooks or settings.network in NAMED_MODULES
     if isinstance(start, ModuleNetwork) and (is_module or settings.network == "auto"):
         network: Network = start
@@ -202,8 +203,8 @@ def _objective(context: Context, network: Network, samples: Samples, phase: Phas
     loss = context.settings.loss
     kind = Objective if phase.optimiser == "lm" else CustomObjective if loss else FusedObjective
     objective = LeastSquares(context).objective(network, samples, sizes=_sizes(context, network), kind=kind)
-    if isinstance(objective, CustomObjective) and callable(loss):
-        objective.function = loss
+    if isinstance(objective, CustomObjective):
+        objective.function = loss if callable(loss) else Likelihood(context.settings.likelihood)
     objective.require_finite(objective.start)
     return objective
 

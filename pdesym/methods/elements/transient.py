@@ -24,7 +24,6 @@ from pdesym.methods.elements.tags import Tags
 from pdesym.models.base import Model
 from pdesym.models.elements import Space
 from pdesym.models.mesh_trajectory import MeshTrajectory
-from pdesym.models.ranges import Partial
 from pdesym.models.trajectory import Slab
 from pdesym.problem.evolution import evolution
 from pdesym.problem.meshing import geometry_error
@@ -33,7 +32,7 @@ from pdesym.problem.weak_form import decline
 from pdesym.solver.context import Context
 from pdesym.solver.estimate import SLOWEST
 from pdesym.solver.outcome import NO_DIGIT
-from pdesym.solver.transient import ROUNDING, Scheme, Transient
+from pdesym.solver.transient import ROUNDING, Scheme, Transient, stored_run
 from pdesym.training.stepping import DROPPED, slabs, steps
 
 SCOUT, ROUGHEST = 20, 3e-3
@@ -93,7 +92,7 @@ class MeshScheme(Scheme[MeshTrajectory]):
             state = system.initial()
         stages = 6 if system.is_linear and (max(form.orders) > 1 or self.accuracy < 1e-7) else 4
         stepper = ConsistentRadau(system, state, stages, self.accuracy)
-        stepper.dither = min(self.dither, self.accuracy / 30), (~system.galerkin.pattern.fixed).to(state[0])
+        stepper.dither = self.noise, (~system.galerkin.pattern.fixed).to(state[0])
         due, growth, bands = 0, 0.0, np.array(math.inf)
         seen, reach = time, math.inf if system.is_linear else AHEAD * (form.stops[-1] - form.start)
         if self.coarser and not self.kernels.is_linear:
@@ -199,7 +198,7 @@ def transient(context: Context, earlier: tuple[Model, ...]) -> Transient[MeshTra
     kernels, tol = Kernels(form := weak_form_of(context.problem)), context.settings.tol
     dimension, accuracy = len(form.problem.space), min(SCOUT * tol, ROUGHEST)
     context.monitor.activity, boxes = "meshing", passing_boxes(form)
-    stored = next((m.solved if isinstance(m, Partial) else m for m in earlier), None)
+    stored = stored_run(earlier)
     degree = int(np.clip(round(1.5 - math.log10(accuracy)), 4, 9 if dimension < 3 else 4))
     if (
         isinstance(stored, MeshTrajectory)

@@ -120,7 +120,7 @@ class Ordinary(Scheme[Series]):
             ]
         stepper = GuardedRadau(system, state, int(np.clip(UNKNOWNS // len(form.orders), 5, MOST)), self.accuracy)
         system.sizes = system.sizes.maximum(state[0].abs())
-        stepper.dither = min(self.dither, self.accuracy / 30), like.new_tensor(np.cos(np.arange(len(form.orders))))
+        stepper.dither = self.noise, like.new_tensor(np.cos(np.arange(len(form.orders))))
         try:
             for step in steps(
                 stepper, start, form.stops, lambda t: min(self.longest(t), system.longest), self.context.monitor

@@ -146,7 +146,7 @@ class Spectral(Scheme[Series]):
         with threads(context.threads):
             start, system, series = self._first(unfinished)
             usual = self._usual(start, system, series)
-            stepper = SpectralStepper(self._system, self._least, system, series, self.accuracy, usual, self.dither)
+            stepper = SpectralStepper(self._system, self._least, system, series, self.accuracy, usual, self.noise)
             stream = steps(stepper, start, stops, self.longest, context.monitor)
             idle = 0
             for slab in slabs(stream, ROUGHER * self.accuracy, JOINED):

@@ -50,7 +50,7 @@ class SpectralStepper:
         self.resolutions: list[tuple[float, tuple[int, ...]]] = []
         """The sizes from each time on."""
         self.still = [*system.form.algebraic, *system.form.multipliers]
-        self._dither, self._rng = min(dither, accuracy / 30), np.random.default_rng(0)
+        self._dither, self._rng = dither, np.random.default_rng(0)
         self._start(system, series)
 
     def _start(self, system: System, series: Tensor) -> None:

@@ -88,11 +88,11 @@ class System:
             self.groups.append(kind(form, own, terms, axes, self.bases, self.shape, like))
         order = [c for group in self.groups for c in group.components]
         self._order, self._places = (
-            self._index(np.argsort(order), len(order)),
-            [self._index(group.components, len(order)) for group in self.groups],
+            self._index(np.argsort(order)),
+            [self._index(group.components) for group in self.groups],
         )
-        self._read = self._index([c for c, _ in compiled.reads], len(order))
-        self._rows = self._index([row for row, _ in form.rest], len(order))
+        self._read = self._index([c for c, _ in compiled.reads])
+        self._rows = self._index([row for row, _ in form.rest])
         self.dtype = torch.complex128 if any(axis.is_periodic for axis in axes) else torch.float64
         rates = torch.cat([group.rates for group in self.groups])
         self._is_viewed, self._lengths = (
@@ -107,7 +107,7 @@ class System:
         self.outward = self._transform([(self.bases[row], index) for row, index in form.rest])
         self._rest = self._bound(compiled.rest)
 
-    def _index(self, numbers: Sequence[int] | np.ndarray, count: int) -> Tensor | slice:
+    def _index(self, numbers: Sequence[int] | np.ndarray) -> Tensor | slice:
         """A slice, which copies nothing, if they are consecutive."""
         first, numbers = int(numbers[0]) if len(numbers) else 0, [*map(int, numbers)]
         is_run = numbers == [*range(first, first + len(numbers))]

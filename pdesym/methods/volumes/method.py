@@ -167,7 +167,7 @@ class Upwind(Scheme[Volumes]):
 
 class Passes(Transient[Volumes]):
     def compare(self, fit: tuple[Volumes, Volumes], reference: tuple[Volumes, Volumes]) -> Comparison:
-        (coarse, fine), (scheme,) = fit, self.schemes
+        (coarse, fine), scheme = fit, self.scheme
         assert isinstance(scheme, Upwind)
         laws, settings = scheme.laws, scheme.context.settings
         if settings.method == "auto" and is_smooth(laws, coarse, fine) and not has_jump(laws.form):
@@ -187,7 +187,7 @@ class Passes(Transient[Volumes]):
         )
 
     def refined(self, fit: tuple[Volumes, Volumes], reference: tuple[Volumes, Volumes], goal: Goal) -> "Passes | None":
-        finer = self.schemes[0].finer(fit[1], goal.reduction)
+        finer = self.scheme.finer(fit[1], goal.reduction)
         return Passes(finer, self.first_reduction, distances=self.distances) if finer else None
 
 
