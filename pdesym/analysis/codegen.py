@@ -9,6 +9,7 @@ from itertools import count
 import sympy as sp
 
 from pdesym.analysis.printers import CPrinter, FortranPrinter, Names, PythonPrinter
+from pdesym.analysis.special_code import SUMMANDS, TERMS, is_summed, without_airy
 from pdesym.symbolic.numeric import REWRITES
 
 HEADING = "A manufactured solution, written by pdesym."
@@ -54,7 +55,7 @@ def program(routines: Sequence[Routine], language: str) -> str:
 def _code(routine: Routine, title: str, names: Names) -> _Code:
     inputs = {x: sp.Symbol(names.fresh(x.name), real=True) for x in routine.inputs}
     outputs = [names.fresh(output.name) for output in routine.outputs]
-    expressions = [_elementary(output.expression).xreplace(inputs) for output in routine.outputs]
+    expressions = [_elementary(output.expression, names.language).xreplace(inputs) for output in routine.outputs]
     shared, results = sp.cse(expressions, (sp.Symbol(names.fresh(f"w{n}"), real=True) for n in count(1)))
     # Every step is a real variable, so a shared condition goes back to where it is used.
     steps: list[tuple[str, sp.Expr]] = []
@@ -71,9 +72,18 @@ def _code(routine: Routine, title: str, names: Names) -> _Code:
     return _Code(title, comments, [x.name for x in inputs.values()], steps, named)
 
 
-def _elementary(expression: sp.Expr) -> sp.Expr:
+def _elementary(expression: sp.Expr, language: str) -> sp.Expr:
     """Without the functions that some of the languages lack, such as `sech`."""
+    expression = expression.replace(lambda n: n.is_number and n.func is sp.zeta, lambda node: node.evalf(20))
+    expression = expression if language == "python" else without_airy(expression)
     return expression.replace(lambda node: type(node) in REWRITES, lambda node: REWRITES[type(node)](*node.args))
+
+
+def _special(codes: Sequence[_Code]) -> tuple[dict[str, sp.Expr], list[str]]:
+    """The summand of each function that needs a routine; and of J and Y, those that are called with a whole order."""
+    nodes = sp.Tuple(*(value for code in codes for _, value in (*code.steps, *code.results))).atoms(*SUMMANDS)
+    summed = {node.func.__name__: SUMMANDS[node.func] for node in sp.ordered(nodes) if is_summed(node)}
+    return summed, sorted({node.func.__name__[-1] for node in nodes if not is_summed(node)})
 
 
 def _comment(mark: str, texts: Sequence[str]) -> list[str]:
@@ -107,6 +117,12 @@ def _c(codes: Sequence[_Code]) -> Iterator[str]:
         return re.sub(r"\s*\n\s*", " ", CPrinter().doprint(value))
 
     yield from (f"// {HEADING}", "", "#include <math.h>")
+    summed, whole = _special(codes)
+    yield from (f"double {letter}n(int, double);  // POSIX" for letter in whole)
+    for name, summand in summed.items():
+        yield from ("", f"static double {name}(double nu, double x)", "{", "    double sum = 0.0;")
+        yield from (f"    for (double k = 0.0; k < {TERMS}; k++)", f"        sum += {text(summand)};")
+        yield from ("    return sum;", "}")
     for code in codes:
         parameters = [*(f"double {x}" for x in code.inputs), *(f"double *{name}" for name in code.outputs)]
         used = {x.name for _, value in (*code.steps, *code.results) for x in value.free_symbols}
@@ -125,6 +141,12 @@ def _fortran(codes: Sequence[_Code]) -> Iterator[str]:
 
     printer = FortranPrinter()
     yield from (f"! {HEADING}", "", "module manufactured", "  implicit none", "contains")
+    for name, summand in _special(codes)[0].items():
+        yield from ("", f"  elemental double precision function {name}(nu, x)")
+        head = "double precision, intent(in) :: nu, x", "double precision :: k", "integer :: i", f"{name} = 0d0"
+        loop = f"do i = 0, {TERMS - 1}", "  k = i", f"  {name} = {name} + ({printer.doprint(summand)})", "end do"
+        yield from map(statement, (*head, *loop))
+        yield f"  end function {name}"
     for code in codes:
         yield from ("", *_comment("  !", code.comments))
         yield statement(f"elemental subroutine {code.name}({', '.join(code.inputs + code.outputs)})", 2)

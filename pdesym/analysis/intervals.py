@@ -11,7 +11,9 @@ from typing import Any, Self
 import mpmath
 import sympy as sp
 
+from pdesym.analysis.special_bounds import enclosure
 from pdesym.symbolic.numeric import MONOTONE, REWRITES
+from pdesym.symbolic.special import SPECIAL
 
 Interval = Any
 """An interval of one of mpmath's interval contexts."""
@@ -80,8 +82,8 @@ class IntervalArithmetic:
             return reduce(add if node.is_Add else mul, map(self, node.args))
         if node.is_Pow:
             return self._power(node)
-        if node is sp.pi or node is sp.E:
-            return +(iv.pi if node is sp.pi else iv.e)
+        if name := {sp.pi: "pi", sp.E: "e", sp.EulerGamma: "euler"}.get(node):
+            return +getattr(iv, name)
         if node in (sp.I, sp.nan, sp.zoo, sp.oo, -sp.oo):
             raise NotRealError(node)
         if isinstance(node, sp.Piecewise):
@@ -95,8 +97,17 @@ class IntervalArithmetic:
         if isinstance(node, sp.Function) and node.args and not node.has(sp.I):
             if node.func in REWRITES:
                 return self(REWRITES[node.func](*node.args))
+            if isinstance(node, SPECIAL):
+                if (found := enclosure(node, self(node.args[-1]), self.mp, self._within)) is None:
+                    raise NotRealError(node)
+                return found
             return self._function(node, node.func, self(node.args[0]))
         raise CannotTellError(f"no rule evaluates {type(node).__name__}")
+
+    def _within(self, expression: sp.Expr, symbol: sp.Symbol, values: Interval) -> Interval:
+        other = IntervalArithmetic(self.digits)
+        other.known[symbol] = values
+        return other(expression)
 
     def _clip(self, node: sp.Basic, value: Interval, low: float, high: float) -> Interval:
         lowest, highest = self.iv.mpf(low), self.iv.mpf(high)

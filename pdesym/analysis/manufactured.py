@@ -12,6 +12,7 @@ from sympy.printing.latex import translate
 from pdesym.analysis.claims import branch_claims, widened
 from pdesym.analysis.closed_forms import Sample, integrated, limit
 from pdesym.analysis.codegen import LANGUAGES, Output, Routine, program
+from pdesym.analysis.floors import as_steps
 from pdesym.analysis.intervals import CannotTellError, NotRealError, middle
 from pdesym.analysis.printers import spelled_out
 from pdesym.analysis.proof import Budget
@@ -152,7 +153,7 @@ def _computable(problem: Problem, expression: sp.Expr, place: Place, position: P
     def refuse(what: str) -> UnsupportedError:
         return UnsupportedError(Diagnostic(position, f"code cannot hold {what}", "`pde` and `latex` can show it"))
 
-    value = split(expression, problem)
+    value = split(as_steps(expression, problem) if expression.has(sp.Derivative) else expression, problem)
     if value.has(sp.Derivative, sp.DiracDelta):
         is_load = value.has(sp.DiracDelta)
         value = _pointwise(value, problem)

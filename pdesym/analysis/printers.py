@@ -13,10 +13,12 @@ from sympy.printing.fortran import FCodePrinter
 from sympy.printing.numpy import SciPyPrinter
 from sympy.printing.precedence import PRECEDENCE
 
+from pdesym.analysis.special_code import SUMMANDS, is_summed
 from pdesym.errors import PdesymError
 from pdesym.symbolic.numeric import FUNCTIONS
 
-_CALLED = {*FUNCTIONS.values(), "sqrt", "pow", "fabs", "fmin", "fmax", "min", "max", "merge"}
+_CALLED = {*FUNCTIONS.values(), "sqrt", "pow", "fabs", "fmin", "fmax", "min", "max", "merge", "modulo", "anint"}
+_CALLED |= {"gamma", "tgamma", "jn", "yn", "bessel_jn", "bessel_yn", *(function.__name__ for function in SUMMANDS)}
 _C_WORDS = {*reserved_words, *reserved_words_c99, "asm", "typeof", "bool", "true", "false", "constexpr", "nullptr"}
 _C_MACROS = {"I", "NAN", "INFINITY", "NULL", "EOF", "errno", "linux", "unix", "complex", "math_errhandling"}
 RESERVED = {
@@ -72,6 +74,7 @@ class _Floating:
         return self.literal(value)
 
     _print_Integer = _print_Half = _print_Zero = _print_Float = _print_Pi = _print_Exp1 = _print_Rational
+    _print_EulerGamma = _print_Rational
 
     def _print_Pow(self, node: sp.Pow, rational: bool = False) -> str:
         if node.exp == sp.S.Half:
@@ -84,21 +87,48 @@ class _Floating:
 class PythonPrinter(_Floating, SciPyPrinter):  # type: ignore[misc]
     root = "numpy.sqrt"
 
+    def _print_Floor(self, node: sp.Expr) -> str:
+        return f"numpy.floor({self._print(node.args[0])})"
 
-class CPrinter(_Floating, C99CodePrinter):  # type: ignore[misc]
+    def _print_polygamma(self, node: sp.Expr) -> str:
+        return f"{self._module_format('scipy.special.polygamma')}({node.args[0]}, {self._print(node.args[1])})"
+
+
+class _Compiled(_Floating):
+    """A Bessel function calls the language's own, or a routine of the generated file."""
+
+    whole_orders: str
+
+    def _print_besselj(self, node: sp.Expr) -> str:
+        order, x = node.args
+        if is_summed(node):
+            return f"{node.func.__name__}({self._print(order)}, {self._print(x)})"
+        return f"{self.whole_orders.format(node.func.__name__[-1])}({order}, {self._print(x)})"
+
+    _print_bessely = _print_besseli = _print_besselk = _print_polygamma = _print_besselj
+
+
+class CPrinter(_Compiled, C99CodePrinter):  # type: ignore[misc]
+    whole_orders = "{}n"
+
     def __init__(self) -> None:
         super().__init__({"math_macros": {}})
 
     def power(self, base: sp.Expr, exponent: str) -> str:
         return f"pow({self._print(base)}, {exponent})"
 
+    def _print_Floor(self, node: sp.Expr) -> str:
+        return f"floor({self._print(node.args[0])})"
+
     def _print_sign(self, node: sp.sign) -> str:
         return f"(double){super()._print_sign(node)}"
 
 
-class FortranPrinter(_Floating, FCodePrinter):  # type: ignore[misc]
+class FortranPrinter(_Compiled, FCodePrinter):  # type: ignore[misc]
+    whole_orders = "bessel_{}n"
+
     def __init__(self) -> None:
-        intrinsics = {name: name for name in ("asinh", "acosh", "atanh", "erfc")}
+        intrinsics = {name: name for name in ("asinh", "acosh", "atanh", "erfc", "gamma")}
         settings = {"standard": 2008, "source_format": "free", "name_mangling": False, "user_functions": intrinsics}
         super().__init__(settings)
 
@@ -109,6 +139,11 @@ class FortranPrinter(_Floating, FCodePrinter):  # type: ignore[misc]
         """SymPy takes the complex sign of anything that it cannot show to be real."""
         inner = self._print(node.args[0])
         return f"(merge(1d0, 0d0, {inner} > 0) - merge(1d0, 0d0, {inner} < 0))"
+
+    def _print_Floor(self, node: sp.Expr) -> str:
+        """The intrinsic gives an integer, which may overflow."""
+        inner = self._print(node.args[0])
+        return f"anint({inner} - modulo({inner}, 1d0))"
 
     def _print_Add(self, node: sp.Add) -> Any:
         """Everything is real, so skip the search for imaginary terms."""

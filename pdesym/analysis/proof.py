@@ -13,6 +13,7 @@ from sympy.functions.elementary.trigonometric import TrigonometricFunction
 from sympy.polys.polyerrors import BasePolynomialError as PolynomialError
 
 from pdesym.symbolic.numeric import REWRITES
+from pdesym.symbolic.special import BESSEL, SPECIAL
 
 Result = TypeVar("Result")
 
@@ -84,6 +85,22 @@ def _in_exponentials(expression: sp.Expr) -> sp.Expr:
     return _numerator(expression.rewrite(kinds, sp.exp)) if kinds else expression
 
 
+def _by_recurrences(expression: sp.Expr) -> sp.Expr:
+    """Bessel functions of one kind and argument whose orders differ by whole numbers, in terms of the lowest two."""
+    while expression.has(*BESSEL):
+        highest = list(sp.ordered(expression.atoms(*BESSEL), lambda node: -node.order))
+        for node in highest:
+            kin = (other for other in highest if (other.func, other.argument) == (node.func, node.argument))
+            if any((gap := node.order - other.order).is_Integer and gap > 1 for other in kin):
+                last, before = (node.func(node.order - k, node.argument) for k in (1, 2))
+                a, b = {sp.besseli: (-1, 1), sp.besselk: (1, 1)}.get(node.func, (1, -1))
+                expression = expression.xreplace({node: a * 2 * (node.order - 1) / node.argument * last + b * before})
+                break
+        else:
+            break
+    return _numerator(sp.expand_func(expression)) if expression.has(*SPECIAL) else expression
+
+
 def _by_squares(expression: sp.Expr) -> sp.Expr:
     """Write every wave in sines and cosines of single angles; reduce by sin^2 + cos^2 = 1 and its hyperbolic twin."""
     for function, rule in _QUOTIENTS.items():
@@ -100,7 +117,7 @@ def _by_squares(expression: sp.Expr) -> sp.Expr:
 
 def rewrites(expression: sp.Expr, budget: Budget) -> Iterator[sp.Expr]:
     """Ever more costly rewrites, each of which is zero only where the expression is."""
-    for rewrite in (sp.expand, _by_squares, _in_exponentials, sp.simplify):
+    for rewrite in (sp.expand, _by_recurrences, _by_squares, _in_exponentials, sp.simplify):
         result = budget.attempt(lambda: rewrite(expression))  # noqa: B023
         if result is not None:
             yield result

@@ -7,6 +7,7 @@ from sympy.functions.elementary.hyperbolic import InverseHyperbolicFunction
 from sympy.functions.elementary.trigonometric import InverseTrigonometricFunction
 
 from pdesym.symbolic.numeric import REWRITES
+from pdesym.symbolic.special import BESSEL
 
 
 def factors(function: sp.Expr) -> set[sp.Expr]:
@@ -36,6 +37,10 @@ def singularities(expression: sp.Expr) -> Iterator[sp.Expr]:
             yield from singularities(REWRITES[node.func](*node.args))
         elif (node.is_Pow and not (node.exp.is_Integer and node.exp >= 0)) or isinstance(node, sp.log | sp.atan2):
             yield from factors(inner)
+        elif isinstance(node, BESSEL) and not (isinstance(node, sp.besselj | sp.besseli) and inner.is_integer):
+            yield from factors(node.argument)
+        elif isinstance(node, sp.gamma | sp.polygamma):
+            yield sp.sin(sp.pi * sp.Min(node.args[-1], sp.S.Half))
         elif isinstance(node, sp.tan):
             yield sp.cos(inner)
         elif isinstance(node, sp.asin | sp.acos | sp.atanh | sp.acosh):

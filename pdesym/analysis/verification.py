@@ -12,6 +12,7 @@ from pdesym.analysis.branches import PIECEWISE, branches, normalised
 from pdesym.analysis.charts import Chart, Point, charts
 from pdesym.analysis.claims import Claim, branch_claims, judge, refutation
 from pdesym.analysis.definedness import conditions, unsimplified
+from pdesym.analysis.floors import as_steps
 from pdesym.analysis.intervals import CannotTellError, NotRealError, sign_of
 from pdesym.analysis.jumps import are_all_found, crossings, jump_claims
 from pdesym.analysis.proof import Budget, is_zero
@@ -110,7 +111,7 @@ class _Verifier:
     def _examine(self, field: Field) -> Finding:
         (chart,), _ = charts(self.problem, Place(inside=field.region))
         try:
-            solution = split(self.solution[field.function], self.problem)
+            solution = split(as_steps(self.solution[field.function], self.problem), self.problem)
             found = examine(solution, chart, chart.points(self.few), self.proofs)
         except (CannotTellError, NotRealError) as error:
             return Finding("undecided", reason=str(error))
@@ -173,7 +174,7 @@ class _Verifier:
             return node if value.has(GAP) else value
 
         residual = _real(on_place(equation.residual) if fixed else equation.residual)
-        residual = split(put(residual, self.values).xreplace(self.solution), self.problem)
+        residual = split(as_steps(put(residual, self.values).xreplace(self.solution), self.problem), self.problem)
         return from_inside(residual, fixed, self.problem)
 
     def _finding(self, equation: Equation) -> Finding:

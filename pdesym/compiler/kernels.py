@@ -14,7 +14,7 @@ from pdesym.compiler.programs import Program
 from pdesym.errors import PdesymError
 from pdesym.geometry.shapes import Shape
 from pdesym.problem.record import Problem
-from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, expand_derivatives, rebuilt
+from pdesym.symbolic.nodes import At, Floor, LineIntegral, NonlocalTerm, expand_derivatives, rebuilt
 
 Index = tuple[int, ...]
 """A derivative, as its sorted axes: (0, 0, 1) is twice along the first coordinate and once along the second."""
@@ -127,7 +127,9 @@ class Kernel:
 
     def is_linear_in(self, variables: Sequence[sp.Symbol]) -> bool:
         # A jump such as sign(u) has a zero slope, yet is not linear.
-        stepped = (node for e in self.expressions[: self.rows] for node in e.atoms(sp.Heaviside, sp.sign, sp.Rel))
+        stepped = (
+            node for e in self.expressions[: self.rows] for node in e.atoms(sp.Heaviside, sp.sign, sp.Rel, Floor)
+        )
         slopes = (slope for (_, column), slope in self.partials.items() if self.variables[column] in variables)
         return not any(node.has(*variables) for node in (*slopes, *stepped))
 

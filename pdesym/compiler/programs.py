@@ -6,7 +6,7 @@ when the program is bound to its points.
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import sympy as sp
@@ -16,9 +16,11 @@ from torch import Tensor
 from pdesym.errors import PdesymError
 from pdesym.symbolic.nodes import Tabulated
 from pdesym.symbolic.numeric import FUNCTIONS, REWRITES, evaluate
+from pdesym.symbolic.special import SPECIAL
 
 Step = tuple[int, Callable[..., Any], tuple[int, ...]]
 Bound = Callable[[Sequence[Tensor]], list[Tensor]]
+_Z = sp.Dummy(real=True)
 
 
 class Program:
@@ -74,6 +76,9 @@ class Program:
             return self._emit(lambda base: base**exponent, self._visit(node.base))
         if isinstance(node, Tabulated):
             return self._emit(lambda at: _look_up(at, node.args[0].value, int(node.args[2])), self._visit(node.args[1]))
+        if isinstance(node, SPECIAL):
+            table = partial(_special, node.func(*node.args[:-1], _Z))
+            return self._emit(lambda at: _look_up(at, table, 0), self._visit(node.args[-1]))
         if isinstance(node, sp.Piecewise):
             return self._branches(node)
         if isinstance(node, sp.sign):
@@ -125,6 +130,11 @@ def _cast(value: Tensor, like: Tensor) -> Tensor:
 
 def _gated(gate: Tensor, value: Tensor) -> Tensor:
     return torch.where(gate, value, value.detach())
+
+
+def _special(function: sp.Expr, values: Any, order: int) -> Any:
+    """SciPy has these to full precision, and torch has not."""
+    return evaluate(function.diff(_Z, order), {_Z: values})
 
 
 class _Lookup(torch.autograd.Function):

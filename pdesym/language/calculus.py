@@ -15,7 +15,7 @@ from pdesym.language.diagnostics import Mistake
 from pdesym.symbolic import nodes
 from pdesym.symbolic.nodes import At, Change, LineIntegral, NonlocalTerm, SpaceIntegral, normal
 
-JUMPS = (sp.Piecewise, *nodes.STEPS)
+JUMPS = (sp.Piecewise, nodes.Floor, *nodes.STEPS)
 KEEPS_OPERANDS = ContextVar("KEEPS_OPERANDS", default=False)
 """While this is set, the argument of a function that is not real everywhere is read as an `Operand`."""
 

@@ -6,7 +6,7 @@ from itertools import count
 
 import sympy as sp
 
-from pdesym.language import calculus, domain, exact, files, limits, tensors, where
+from pdesym.language import calculus, domain, exact, files, limits, special, tensors, where
 from pdesym.language.diagnostics import Mistake
 from pdesym.language.field_usage import fields_in, require_defined
 from pdesym.language.normals import with_normal
@@ -52,6 +52,7 @@ SCALAR: dict[str, Callable[[sp.Expr], sp.Expr]] = {
     "sign": _real(sp.sign),
     "heaviside": _real(sp.Heaviside),
     "delta": _real(sp.DiracDelta),
+    **special.PLAIN,
 }
 BY_COMPONENT: dict[str, Callable[[sp.Expr], sp.Expr]] = {
     "re": lambda value: calculus.parts(value)[0],
@@ -63,6 +64,7 @@ ALGEBRA = {f.__name__: f for f in (tensors.transpose, tensors.trace, tensors.det
 OPERATORS = ("grad", "div", "curl", "lap")
 PRODUCTS = ("dot", "outer", "cross")
 NAMES = (*SCALAR, *BY_COMPONENT, *SEVERAL, *ALGEBRA, *OPERATORS, *PRODUCTS, "diff", "integral", "sum", "exact", "table")
+NAMES += tuple(special.SEVERAL)
 
 
 def builtin(name: str) -> str:
@@ -72,8 +74,10 @@ def builtin(name: str) -> str:
 
 
 def apply(scope: Scope, name: str, nodes: Sequence[Node]) -> Value:
-    if special := {"diff": _diff, "integral": _integral, "sum": _series, "table": files.tabulated}.get(name):
-        return special(scope, nodes)
+    if own := {"diff": _diff, "integral": _integral, "sum": _series, "table": files.tabulated}.get(name):
+        return own(scope, nodes)
+    if name in special.SEVERAL:
+        return special.apply(name, [scope.scalar(node) for node in nodes])
     if name in ("min", "max"):
         if not 2 <= len(nodes) <= 20:
             raise Mistake(f"{name} takes from 2 to 20 arguments")

@@ -9,7 +9,7 @@ from functools import partial
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
-from pdesym.language import calculus, calls, domain, functions, hints, limits, names, tensors
+from pdesym.language import calculus, calls, domain, functions, hints, limits, names, special, tensors
 from pdesym.language.diagnostics import Mistake, located
 from pdesym.language.scope import FIELDS, Scope, symbol
 from pdesym.language.syntax import Node
@@ -183,7 +183,7 @@ class Juxtaposition:
         is_name = self._last.kind in ("NAME", "PRIMES")
         varying = is_name and (names.varies(scope, name) if kind else name not in names.CONSTANTS) and kind != "local"
         is_argument = inner is group or is_number or (inner.kind == "NAME" and is_name)
-        if kind and functions.builtin(name):
+        if kind and functions.builtin(name) and name.lower() not in special.NAMES:
             fix = f"write {name}*{group.text} for a product, or rename {name} to use the function"
             raise Mistake(f"{name} is declared here, so this can be read as a product or as the built-in function", fix)
         if varying or is_argument:
@@ -208,15 +208,16 @@ class Juxtaposition:
         return int(count)
 
     def _builtin(self, atom: Node, name: str) -> Value:
-        primes = self._take("PRIMES") if name in functions.SCALAR else None
-        repeat = self._repeat() if name in functions.SCALAR else 1
+        is_scalar = name in functions.SCALAR or name in special.SEVERAL
+        primes, repeat = (self._take("PRIMES"), self._repeat()) if is_scalar else (None, 1)
         if not (group := self._take("group")):
             raise Mistake(f"{atom.text} is a function, and needs brackets", f"write {name}(...), or declare the name")
         with located(atom.through(group).position):
-            if primes and len(group.children) == 1:
-                variable = sp.Dummy(real=True)
-                general = functions.differentiate(functions.SCALAR[name](variable), [variable] * len(primes.text))
-                value = calculus.at(general.doit(), {variable: self.scope.scalar(group.children[0])})
+            if primes and group.children and (name in special.SEVERAL or len(group.children) == 1):
+                variable, (*orders, argument) = sp.Dummy(real=True), map(self.scope.scalar, group.children)
+                general = functions.SCALAR.get(name, lambda z: special.apply(name, [*orders, z]))(variable)
+                general = functions.differentiate(general, [variable] * len(primes.text))
+                value = calculus.at(general.doit(), {variable: argument})
             else:
                 value = functions.apply(self.scope, name, group.children)
             return self._postfix(atom, value if repeat == 1 else value**repeat)

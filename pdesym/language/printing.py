@@ -181,9 +181,14 @@ class Printer(StrPrinter):  # type: ignore[misc]
             return str(node.name)
         if isinstance(node, Tabulated):
             return self._measured(*node.args)
+        if isinstance(node, sp.airyaiprime | sp.airybiprime):
+            return f"{self.word(node.func.__name__.removesuffix('prime'))}'({self._print(node.args[0])})"
         return self.call(node.func.__name__.lower(), *node.args)
 
     _print_LatticeOp = _print_Function
+
+    def _print_EulerGamma(self, _: sp.Expr) -> str:
+        return f"(-{self.call('polygamma', 0, 1)})"
 
     def _print_Heaviside(self, node: sp.Heaviside) -> str:
         return self.call("heaviside", node.args[0])

@@ -13,7 +13,7 @@ from pdesym.geometry.shapes import Box
 from pdesym.problem.record import Coordinate, Place, Problem
 from pdesym.symbolic.features import HALVINGS, halved
 from pdesym.symbolic.intervals import enclose
-from pdesym.symbolic.nodes import Tabulated
+from pdesym.symbolic.nodes import Floor, Tabulated
 from pdesym.symbolic.numeric import evaluate
 
 ROOT_BRACKETS = 100_000
@@ -27,6 +27,7 @@ def discontinuities(expression: sp.Basic) -> frozenset[sp.Expr]:
     """The functions whose zeros are where the expression changes its formula."""
     found = {relation.lhs - relation.rhs for relation in expression.atoms(sp.Rel)}
     found |= {node.args[0] for node in expression.atoms(sp.Heaviside, sp.sign, sp.Abs, sp.DiracDelta)}
+    found |= {node.level for node in expression.atoms(Floor)}
     return frozenset(
         found | {a - b for node in expression.atoms(sp.Min, sp.Max) for a, b in combinations(node.args, 2)}
     )

@@ -20,7 +20,7 @@ from pdesym.problem.discontinuities import discontinuities, roots
 from pdesym.problem.membership import TYPED, covers
 from pdesym.problem.record import Place, Problem
 from pdesym.symbolic.intervals import enclose
-from pdesym.symbolic.nodes import STEPS, At, NonlocalTerm, SpaceIntegral, outside_nonlocal_terms
+from pdesym.symbolic.nodes import STEPS, At, Floor, NonlocalTerm, SpaceIntegral, outside_nonlocal_terms
 
 MOST_CUTS = 200
 """Each is a Boolean operation on the whole domain."""
@@ -141,7 +141,7 @@ class _Reader:
         for node in sp.ordered(whole.atoms(sp.Piecewise)):
             for branch in node.args:
                 self.condition(branch.cond, place)
-        for node in sp.ordered(whole.atoms(*STEPS, sp.DiracDelta, sp.floor, sp.ceiling)):
+        for node in sp.ordered(whole.atoms(*STEPS, sp.DiracDelta, Floor)):
             if isinstance(node, sp.floor | sp.ceiling):
                 self.level(sp.sin(sp.pi * node.args[0]), place)
             for level in sp.ordered(discontinuities(node) - discontinuities(sp.Tuple(*node.args))):

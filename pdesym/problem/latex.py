@@ -144,6 +144,9 @@ class Printer(LatexPrinter):  # type: ignore[misc]
         text = "".join(rf"{self._print(value)}\ \mathrm{{if}}\ {self._print(test)};\ " for value, test in branches)
         return rf"\left\{{{text}{self._print(otherwise)}\ \mathrm{{otherwise}}\right\}}"
 
+    def _print_Floor(self, node: sp.Expr, exp: str | None = None) -> str:
+        return _raised(rf"\left\lfloor {self._print(node.args[0])}\right\rfloor", exp)
+
     def _print_Heaviside(self, node: sp.Heaviside, exp: str | None = None) -> str:
         return _raised("H" + _round(self._print(node.args[0])), exp)
 

@@ -8,7 +8,7 @@ import sympy as sp
 
 from pdesym.arrays import Array
 from pdesym.symbolic.intervals import Interval, enclose
-from pdesym.symbolic.nodes import Tabulated
+from pdesym.symbolic.nodes import Floor, Tabulated
 from pdesym.symbolic.numeric import evaluate
 
 Ranges = Callable[[Array], tuple[dict[sp.Symbol, Array], dict[sp.Symbol, Interval]]]
@@ -24,7 +24,7 @@ OPEN_BOXES = {1: 16_384, 2: 2048}
 """By dimension, the most boxes that are bisected at once. Along a curve a random share of them will do."""
 
 _STEEP = sp.exp | sp.tanh | sp.coth | sp.sech | sp.erf | sp.erfc | sp.atan | sp.Min | sp.Max | Tabulated
-_STEPS = sp.Heaviside | sp.sign | sp.Lt | sp.Le | sp.Gt | sp.Ge | sp.And | sp.Or
+_STEPS = sp.Heaviside | sp.sign | Floor | sp.Lt | sp.Le | sp.Gt | sp.Ge | sp.And | sp.Or
 
 
 def is_step(node: sp.Basic) -> bool:

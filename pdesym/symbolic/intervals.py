@@ -8,8 +8,9 @@ import numpy as np
 import sympy as sp
 
 from pdesym.arrays import Array
-from pdesym.symbolic.nodes import Tabulated
+from pdesym.symbolic.nodes import Floor, Tabulated
 from pdesym.symbolic.numeric import MONOTONE, REWRITES, evaluate
+from pdesym.symbolic.special import SPECIAL, by_scipy
 
 Interval = tuple[Array, Array]
 """The least and greatest values. A condition is 0 where false and 1 where true."""
@@ -42,6 +43,8 @@ def _enclosure(node: sp.Basic, visit: Callable[[sp.Basic], Interval]) -> tuple[A
         return visit(REWRITES[type(node)](*node.args))
     if isinstance(node, Tabulated):
         return node.args[0].value.bounds(*np.broadcast_arrays(*visit(node.args[1])), int(node.args[2]))  # type: ignore[no-any-return]
+    if isinstance(node, SPECIAL):
+        return _sampled(by_scipy(node), visit(node.args[-1]))
     if isinstance(node, sp.Piecewise):
         return _branches([(visit(value), visit(condition)) for value, condition in node.args])
     if node.is_Pow:
@@ -64,7 +67,7 @@ def _enclosure(node: sp.Basic, visit: Callable[[sp.Basic], Interval]) -> tuple[A
 
 
 def _function(kind: type, a: Interval) -> tuple[Any, Any]:
-    if kind in (*MONOTONE, sp.sign, sp.floor, sp.ceiling):
+    if kind in (*MONOTONE, sp.sign, Floor):
         return _monotone(lambda z: evaluate(kind(_Z), {_Z: z}), a, MONOTONE.get(kind, _REAL))
     if kind in (sp.Abs, sp.cosh):
         return _monotone(np.abs if kind is sp.Abs else np.cosh, _magnitude(a))
@@ -77,6 +80,13 @@ def _function(kind: type, a: Interval) -> tuple[Any, Any]:
     if kind is sp.Not:
         return 1 - a[1], 1 - a[0]
     return (-np.pi, np.pi) if kind is sp.atan2 else _REAL
+
+
+def _sampled(function: Callable[[Array], Array], a: Interval) -> Interval:
+    """A special function is smooth on the scale of one, so the gaps between its samples bound what they miss."""
+    values = function(np.linspace(*np.broadcast_arrays(*a), 17))
+    gap = np.abs(np.diff(values, axis=0)).max(0)
+    return _unless(~(a[1] - a[0] < 16), (values.min(0) - gap, values.max(0) + gap))
 
 
 def _meets(a: Interval, offset: float, period: float) -> Any:

@@ -121,6 +121,25 @@ class Tabulated(sp.Function):
         return Tabulated(self.args[0], self.args[1], self.args[2] + 1)
 
 
+class Floor(sp.Function):
+    """SymPy's own has no derivative. This one's is a delta at each whole number."""
+
+    nargs = 1
+    is_real = True
+
+    @classmethod
+    def eval(cls, argument: sp.Expr) -> sp.Expr | None:
+        return sp.floor(argument) if argument.is_number else None
+
+    @property
+    def level(self) -> sp.Expr:
+        """It changes sign at each step."""
+        return sp.sin(sp.pi * self.args[0])
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return sp.pi * sp.DiracDelta(self.level)
+
+
 def expand_derivatives(expression: sp.Expr) -> sp.Expr:
     """Carry out every derivative, innermost first, so that those left apply to bare fields."""
     return expression.replace(lambda n: isinstance(n, sp.Derivative), lambda n: n.expr.diff(*n.variable_count))

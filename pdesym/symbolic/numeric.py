@@ -11,14 +11,15 @@ import sympy as sp
 from numpy.typing import ArrayLike, NDArray
 
 from pdesym.errors import PdesymError
-from pdesym.symbolic.nodes import Tabulated
+from pdesym.symbolic.nodes import Floor, Tabulated
+from pdesym.symbolic.special import SPECIAL, by_scipy
 
 FUNCTIONS: dict[type, str] = {
     **{getattr(sp, name): name for f in ("sin", "cos", "tan") for name in (f, f"{f}h", f"a{f}", f"a{f}h")},
-    **{getattr(sp, name): name for name in ("exp", "log", "erf", "erfc", "sign", "floor", "atan2")},
+    **{getattr(sp, name): name for name in ("exp", "log", "erf", "erfc", "sign", "atan2")},
     **{node: f"logical_{node.__name__.lower()}" for node in (sp.And, sp.Or, sp.Xor, sp.Not)},
     sp.Abs: "abs",
-    sp.ceiling: "ceil",
+    Floor: "floor",
     sp.Min: "minimum",
     sp.Max: "maximum",
     sp.Lt: "less",
@@ -120,6 +121,8 @@ def _operation(node: sp.Basic) -> tuple[Callable[..., Any], tuple[sp.Basic, ...]
         return lambda: constant, ()
     if isinstance(node, Tabulated):
         return lambda a: node.args[0].value(np.asarray(a), int(node.args[2])), node.args[1:2]
+    if isinstance(node, SPECIAL):
+        return by_scipy(node), node.args[-1:]
     if isinstance(node, sp.Piecewise):
         return _OTHERS[sp.Piecewise], tuple(part for branch in node.args for part in branch)
     if type(node) in _OTHERS:

@@ -19,7 +19,7 @@ from pdesym.problem.fluxes import flux_term
 from pdesym.problem.places import Points
 from pdesym.problem.record import Equation, Problem
 from pdesym.problem.subdomains.finding import decided, fills_space, interior_equations, require
-from pdesym.symbolic.nodes import STEPS, NonlocalTerm, expand_derivatives, normal, pointwise, replaced
+from pdesym.symbolic.nodes import STEPS, Floor, NonlocalTerm, expand_derivatives, normal, pointwise, replaced
 from pdesym.symbolic.numeric import evaluate
 
 SMOOTH = -1000
@@ -107,7 +107,7 @@ class Transmission:
             return self._roughness(node.expr) + len(self._crossing(node))
         if isinstance(node, NonlocalTerm) and self._across.isdisjoint(node.free_symbols):
             return SMOOTH
-        is_step = isinstance(node, (sp.Rel, *STEPS)) and self._is_discontinuous(node)
+        is_step = isinstance(node, (sp.Rel, Floor, *STEPS)) and self._is_discontinuous(node)
         return max([0 if is_step else SMOOTH, *map(self._roughness, node.args)])
 
     def _flux(self, residual: sp.Expr) -> sp.Expr:
