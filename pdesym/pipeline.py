@@ -1,13 +1,14 @@
 """From a Problem to a Solution."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from pdesym import analysis
+from pdesym import analysis, studies
 from pdesym import stages as staging
 from pdesym.errors import Declined, Position
 from pdesym.methods.choice import SPECIALISED
@@ -15,11 +16,13 @@ from pdesym.planning import attempts
 from pdesym.problem.record import Option, Problem, StageCall
 from pdesym.progress import Progress, stored_split
 from pdesym.results.solution import Solution
+from pdesym.rewriting import standard_form
 from pdesym.solver.adaptive import outcomes
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
 from pdesym.solver.plan import Plan
 from pdesym.solver.settings import resolve
+from pdesym.studies.study import Study
 from pdesym.training import distributed
 from pdesym.training.monitor import Monitor, Record, Stopped
 
@@ -58,21 +61,42 @@ def solve(
     ]
     chosen = resolve(options := [*problem.options, *options, *keywords])
     monitor = Monitor(chosen.max_time, stop or threading.Event(), every=chosen.history_every)
-    running = staging.resolve(problem, [*problem.stages, *stages])
+    standard = standard_form(problem)
+    running = staging.resolve(standard.problem, [*problem.stages, *stages])
     analysis.check(problem)
-    earlier = (resume.summary.method, stored_split(resume, problem)) if resume else ()
-    declined = list[Progress]()
+    if resume:
+        resume.require_same(problem)
+    solver = partial(_solve, options, running, monitor, listener)
+    study = Study(standard, solver, monitor, chosen.tol, resume, checkpoint)
     with distributed.joined(group):
-        for attempt in attempts(problem, options, running, *earlier):
-            context, method = Context(attempt.plan, monitor), attempt.choice
-            progress = Progress(problem, context, method.name, running, attempt.split, resume, listener, checkpoint)
-            with suppress(*[Declined] * (chosen.method == "auto" and method.package in SPECIALISED)):
-                with progress:
-                    with suppress(Stopped), _torch_mode(attempt.plan), threads(1):
-                        for outcome in () if progress.is_done else outcomes(context, method.load(), *progress.earlier):
-                            progress.offer(outcome)
-                    for stage in running:
-                        progress.best = stage.finish(progress.outcome, context)
-                break
-            declined.append(progress)
-        return min([progress, *declined], key=lambda p: p.outcome.estimate).solution()
+        if standard.is_stated and not study.is_a_search:
+            return solver(problem, resume=resume, checkpoint=checkpoint)
+        return studies.solved(study)
+
+
+def _solve(
+    options: Sequence[Option],
+    stages: Sequence[staging.Stage],
+    monitor: Monitor,
+    listener: Callable[[Record], None] | None,
+    problem: Problem,
+    tol: float | None = None,
+    resume: Solution | None = None,
+    checkpoint: Callable[[Solution], None] | None = None,
+) -> Solution:
+    """Of a problem in standard form."""
+    options, declined = [*options, Option("tol", tol)] if tol else options, list[Progress]()
+    earlier = (resume.summary.method, stored_split(resume)) if resume else ()
+    for attempt in attempts(problem, options, stages, *earlier):
+        context, method = Context(attempt.plan, monitor), attempt.choice
+        progress = Progress(problem, context, method.name, stages, attempt.split, resume, listener, checkpoint)
+        with suppress(*[Declined] * (context.settings.method == "auto" and method.package in SPECIALISED)):
+            with progress:
+                with suppress(Stopped), _torch_mode(attempt.plan), threads(1):
+                    for outcome in () if progress.is_done else outcomes(context, method.load(), *progress.earlier):
+                        progress.offer(outcome)
+                for stage in stages:
+                    progress.best = stage.finish(progress.outcome, context)
+            break
+        declined.append(progress)
+    return min([progress, *declined], key=lambda p: p.outcome.estimate).solution()

@@ -31,8 +31,7 @@ from pdesym.training import distributed
 from pdesym.training.monitor import Record
 
 
-def stored_split(resume: Solution, problem: Problem) -> Split | None:
-    resume.require_same(problem)
+def stored_split(resume: Solution) -> Split | None:
     return model.split if isinstance(model := resume.models[0], Subdomains) else None
 
 
@@ -153,6 +152,9 @@ class Progress:
         advised = summary.status != "converged" and not run.settings.protocol
         advice, notes, kind = tuple(summary.notes[:advised]), tuple(summary.notes[advised:]), _trained(models[0]).kind
         outcome = Outcome(models, references, estimate, errors, advice, notes, summary.stages, summary.stability)
+        lines = [event.position.line for event in run.problem.events]
+        firings = tuple((lines.index(int(firing["line"])), firing["time"]) for firing in summary.events)
+        outcome = replace(outcome, firings=firings, regularisation=summary.regularisation)
         return replace(outcome, horizon=summary.horizon, stored_kind=kind)
 
 

@@ -8,8 +8,9 @@ import sympy as sp
 from pdesym.analysis.balls import Ball, BallArithmetic, ball
 from pdesym.analysis.intervals import CannotTellError, IntervalArithmetic
 from pdesym.arrays import Array
+from pdesym.language import expression_text
 from pdesym.problem import places
-from pdesym.problem.record import Place, Problem
+from pdesym.problem.record import Coordinate, Place, Problem
 from pdesym.symbolic.nodes import normal
 from pdesym.symbolic.numeric import evaluate
 
@@ -31,8 +32,15 @@ def _order(problem: Problem, place: Place) -> float:
     return float(min(MOST_NODES, 30_000 ** (1 / max(dimension, 1))))
 
 
+def value_text(c: Coordinate, value: float, digits: int = 4) -> str:
+    """As the spec has the coordinate."""
+    if (found := c.stated(value)).is_number:
+        return f"{float(found):.{digits}g}"
+    return expression_text(c.stated(sp.Rational(f"{value:.{digits}g}")))
+
+
 def point_text(problem: Problem, point: Array) -> str:
-    return ", ".join(f"{c.name} = {value:.4g}" for c, value in zip(problem.coordinates, point))
+    return ", ".join(f"{c.name} = {value_text(c, value)}" for c, value in zip(problem.coordinates, point))
 
 
 def columns(problem: Problem, points: Array, place: Place | None = None) -> dict[sp.Symbol, Array]:

@@ -26,7 +26,8 @@ class Side:
 
     @property
     def name(self) -> str:
-        return "the boundary" if self.coordinate is None else f"{self.coordinate.name} = {expression_text(self.value)}"
+        c = self.coordinate
+        return "the boundary" if c is None else f"{c.name} = {expression_text(c.stated(self.value))}"
 
 
 def within(problem: Problem, place: Place, points: Array) -> Flags:

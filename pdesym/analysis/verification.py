@@ -26,6 +26,7 @@ from pdesym.analysis.substitution import GAP, from_inside, put, put_ends
 from pdesym.analysis.unknowns import infer
 from pdesym.errors import Diagnostic, Position, SpecError
 from pdesym.problem.record import Equation, Field, Place, Problem
+from pdesym.rewriting import Standard, standard_form
 from pdesym.symbolic.nodes import At, NonlocalTerm, pointwise
 
 FEW = 6
@@ -46,7 +47,9 @@ def refute(problem: Problem, literally: bool = False) -> Verification:
 
 class _Verifier:
     def __init__(self, problem: Problem, budget: Budget, proves: bool, literally: bool) -> None:
-        self.problem, self.budget, self.proves, self.literally = problem, budget, proves, literally
+        self.standard = standard_form(problem)
+        self.problem = problem = self.standard.literal
+        self.budget, self.proves, self.literally = budget, proves, literally
         self.proofs = budget if proves else Budget(0)
         self.few = FEW if proves else FEW // 2
         self.exact = {definition.name: definition for definition in problem.exact}
@@ -123,7 +126,7 @@ class _Verifier:
 
     def _undefined(self) -> Iterator[tuple[Position, Finding]]:
         """Parts of a line that have no value at the solution, although they cancel from its residual."""
-        literal = unsimplified(self.problem)
+        literal = Standard(unsimplified(self.standard.stated), self.standard.parameters).literal
         lines = [(e.position, sp.Tuple(e.lhs, e.rhs), e.place) for e in literal.equations]
         regions = {field.name: field.region for field in self.fields}
         lines += [(d.position, d.expression, Place(inside=regions[d.name])) for d in literal.exact if d.name in regions]

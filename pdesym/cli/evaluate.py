@@ -58,7 +58,13 @@ def evaluate(
         rows, points = None, make_grid(solution.problem, grid).points()
     else:
         with sys.stdin.buffer if from_input else at.open("rb") as file:
-            rows = read_csv(file.read(MAX_BYTES + 1), "<input>" if from_input else str(at), names, names)
+            rows = read_csv(
+                file.read(MAX_BYTES + 1),
+                "<input>" if from_input else str(at),
+                names,
+                names,
+                in_si=solution.problem.is_in_si,
+            )
         points = np.column_stack([rows[name] for name in names])
 
     columns, refuses = list(points.T), outside == Outside.refuse if outside else at is not None

@@ -11,9 +11,11 @@ from torch import Tensor
 
 from pdesym.arrays import Array
 from pdesym.compiler.cubature import Integrand
-from pdesym.compiler.kernels import Derivative, Kernel, Substitutions
+from pdesym.compiler.kernels import LOCATED, Derivative, Integral, Kernel, Substitutions
 from pdesym.compiler.programs import Bound
-from pdesym.compiler.quadrature import Inputs, Quadrature
+from pdesym.compiler.quadrature import Inputs, Nodes, Quadrature, point_nodes
+from pdesym.errors import PdesymError
+from pdesym.symbolic.nodes import At, Extremum
 from pdesym.symbolic.numeric import evaluate
 
 Read = Callable[["BoundKernel", int], Tensor]
@@ -81,9 +83,7 @@ class BoundKernel:
         self._program = kernel.program.bind(self._inputs, like)
         self.integrals = []
         for integral in kernel.integrals:
-            variables = partial(variables_at, integral.body, quadrature, fields) if fields else None
-            integrand = Integrand(integral.body, variables, fields.tolerance if fields else TOLERANCE)
-            nodes = quadrature.nodes(kernel.problem, integral.node, moved(inputs, integral.substitutions), integrand)
+            nodes = _nodes(integral, moved(inputs, integral.substitutions), quadrature, fields)
             owners = (torch.as_tensor(owner, device=like.device) for owner in (nodes.node_owner, nodes.point_owner))
             body = BoundKernel(integral.body, nodes.inputs, quadrature, like, fields)
             self.error = max(self.error, nodes.error, body.error)
@@ -133,6 +133,27 @@ class BoundKernel:
     @cached_property
     def _partials(self) -> Bound:
         return self.kernel.partials_program.bind(self._inputs, self.like)
+
+
+def _nodes(integral: Integral, inputs: Inputs, quadrature: Quadrature, fields: Fields | None) -> Nodes:
+    node, problem = integral.node, integral.body.problem
+    if not fields and (integral.located or isinstance(node, Extremum)):
+        raise PdesymError("an argument or a limit that depends on a field or an unknown needs `solve`")
+    if integral.located and fields:
+        inputs = inputs | dict(zip(LOCATED, _values_at(integral.located, quadrature, fields, inputs)))
+    if isinstance(node, At):
+        return point_nodes(problem, node, inputs)
+    if isinstance(node, Extremum) and fields:
+        criterion = partial(_values_at, integral.body, quadrature, fields)
+        return quadrature.peaks(problem, node, inputs, lambda at: criterion(at)[1], fields.tolerance)
+    variables = partial(variables_at, integral.body, quadrature, fields) if fields else None
+    integrand = Integrand(integral.body, variables, fields.tolerance if fields else TOLERANCE)
+    return quadrature.nodes(problem, node, inputs, integrand)
+
+
+def _values_at(kernel: Kernel, quadrature: Quadrature, fields: Fields, inputs: Inputs) -> list[Array]:
+    bound = BoundKernel(kernel, inputs, quadrature, fields.constants, fields)
+    return [v.double().cpu().numpy().copy() for v in bound.evaluate(reader(fields.provider), fields.constants).values]
 
 
 def variables_at(kernel: Kernel, quadrature: Quadrature, fields: Fields, inputs: Inputs) -> Inputs:

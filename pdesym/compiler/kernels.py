@@ -1,6 +1,6 @@
 """Lower residuals to pointwise programs of the coordinates and a list of derivatives."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -11,15 +11,16 @@ from sympy.core.function import AppliedUndef
 
 from pdesym.arrays import Array
 from pdesym.compiler.programs import Program
-from pdesym.errors import PdesymError
 from pdesym.geometry.shapes import Shape
+from pdesym.problem.locations import is_located, is_sought
 from pdesym.problem.record import Problem
-from pdesym.symbolic.nodes import At, Floor, LineIntegral, NonlocalTerm, expand_derivatives, rebuilt
+from pdesym.symbolic.nodes import At, Extremum, Floor, LineIntegral, NonlocalTerm, expand_derivatives, rebuilt
 
 Index = tuple[int, ...]
 """A derivative, as its sorted axes: (0, 0, 1) is twice along the first coordinate and once along the second."""
 Substitutions = tuple[tuple[sp.Symbol, sp.Expr], ...]
 """New values for some coordinates. With none, it is the point itself."""
+LOCATED = sp.symbols("[located]:100", real=True)
 
 
 @dataclass(frozen=True, order=True)
@@ -56,6 +57,8 @@ class Integral:
     substitutions: Substitutions
     node: NonlocalTerm
     body: "Kernel"
+    located: "Kernel | None" = None
+    """Gives the node's limits or its place, if those depend on the solution. The node has `LOCATED` symbols for them."""
 
 
 class Kernel:
@@ -85,7 +88,7 @@ class Kernel:
             if (symbol := self._derivatives[at, derivative]) in used:
                 by_location.setdefault((at, problem.fields[derivative.field].region), {})[derivative] = symbol
         self.locations = [Location(at, tuple(found), region) for (at, region), found in by_location.items()]
-        self.integrals = [Integral(at, node, Kernel(problem, [node.body])) for at, node in self._integrals]
+        self.integrals = [_integral(problem, at, node) for at, node in self._integrals]
         self.unknowns = [number for number, unknown in enumerate(problem.unknowns) if unknown.symbol in used]
         self.variables = [symbol for derivatives in by_location.values() for symbol in derivatives.values()]
         self.variables += [*self._integrals.values(), *(problem.unknowns[number].symbol for number in self.unknowns)]
@@ -136,18 +139,37 @@ class Kernel:
     def _lower(self, node: sp.Expr, substitutions: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
         if isinstance(node, AppliedUndef | sp.Derivative):
             return self._derivative(node, substitutions)
-        if isinstance(node, At):
-            _require_known(self.problem, node.values)
+        if isinstance(node, At) and not is_located(self.problem, node):
             point = {x: value.xreplace(substitutions) for x, value in node.point.items()}
             return self._lower(node.body, substitutions | point)
         if isinstance(node, NonlocalTerm):
-            _require_known(self.problem, node.limits if isinstance(node, LineIntegral) else ())
-            return self._integrals.setdefault((_frozen(substitutions), node), sp.Dummy(real=True))
+            return self._variable(node, substitutions) + sp.Add(*self._shifts(node, substitutions))
         if isinstance(node, sp.DiracDelta):
             return sp.S.Zero
         if not node.args:
             return substitutions.get(node, node)
         return rebuilt(node, lambda argument: self._lower(argument, substitutions))
+
+    def _variable(self, node: NonlocalTerm, substitutions: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
+        return self._integrals.setdefault((_frozen(substitutions), node), sp.Dummy(real=True))
+
+    def _shifts(self, node: NonlocalTerm, substitutions: dict[sp.Symbol, sp.Expr]) -> Iterator[sp.Expr]:
+        """A place that depends on the solution stays where it was when the kernel was bound. These terms are zero
+        there, and are the first-order change as it moves on."""
+        if isinstance(node, At):
+            moves = [(x, value, node.body.diff(x), node) for x, value in node.point.items()]
+        else:
+            ends = zip(node.limits, (-1, 1)) if isinstance(node, LineIntegral) else ()
+            moves = [
+                (*node.bound, end, sign * node.body, At(node.body, node.args[1], sp.Tuple(end))) for end, sign in ends
+            ]
+        for x, value, slope, there in (move for move in moves if is_sought(self.problem, move[1])):
+            rate, where = (self._variable(At(body, *there.args[1:]), substitutions) for body in (slope, x))
+            yield rate * (self._lower(value, substitutions) - where)
+
+    @cached_property
+    def is_located(self) -> bool:
+        return any(integral.located or integral.body.is_located for integral in self.integrals)
 
     def _derivative(self, node: sp.Expr, substitutions: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
         function, variables = (node.expr, node.variables) if isinstance(node, sp.Derivative) else (node, ())
@@ -184,6 +206,11 @@ def _frozen(substitutions: dict[sp.Symbol, sp.Expr]) -> Substitutions:
     return tuple(sorted(substitutions.items(), key=lambda pair: pair[0].name))
 
 
-def _require_known(problem: Problem, places: Sequence[sp.Expr]) -> None:
-    if any(place.has(AppliedUndef, *(unknown.symbol for unknown in problem.unknowns)) for place in places):
-        raise PdesymError("a field's argument or an integral's limit cannot depend on a field or an unknown")
+def _integral(problem: Problem, substitutions: Substitutions, node: NonlocalTerm) -> Integral:
+    body = Kernel(problem, [node.body], [node.criterion, *node.where] if isinstance(node, Extremum) else ())
+    if not is_located(problem, node):
+        return Integral(substitutions, node, body)
+    places = node.values if isinstance(node, At) else node.limits
+    names = LOCATED[: len(places)]
+    node = node.func(*node.args[:2], *([sp.Tuple(*names)] if isinstance(node, At) else names))
+    return Integral(substitutions, node, body, Kernel(problem, places))

@@ -1,17 +1,21 @@
 """Nodes and weights for the integrals in a residual, following the cells that the solution is made of."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 import numpy as np
+import sympy as sp
 
 from pdesym.arrays import Array, Flags, Ints
 from pdesym.compiler.cubature import Cubature, Integrand, Rule
 from pdesym.compiler.cubature import Inputs as Inputs
+from pdesym.compiler.extrema import Search
 from pdesym.geometry.rules import cube, gauss, grid, ranges
 from pdesym.problem import places
-from pdesym.problem.discontinuities import discontinuities
+from pdesym.problem.discontinuities import discontinuities, weak_singularities
 from pdesym.problem.record import Problem
-from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, normal
+from pdesym.symbolic.nodes import At, Extremum, LineIntegral, NonlocalTerm, normal
 from pdesym.symbolic.numeric import evaluate
 
 MOST_BOXES, MOST_CUT_BOXES = 20_000, 400
@@ -54,10 +58,7 @@ class Quadrature:
 
     def nodes(self, problem: Problem, node: NonlocalTerm, inputs: Inputs, integrand: Integrand | None = None) -> Nodes:
         """Given the integrand, the cells are bisected until they resolve it."""
-        free = [symbol for symbol in inputs if symbol in node.free_symbols]
-        keys = np.column_stack([np.zeros(len(inputs[problem.symbols[0]])), *(inputs[symbol] for symbol in free)])
-        _, first, point_owner = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        owners = {symbol: values[first] for symbol, values in inputs.items()}
+        owners, point_owner = _owners(problem, node, inputs)
         region = (_Line if isinstance(node, LineIntegral) else _Space)(problem, node, owners)
         owner, boxes = region.boxes(self.boxes)
         if integrand:
@@ -68,7 +69,47 @@ class Quadrature:
             pieces, error = [(owner, region.rule(owner, boxes, self.order))], 0.0
         inputs = {s: np.concatenate([rule.inputs[s] for _, rule in pieces]) for s in pieces[0][1].inputs}
         weights, node_owner = map(np.concatenate, zip(*((rule.weights, owner[rule.box]) for owner, rule in pieces)))
-        return Nodes(inputs, weights, node_owner, point_owner.ravel(), error)
+        return Nodes(inputs, weights, node_owner, point_owner, error)
+
+    def peaks(
+        self, problem: Problem, node: Extremum, inputs: Inputs, criterion: Callable[[Inputs], Array], tolerance: float
+    ) -> Nodes:
+        """One node for each owner, where the criterion is greatest."""
+        (owners, point_owner), place, found = _owners(problem, node, inputs), node.place, []
+
+        def inputs_at(x: Array, numbers: Ints) -> Inputs:
+            normals = place.surface.normal(x) if place.surface else None
+            return {s: values[numbers] for s, values in owners.items()} | point_inputs(problem, x, normals)
+
+        for number in range(point_owner.max() + 1):
+            held = {x: owners[x][number] for x in problem.symbols if x not in node.bound} | place.fixed
+            box = np.array(
+                [(held[x],) * 2 if x in held else ends for x, ends in zip(problem.symbols, problem.bounds.T)], float
+            ).T
+            search = Search(problem, place, box, lambda x, n=number: criterion(inputs_at(x, np.full(len(x), n))))  # type: ignore[misc]
+            found.append(search.best(self.boxes, tolerance))
+        every = np.arange(len(found))
+        return Nodes(inputs_at(np.array(found), every), np.ones(len(found)), every, point_owner, 0.0)
+
+
+def _owners(problem: Problem, node: NonlocalTerm, inputs: Inputs) -> tuple[Inputs, Ints]:
+    """The points that differ in what the node depends on, and each point's number among them."""
+    free = [symbol for symbol in inputs if symbol in node.free_symbols]
+    keys = np.column_stack([np.zeros(len(inputs[problem.symbols[0]])), *(inputs[symbol] for symbol in free)])
+    _, first, point_owner = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    return {symbol: values[first] for symbol, values in inputs.items()}, point_owner.ravel()
+
+
+def point_nodes(problem: Problem, node: At, inputs: Inputs) -> Nodes:
+    """A place outside the domain is moved to its edge, and the distance counts as an error."""
+    owners, point_owner = _owners(problem, node, inputs)
+    there, error = {x: np.nan_to_num(evaluate(value, owners)) for x, value in node.point.items()}, 0.0
+    for x, (low, high) in ((x, ends) for x, ends in zip(problem.symbols, problem.bounds.T) if x in there):
+        wraps = any(x in f.periodic for f in problem.fields)
+        inside = low + (there[x] - low) % (high - low) if wraps else there[x].clip(low, high)
+        there[x], error = inside, max(error, float(np.abs(inside - there[x]).max() / (high - low)) * (not wraps))
+    every = np.arange(point_owner.max() + 1)
+    return Nodes(owners | there, np.ones(len(every)), every, point_owner, error)
 
 
 @dataclass(frozen=True)
@@ -84,7 +125,7 @@ class _Line:
         start, end = (evaluate(limit, owners)[:, None] for limit in node.limits)
         fed = {s} | {x for at in node.body.atoms(At) for x, value in zip(at.bound, at.values) if value == s}
         breaks = [np.unique(cells[:, :, axis])[None] for axis, x in enumerate(self.problem.symbols) if x in fed]
-        for level in discontinuities(node.body):
+        for level in discontinuities(node.body) | {base for base, _ in weak_singularities(node.body, s)}:
             if level.free_symbols <= {s, *owners} and level.diff(s).is_number and level.diff(s) != 0:
                 breaks.append(evaluate(-level.subs(s, 0) / level.diff(s), owners)[:, None])
         inner = [np.clip(b, np.minimum(start, end), np.maximum(start, end)) for b in breaks]
@@ -98,8 +139,45 @@ class _Line:
         start, end = (evaluate(limit, self.owners)[owner, None] for limit in self.node.limits)
         widths, box = boxes[:, 1] - boxes[:, 0], np.arange(len(boxes)).repeat(len(v))
         nodes, weights = boxes[:, 0] + widths * (3 - 2 * v) * v**2, widths * w * 6 * v * (1 - v) * np.sign(end - start)
+        if order and self._singular:
+            powers = np.column_stack([self._power_at(owner, boxes[:, side, 0], widths[:, 0]) for side in (0, 1)])
+            for pair in (pair for pair in np.unique(powers, axis=0) if pair.any()):
+                rows = (powers == pair).all(1)
+                nodes[rows], own = _jacobi(boxes[rows, :, 0], 2 * order, *pair.tolist())
+                weights[rows] = own * np.sign(end - start)[rows]
         inputs = {s: values[owner[box]] for s, values in self.owners.items()}
         return Rule(inputs | {self.node.bound[0]: nodes.ravel()}, weights.ravel(), box)
+
+    @cached_property
+    def _singular(self) -> list[tuple[sp.Expr, float]]:
+        (s,) = self.node.bound
+        return [pair for pair in weak_singularities(self.node.body, s) if pair[0].free_symbols <= {s, *self.owners}]
+
+    def _power_at(self, owner: Ints, ends: Array, widths: Array) -> Array:
+        """Of the distance from each end, that the body goes as: the lowest, of those whose base has a simple zero there."""
+        (s,), lowest = self.node.bound, np.zeros(len(ends))
+        inputs = {symbol: values[owner] for symbol, values in self.owners.items()} | {s: ends}
+        for base, power in self._singular:
+            value, slope = (np.abs(evaluate(part, inputs)) for part in (base, base.diff(s)))
+            is_zero = (slope > 0) & (value <= slope * np.minimum(16 * np.spacing(np.abs(ends)), widths / 4))
+            lowest = np.where(is_zero, np.minimum(lowest, power), lowest)
+        return lowest
+
+
+@cache
+def _unit_jacobi(count: int, low: float, high: float) -> tuple[Array, Array]:
+    from scipy.special import roots_jacobi
+
+    x, weights = roots_jacobi(count, high, low)
+    return (x + 1) / 2, weights / 2 ** (1 + low + high)
+
+
+def _jacobi(ends: Array, count: int, low: float, high: float) -> tuple[Array, Array]:
+    """Gauss-Jacobi nodes and weights, for a body with these powers at the ends. It is divided by them at the nodes as
+    they are rounded, so that nothing is lost to cancellation."""
+    (unit, weights), (a, b) = _unit_jacobi(count, low, high), ends.T[:, :, None]
+    nodes = np.clip(a + (b - a) * unit, np.nextafter(a, b), np.nextafter(b, a))
+    return nodes, weights * (b - a) * ((nodes - a) / (b - a)) ** -low * ((b - nodes) / (b - a)) ** -high
 
 
 @dataclass(frozen=True)

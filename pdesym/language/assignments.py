@@ -28,7 +28,9 @@ def _targets(scope: Scope, head: Node, noun: str) -> list[sp.Expr]:
     if name not in scope.declared:
         raise head.error(f"undeclared field {name}", suggestion(name, domain.fields(scope)))
     declaration = scope.declared[name]
-    is_value = declaration.kind in (*SOUGHT, "complex") or (declaration.kind == "let" and not declaration.parameters)
+    is_value = declaration.kind in (*SOUGHT, "complex", "complex_unknown") or (
+        declaration.kind == "let" and not declaration.parameters
+    )
     entries = tensors.entries(scope.meaning(declaration)) if is_value else [sp.S.One]
     targets = [part for entry in entries for part in calculus.parts(entry) if part != 0]
     if not targets or not all(scope.kind(getattr(target, "name", "")) in SOUGHT for target in targets):

@@ -36,7 +36,7 @@ def field(scope: Scope, written: str, value: Value, inputs: Sequence[sp.Symbol],
         raise Mistake(f"the arguments are {signature}, but {len(group.children)} are given here", fix)
     else:
         given = dict(zip(inputs, group.children))
-    fixed = {x: scope.scalar(node) for x, node in given.items()}
+    fixed = {x: scope.extended(node) for x, node in given.items()}
     for x, at in fixed.items():
         if at != x and at in scope.symbols and not pairs and given[x].word not in scope.local:
             raise given[x].error(f"the arguments are in the order {signature}, so {at} stands where {x} belongs")
@@ -51,13 +51,17 @@ def shared_arguments(value: Value) -> tuple[sp.Symbol, ...] | None:
 
 def _taken(scope: Scope, value: Value, fixed: dict[sp.Symbol, sp.Expr], fix: str = "") -> Value:
     fixed = {x: at for x, at in fixed.items() if at != x}
-    if not any(entry.has(AppliedUndef) for entry in tensors.entries(value)):
+    if not fixed or not any(entry.has(AppliedUndef) for entry in tensors.entries(value)):
         return tensors.each(lambda entry: calculus.at(entry, fixed), value)
-
     for x, at in fixed.items():
-        if at.has(AppliedUndef) or not (at.is_number or scope.integrating & at.free_symbols):
-            message = f"the argument for {x} must be {x} itself, a constant, or the variable of an integral"
-            raise Mistake(message, fix, unsupported=not at.has(AppliedUndef))
+        sought = outside_nonlocal_terms(at, AppliedUndef)
+        if any(x in f.args or not {*f.args}.isdisjoint(scope.space) for f in sought):
+            raise Mistake(f"the argument for {x} cannot hold a field that varies along {x}, or in space", fix)
+        if at.has(sp.I):
+            raise Mistake(f"the argument for {x} must be real", fix)
+        if not (at.free_symbols.isdisjoint(scope.space) or scope.integrating & at.free_symbols):
+            message = f"the argument for {x} varies in space, so it must be {x} itself or the variable of an integral"
+            raise Mistake(message, fix, unsupported=True)
     return functions.restricted(scope, value, fixed)
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 from pdesym.errors import Diagnostic, PdesymError, Position, SpecError, UnsupportedError
+from pdesym.symbolic.units import UnitError
 
 MOST_ERRORS = 20
 
@@ -29,6 +30,8 @@ def located(position: Position) -> Iterator[None]:
         raise mistake.at(position) from None
     except SpecError:
         raise
+    except UnitError as error:
+        raise Mistake(error.message, error.fix).at(position) from None
     except PdesymError as error:
         raise Mistake(str(error)).at(position) from None
     except RecursionError:

@@ -1,6 +1,6 @@
 """Shapes, the ranges of the coordinates, and the fields that live on them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -8,15 +8,15 @@ import sympy as sp
 
 from pdesym.geometry.shapes import Box, Difference, Intersection, Shape, Union, joined
 from pdesym.geometry.solid import Primitive
-from pdesym.language import tensors
+from pdesym.language import ranges
 from pdesym.language.diagnostics import Mistake, located, suggestion
+from pdesym.language.ranges import Range
 from pdesym.language.scope import COORDINATES, KINDS, Declaration, Scope, symbol
-from pdesym.language.shape_calls import BASIC, EXAMPLES, called, group, items
+from pdesym.language.shape_calls import BASIC, EXAMPLES, called, group
 from pdesym.language.syntax import Node
 from pdesym.problem.places import is_empty
 from pdesym.problem.record import Coordinate, Field, Place, Problem
 
-Range = tuple[sp.Expr, sp.Expr]
 COMBINATIONS: dict[str, Callable[[Shape, Shape], Shape]] = {"+": Union, "-": Difference, "&": Intersection}
 LONG_RUN = 16
 """So many operands of one operator are joined first. Fewer stay as written, and are printed so."""
@@ -104,7 +104,7 @@ def _box(scope: Scope, arguments: tuple[Node, ...], is_plane: bool) -> Shape | N
     for key, value in pairs:
         if scope.kind(key.word) != "space" or symbol(key.word) in given:
             raise key.error(f"a box names each of its space coordinates once, and {key.word} does not fit")
-        given[symbol(key.word)] = _interval(scope, value)
+        given[symbol(key.word)] = ranges.constant(scope, value)
     spanned = scope.space[:2] if is_plane and set(given) <= set(scope.space[:2]) else _spanned(scope, given)
     return Box(tuple(given.get(x) or _plain_range(scope, x) for x in spanned))
 
@@ -119,31 +119,8 @@ def _plain_range(scope: Scope, x: sp.Symbol) -> Range:
     if scope.is_pending("geometry") and is_shape(scope, scope.declared[x.name].body or scope.declared[x.name].node):
         raise Mistake(f"this box needs a range for {x}")
     coordinate = geometry(scope).coordinates[scope.symbols.index(x)]
+    _require_constant([coordinate])
     return coordinate.low, coordinate.high
-
-
-def _interval(scope: Scope, node: Node) -> Range:
-    if len(items(node)) == 2:
-        low, high = map(scope.constant, items(node))
-    else:
-        ends = scope.value(node) if scope.kind(node.word) == "let" else None
-        if tensors.shape(ends) != (2,) or not all(end.is_number and end.is_real for end in tensors.entries(ends)):
-            fix = suggestion(node.word, (other.name for other in scope.named("shape")))
-            raise node.error("expected a range such as [0, 1], or a shape", fix)
-        low, high = tensors.entries(ends)
-    if not float(low) < float(high):
-        raise node.error(f"the range {node.text} is empty", "write the lower end first")
-    return low, high
-
-
-def _ranges(scope: Scope, node: Node, count: int) -> list[Range]:
-    """One range for all the names before `in`, or one each, as in [0, 1] × [0, 2]."""
-    if node.kind == "product" and len(node.children) == 2 * count - 1 and "/" not in node.children[1].text:
-        return [_interval(scope, factor) for factor in node.children[::2]]
-    powers = (f"^{count}", str(count).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")))
-    if node.kind == "juxtaposition" and "".join(item.text for item in node.children[1:]) in powers:
-        node = node.children[0]
-    return [_interval(scope, node)] * count
 
 
 def geometry(scope: Scope) -> Problem:
@@ -164,13 +141,13 @@ def _geometry(scope: Scope) -> Problem:
                 raise node.error("only the first space coordinates can lie on a shape", "declare these first")
             if outline.dimension != len(members):
                 raise node.error(f"this shape has {outline.dimension} dimensions, for {len(members)} coordinates")
-            ranges = list(outline.bounds)
+            ends = list(outline.bounds)
         else:
-            ranges = _ranges(scope, node, len(members))
-        for member, (low, high) in zip(members, ranges):
+            ends = ranges.each(scope, node, len(members))
+        for member, (low, high) in zip(members, ends):
             coordinates.append(Coordinate(symbol(member.name), member.kind, low, high, member.node.position))  # type: ignore[arg-type]
     outline = None if isinstance(outline, Box) else outline
-    problem = Problem(tuple(coordinates), (), (), outline, scope.system, scope.frame.measure)
+    problem = Problem(ranges.windowed(scope, coordinates), (), (), outline, scope.system, scope.frame.measure)
     if place and outline and is_empty(problem, Place()):
         raise place.error("this shape is empty")
     _check_curvilinear(scope, problem)
@@ -181,10 +158,10 @@ def _check_curvilinear(scope: Scope, problem: Problem) -> None:
     if problem.system == "cartesian":
         return
     radius, *others = problem.space
-    if radius.low < 0:
+    if problem.bounds[0, 0] < 0:
         raise Mistake(f"the radius {radius.name} cannot be negative").at(radius.position)
     polar = others[0] if problem.system == "spherical" and others else None
-    if polar and not 0 <= float(polar.low) < float(polar.high) <= float(sp.pi):
+    if polar and not 0 <= problem.bounds[0, 1] < problem.bounds[1, 1] <= float(sp.pi):
         fix = "declare the radius, then the angle from the pole, then the angle round the axis"
         raise Mistake(f"the polar angle {polar.name} must lie within [0, pi]", fix).at(polar.position)
     if problem.shape and set(scope.frame.scales[: problem.shape.dimension]) != {1}:
@@ -194,7 +171,10 @@ def _check_curvilinear(scope: Scope, problem: Problem) -> None:
 
 def region(scope: Scope, node: Node) -> Shape | None:
     """A part of the domain, or None for all of it."""
+    if scope.is_word(node.unbracketed, "domain"):
+        return None
     result = shape(scope, node)
+    _require_constant(geometry(scope).coordinates[: result.dimension])
     if result == (geometry(scope).shape or bounding_box(scope)):
         return None
     if is_empty(geometry(scope), Place(inside=result)):
@@ -215,7 +195,14 @@ def _clipped(scope: Scope, part: Shape) -> Shape:
     return part if is_empty(beyond, Place()) else Intersection(part, whole)
 
 
+def _require_constant(coordinates: Sequence[Coordinate]) -> None:
+    for c in (c for c in coordinates if c.window):
+        fix = "use inequalities, as in (if x < 1 then a else b), or give each part a coordinate of its own"
+        raise Mistake(f"a shape cannot span {c.name}, whose range is infinite or moves", fix, unsupported=True)
+
+
 def bounding_box(scope: Scope) -> Box:
+    _require_constant(geometry(scope).space)
     return Box(tuple((c.low, c.high) for c in geometry(scope).space))
 
 
@@ -244,16 +231,13 @@ def fields(scope: Scope) -> dict[str, Field]:
 def in_range(scope: Scope, x: sp.Symbol, value: sp.Expr) -> sp.Expr:
     """A value of a coordinate, checked against its range. Another spelling of an end becomes that end."""
     coordinate = geometry(scope).coordinates[scope.symbols.index(x)]
-    low, high = coordinate.low, coordinate.high
-    share = ((value - low) / (high - low)).evalf(40)
-    if not share.is_Number:
-        raise Mistake(f"{x} cannot take the value {value}, which is not real")
-    if abs(share) < 1e-30 or abs(share - 1) < 1e-30:
-        return low if share < 0.5 else high
-    if not 0 < share < 1:
-        shown = [f"{float(number):.12g}" for number in (value, low, high)]
-        raise Mistake(f"{x} = {shown[0]} is outside the domain, where {x} is in [{shown[1]}, {shown[2]}]")
-    return value
+    return ranges.within(coordinate, scope.plain(value, x))
+
+
+def is_fixed(scope: Scope, x: sp.Symbol, value: sp.Expr) -> bool:
+    """Whether a value of a coordinate names a place: a constant, or an end of its range."""
+    ends = [(c.low, c.high) for c in geometry(scope).coordinates if c.symbol == x]
+    return bool(value.is_number) or any(scope.plain(value) in pair for pair in ends)
 
 
 def ordered(scope: Scope, fixed: Mapping[sp.Symbol, sp.Expr]) -> tuple[tuple[sp.Symbol, sp.Expr], ...]:

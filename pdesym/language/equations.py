@@ -14,7 +14,7 @@ from pdesym.language.normals import own_normals, with_normal
 from pdesym.language.scope import Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.problem.record import Equation, Place
-from pdesym.symbolic.nodes import At, normal, outside_nonlocal_terms
+from pdesym.symbolic.nodes import At, Extremum, normal, outside_nonlocal_terms
 
 FixedCoordinates = dict[sp.Symbol, sp.Expr]
 
@@ -36,7 +36,7 @@ def residuals(scope: Scope, node: Node) -> list[sp.Expr]:
     """Left less right for each component. `u(0, t) = g` gives the same as `u = g on x = 0`."""
     found = []
     for lhs, rhs in sides(scope, node):
-        values = [] if _is_in_domain(scope, node) else _restrictions(sp.Tuple(lhs, rhs))
+        values = [] if _is_in_domain(scope, node) else _restrictions(scope, sp.Tuple(lhs, rhs))
         local = {value: value.body for value in values if _absorbs(_first_place(values), value)}
         found.append(calculus.replaced(lhs - rhs, local.get))
     return found
@@ -51,12 +51,12 @@ def lower(scope: Scope, node: Node) -> list[Equation]:
     pairs = [sp.Tuple(*pair) for lhs, rhs in sides(scope, node) for pair in zip(*map(calculus.parts, (lhs, rhs)))]
     pairs = [pair for pair in pairs if pair[0] != pair[1]]
     in_domain = _is_in_domain(scope, node)
-    in_line = [] if in_domain else [value for pair in pairs for value in _restrictions(pair)]
+    in_line = [] if in_domain else [value for pair in pairs for value in _restrictions(scope, pair)]
     equations, in_all = [], fields_in(scope, sp.Tuple(*pairs), restricted=True)
     for pair in pairs:
         _require_subject(scope, node, pair)
         selection = where.Selection(scope, fields_in(scope, pair, restricted=True), in_all)
-        values = [] if in_domain else _restrictions(pair)
+        values = [] if in_domain else _restrictions(scope, pair)
         if in_line and not values:
             values = _shared(in_line, pair)
         placed = [_placed(selection, pair, values, place, qualifiers) for place in selection.qualified(qualifiers)]
@@ -79,13 +79,18 @@ def _require_subject(scope: Scope, node: Node, pair: sp.Tuple) -> None:
     raise node.error("this equation holds no field", "to name a constant or an expression, start the line with `let`")
 
 
-def _restrictions(pair: sp.Tuple) -> list[At]:
-    """The values taken at a constant place: those of the left side first, and the lower place first."""
+def _restrictions(scope: Scope, pair: sp.Tuple) -> list[At]:
+    """The values taken at a fixed place: those of the left side first, and the lower place first."""
+    lows = {c.low for c in domain.geometry(scope).coordinates}
 
     def order(value: At) -> tuple[list[float], list[str]]:
-        return [float(at) for at in value.values], [str(x) for x in value.bound]
+        ranks = [float(at if at.is_number else -sp.oo if at in lows else sp.oo) for at in value.values]
+        return ranks, [str(x) for x in value.bound]
 
-    found = ([v for v in outside_nonlocal_terms(side, At) if all(at.is_number for at in v.values)] for side in pair)
+    def is_fixed(value: At) -> bool:
+        return all(domain.is_fixed(scope, x, at) for x, at in value.point.items())
+
+    found = (filter(is_fixed, outside_nonlocal_terms(side, At)) for side in pair)
     return list(dict.fromkeys(value for side in found for value in sorted(side, key=order)))
 
 
@@ -120,7 +125,7 @@ def _placed(
     _check_bare(scope, pair, free, fixed)
     place = selection.both(place, Place(domain.ordered(scope, fixed))) or place
     fixed = place.fixed
-    local = {value: value.body for value in _restrictions(pair) if _absorbs(fixed, value)}
+    local = {value: value.body for value in _restrictions(scope, pair) if _absorbs(fixed, value)}
     pair = sp.Tuple(*(calculus.replaced(side, local.get) for side in pair))
     if values and not local and taken and not outside_nonlocal_terms(pair, AppliedUndef):
         raise Mistake("the arguments and the `on` of this line name different places", "keep one of the two")
@@ -132,7 +137,11 @@ def _placed(
     if is_between and pair.free_symbols & set(map(normal, scope.space)):
         raise Mistake("between two regions the normal can point either way", "write `on a & b`: it points out of a")
     lhs, rhs = (with_normal(scope, own_normals(scope, side), resolved) for side in pair)
-    check_derivatives(sp.Tuple(lhs, rhs))
+    check_derivatives(scope, sp.Tuple(lhs, rhs))
+    if lhs.has(Extremum) or rhs.has(Extremum):
+        raise Mistake(
+            "an equation cannot hold a max or min over a place", "use it in an output, an event or an objective"
+        )
     return Equation(lhs, rhs, resolved)
 
 
@@ -156,8 +165,8 @@ def _check_bare(scope: Scope, pair: sp.Tuple, values: Sequence[At], fixed: Fixed
             raise Mistake(f"a bare {field.name} beside a value at {x} = {at} can be read two ways", fix)
 
 
-def check_derivatives(expression: sp.Basic) -> None:
+def check_derivatives(scope: Scope, expression: sp.Basic) -> None:
     for node in expression.atoms(sp.Derivative):
-        for x in {x for value in _restrictions(sp.Tuple(node.expr)) for x in value.bound} & set(node.variables):
+        for x in {x for value in _restrictions(scope, sp.Tuple(node.expr)) for x in value.bound} & set(node.variables):
             fix = f"differentiate first, as in (k*u_{x})({x} = 0); a value that is constant along {x} can go outside"
             raise Mistake(f"a derivative by {x} of an expression that fixes {x} can be read two ways", fix)

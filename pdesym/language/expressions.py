@@ -1,5 +1,6 @@
 """From the syntax tree of an expression to SymPy."""
 
+import re
 from collections.abc import Sequence
 
 import sympy as sp
@@ -11,6 +12,7 @@ from pdesym.language.scope import COORDINATES, Declaration, Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.language.tensors import Value
 from pdesym.problem.record import Field
+from pdesym.symbolic.units import unit
 
 RELATIONS = {"=": sp.Eq, "==": sp.Eq, "!=": sp.Ne, "<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge}
 
@@ -40,7 +42,9 @@ class Interpreter(Scope):
             with located(term.position):
                 factors = [self.value(term)] if term.kind == "sum" else self._factors(term)
                 terms.append(tensors.product([sp.S.NegativeOne, *factors] if sign.text == "-" else factors))
-        return tensors.combine(sp.Add, tensors.aligned(terms, *self.frame.sizes))
+        terms = tensors.aligned(terms, *self.frame.sizes)
+        self.alike(list(zip(node.children[::2], terms)))
+        return tensors.combine(sp.Add, terms)
 
     def _factors(self, node: Node) -> list[Value]:
         """All the factors at once, since SymPy would multiply a number into the first sum that it met."""
@@ -50,7 +54,13 @@ class Interpreter(Scope):
             return [value for _, value in Juxtaposition(self, node).factors()]
         if node.kind == "signed":
             signs = sum(sign.text == "-" for sign in node.children[:-1])
-            return [sp.S.NegativeOne**signs, *self._factors(node.children[-1])]
+            first, *others = self._factors(node.children[-1])
+            # The sign belongs to the number: -5[degC] is not the negative of 5[degC].
+            if signs % 2 and (number := node.children[-1].children[0]).kind == "NUMBER" and self.is_unit(number):
+                zero = self.quantity(sp.S.Zero, unit(number.text.partition("[")[2][:-1]))
+                if zero != 0 and not node.children[-1].children[1:]:
+                    return [2 * zero - first]
+            return [sp.S.NegativeOne**signs, first, *others]
         factors = self._factors(node.children[0])
         for index in range(2, len(node.children), 2):
             operator, operand = node.children[index - 1 : index + 1]
@@ -76,6 +86,9 @@ class Interpreter(Scope):
             rest = "*".join(other.text for other, _ in others)
             fix = f"write {top}/({first}*{rest}) or ({top}/{first})*{rest}"
             raise numerator.through(node).error("this division can be read two ways", fix)
+        if re.fullmatch(r"[\d.]+/[\d.]+\s*\[.*", written := numerator.through(node).text.replace(" ", "")):
+            fix = f"write ({written.replace('[', ')[', 1)}, or {written.replace('/', '/(', 1)})"
+            raise numerator.through(node).error("this unit may belong to the fraction, or to its divisor", fix)
         with located(span.position):
             if tensors.scalar(value) == 0:
                 raise Mistake("division by zero")
@@ -98,6 +111,7 @@ class Interpreter(Scope):
                 fix = "write an equation for each region, ending in `in core`" if domain.is_shape(self, node) else ""
                 raise Mistake("expected a condition, such as x < 1/2", fix)
             sides = [limits.comparable(self.scalar(side)) for side in node.children[::2]]
+            self.alike(list(zip(node.children[::2], sides)))
             if any(side.has(sp.I) for side in sides):
                 raise Mistake("complex values cannot be compared", "take re(...) or abs(...) first")
             return sp.And(*(RELATIONS[r.text](a, b) for r, a, b in zip(node.children[1::2], sides, sides[1:])))
@@ -110,7 +124,7 @@ class Interpreter(Scope):
             return symbol(name)
         if kind in ("field", "part"):
             return Field(name, domain.arguments(self, declaration)).function
-        if kind == "complex":
+        if kind in ("complex", "complex_unknown"):
             return self.meaning(self.declared[f"{name}_re"]) + sp.I * self.meaning(self.declared[f"{name}_im"])
         if kind == "shape":
             raise Mistake(f"expected a value, but {name} is a shape")

@@ -13,7 +13,7 @@ from pdesym.language.diagnostics import Mistake
 from pdesym.language.scope import Scope
 from pdesym.language.syntax import Node
 from pdesym.problem import places
-from pdesym.problem.record import Field, Observations, Place, Problem
+from pdesym.problem.record import Coordinate, Field, Observations, Place, Problem
 from pdesym.problem.tables import Columns, Table, read_csv, read_table
 from pdesym.symbolic.nodes import Opaque, Tabulated
 
@@ -26,12 +26,13 @@ def observations(scope: Scope, node: Node) -> Observations:
     path, content = scope.read(node)
     problem, fields = domain.geometry(scope), domain.fields(scope)
     names = [c.name for c in problem.coordinates]
-    columns = read_csv(content, scope.shown(path), [*names, *fields], legacy=scope.legacy_files)
+    columns = read_csv(content, scope.shown(path), [*names, *fields], legacy=scope.legacy_files, in_si=scope.is_in_si)
     observed = {name: columns[name] for name in fields if name in columns and not np.isnan(columns[name]).all()}
     if not observed:
         raise Mistake(f"{path} holds no reading of a field", f"name a column after one of: {', '.join(fields)}")
     points = np.column_stack([columns.get(name, np.full(len(columns.lines), np.nan)) for name in names])
     filled = np.where(np.isnan(points), problem.bounds.mean(axis=0), points)
+    problem = replace(problem, coordinates=tuple(map(_widened, problem.coordinates, filled.T)))
     for name in observed:
         _check_given(fields[name], columns, path)
         _check_inside(problem, fields[name], columns, filled)
@@ -39,7 +40,14 @@ def observations(scope: Scope, node: Node) -> Observations:
     counts = ", ".join(f"{np.isfinite(values).sum():,} of {name}" for name, values in observed.items())
     scope.notes.append(Diagnostic(node.position, f"readings in {path}: {counts}", severity="note"))
     every = dict(zip(names, np.clip(filled, *problem.bounds).T)) | observed
-    return Observations(path, {name: values[kept] for name, values in every.items()}, node.position)
+    return Observations(path, {name: values[kept] for name, values in every.items()}, node.position, columns.dimensions)
+
+
+def _widened(c: Coordinate, values: Array) -> Coordinate:
+    """Readings may lie anywhere on the side of an end that is no finite constant."""
+    ends = zip((c.low, c.high), (values.min() - 1, values.max() + 1))
+    low, high = (float(end if end.is_number and end.is_finite else other) for end, other in ends)
+    return replace(c, window=(low, high)) if c.window else c
 
 
 def _check_given(field: Field, columns: Columns, path: str) -> None:
@@ -75,7 +83,8 @@ def tabulated(scope: Scope, nodes: Sequence[Node]) -> sp.Expr:
 
     def read() -> Table:
         path, content = scope.read(nodes[0])
-        return replace(read_table(content, scope.shown(path), *names, legacy=scope.legacy_files), name=path)
+        found = read_table(content, scope.shown(path), *names, legacy=scope.legacy_files, in_si=scope.is_in_si)
+        return replace(found, name=path)
 
     table = scope.once(nodes[0], "table", nodes[0], read)
     argument = tensors.scalar(scope.local[parameter])

@@ -6,7 +6,7 @@ from itertools import count
 
 import sympy as sp
 
-from pdesym.language import calculus, domain, exact, files, limits, special, tensors, where
+from pdesym.language import calculus, domain, exact, extrema, files, limits, special, tensors, where
 from pdesym.language.diagnostics import Mistake
 from pdesym.language.field_usage import fields_in, require_defined
 from pdesym.language.normals import with_normal
@@ -79,8 +79,10 @@ def apply(scope: Scope, name: str, nodes: Sequence[Node]) -> Value:
     if name in special.SEVERAL:
         return special.apply(name, [scope.scalar(node) for node in nodes])
     if name in ("min", "max"):
+        if len(nodes) == 1:
+            return extrema.extremum(scope, name, nodes[0])
         if not 2 <= len(nodes) <= 20:
-            raise Mistake(f"{name} takes from 2 to 20 arguments")
+            raise Mistake(f"{name} takes from 1 to 20 arguments")
     elif len(nodes) != (wanted := 2 if name in (*PRODUCTS, "atan2") else 1):
         fix = {"delta": "in two dimensions write delta(x - a)*delta(y - b)", "log": "write log(x)/log(2)"}.get(name, "")
         raise Mistake(f"{name} takes {wanted} argument{'s' * (wanted - 1)}, not {len(nodes)}", fix)
@@ -124,6 +126,8 @@ def differentiate(value: Value, symbols: Sequence[sp.Symbol]) -> Value:
 def _diff(scope: Scope, nodes: Sequence[Node]) -> Value:
     if len(nodes) < 2:
         raise Mistake("diff takes an expression and a coordinate", "as in diff(u, x) or diff(u, x, 2)")
+    if len(nodes) == 3 and (order := scope.scalar(nodes[2])).is_number and not order.is_integer:
+        return _caputo(scope, scope.value(nodes[0]), nodes[1], scope.constant(nodes[2]))
     symbols: list[sp.Symbol] = []
     may_count = False
     for node in nodes[1:]:
@@ -133,9 +137,32 @@ def _diff(scope: Scope, nodes: Sequence[Node]) -> Value:
         elif may_count and item.is_Integer and item >= 0:
             symbols[-1:] = symbols[-1:] * min(int(item), limits.DERIVATIVE_ORDER + 1)
         else:
-            raise node.error("expected a coordinate, or after one a whole number", "as in diff(u, x, 2)")
+            raise node.error("expected a coordinate, or after one a constant order", "as in diff(u, x, 2)")
         may_count = bool(item.is_Symbol)
     return differentiate(scope.value(nodes[0]), symbols)
+
+
+def _caputo(scope: Scope, value: Value, node: Node, order: sp.Expr) -> Value:
+    """As the integral that defines it, from the start of time."""
+    time = domain.geometry(scope).time
+    if not time or scope.scalar(node) != time.symbol:
+        raise node.error("only time takes a fractional derivative", "write one in space as its integral")
+    if order <= 0 or not time.low.is_finite:
+        raise Mistake("a fractional derivative needs a positive order and a finite start", "as in diff(u, t, 1/2)")
+    t, s, whole = time.symbol, _fresh(scope, "s", set()), int(sp.ceiling(order))
+    kernel = (t - s) ** (whole - order - 1) / sp.gamma(whole - order)
+
+    def integrated(entry: sp.Expr) -> sp.Expr:
+        return calculus.line_integral(calculus.at(entry, {t: s}) * kernel, s, time.low, t)
+
+    return tensors.each(integrated, differentiate(value, [t] * whole))
+
+
+def _fresh(scope: Scope, name: str, hidden: set[str]) -> sp.Symbol:
+    """A variable to integrate over, that no name in use stands for. The `hidden` local names are out of use."""
+    values = [entry for key, value in scope.local.items() if key not in hidden for entry in tensors.entries(value)]
+    taken = {str(x) for entry in values for x in entry.free_symbols} | set(scope.declared)
+    return symbol(next(fresh for n in count() if (fresh := f"{name}{n or ''}") not in taken))
 
 
 def _series(scope: Scope, nodes: Sequence[Node]) -> Value:
@@ -158,14 +185,10 @@ def _integral(scope: Scope, nodes: Sequence[Node]) -> Value:
         return tensors.each(lambda entry: _over_space(scope, entry, qualifiers), scope.value(body))
     if len(nodes) != 4 or not nodes[1].word:
         raise Mistake("these are not the arguments of integral", "write integral(expr), or integral(expr, s, a, b)")
-    name, (low, high) = nodes[1].word, map(scope.scalar, nodes[2:])
+    name, (low, high) = nodes[1].word, map(scope.extended, nodes[2:])
     if low.has(sp.I) or high.has(sp.I):
         raise Mistake("the limits of an integral are real")
-    values = [entry for key, value in scope.local.items() if key != name for entry in tensors.entries(value)]
-    taken = {str(x) for entry in values for x in entry.free_symbols} | set(scope.declared)
-    variable = symbol(name)
-    if scope.kind(name) not in COORDINATES:
-        variable = symbol(next(fresh for n in count() if (fresh := f"{name}{n or ''}") not in taken))
+    variable = symbol(name) if scope.kind(name) in COORDINATES else _fresh(scope, name, {name})
     outer, scope.integrating = scope.integrating, scope.integrating | {variable}
     try:
         with scope.binding({**scope.local, name: variable}, scope.function):
@@ -197,7 +220,7 @@ def _over_space(scope: Scope, body: sp.Expr, qualifiers: Sequence[Node]) -> sp.E
 
 def restricted(scope: Scope, value: Value, fixed: dict[sp.Symbol, sp.Expr]) -> Value:
     """A value where some coordinates are given. A field is only taken at points that it is defined on."""
-    constant = {x: domain.in_range(scope, x, at) for x, at in fixed.items() if at.is_number}
+    constant = {x: domain.in_range(scope, x, at) for x, at in fixed.items() if domain.is_fixed(scope, x, at)}
 
     def restrict(entry: sp.Expr) -> sp.Expr:
         fields = fields_in(scope, entry)

@@ -9,7 +9,7 @@ from pdesym.language.shape_calls import EXAMPLES
 from pdesym.language.syntax import KEYWORDS, Node
 
 HABITS = {
-    **dict.fromkeys(("inf", "infinity", "oo"), "every range must be finite"),
+    **dict.fromkeys(("inf", "infinity", "oo", "∞"), "inf stands alone, as an end of a range or as a place: u(inf) = 0"),
     **dict.fromkeys(("at", "for", "where", "when", "along"), "a place follows `on`, as in: u = 0 on x = 1"),
 }
 OTHER_SPELLINGS = {

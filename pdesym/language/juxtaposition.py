@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import sympy as sp
 from sympy.core.function import AppliedUndef
@@ -14,6 +14,7 @@ from pdesym.language.diagnostics import Mistake, located
 from pdesym.language.scope import FIELDS, Scope, symbol
 from pdesym.language.syntax import Node
 from pdesym.language.tensors import Value
+from pdesym.symbolic.units import unit
 
 ATOMS = ("NUMBER", "NAME", "STRING", "NABLA", "group", "list")
 
@@ -64,6 +65,12 @@ class Juxtaposition:
             if len(tensors.shape(base)) == 2:
                 fix = f"write transpose({written}), or dot({written}, {written})"
                 raise self._last.error("a matrix takes no power", fix)
+            last = self.items[self.index + self._next_is("SIGN") :][:1]
+            if last and last[0].kind == "NUMBER" and self.scope.is_unit(last[0]) and first.kind == "NUMBER":
+                sign = -1 if (mark := self._take("SIGN")) and mark.text == "-" else 1
+                self.index += 1
+                power = calculus.power(base, sign * _number(self.scope, last[0]))
+                return self._in_unit(power, last[0])
             exponent = self._exponent(first, written)
         else:
             return base
@@ -90,7 +97,8 @@ class Juxtaposition:
         self.index += 1
         with located(atom.position):
             if atom.kind == "NUMBER":
-                return self._postfix(atom, _number(self.scope, atom))
+                number = _number(self.scope, atom)
+                return self._postfix(atom, self._in_unit(number, atom) if self.scope.is_unit(atom) else number)
             if atom.kind == "NAME":
                 return self._named(atom, atom.text)
             if atom.kind == "NABLA":
@@ -131,7 +139,7 @@ class Juxtaposition:
             value, inputs = scope.local[name], None
         else:
             declaration = scope.declared[name]
-            scope.used.add(name[:-3] if declaration.kind == "part" else name)
+            scope.used.add(declaration.node.text)
             if declaration.kind == "let" and declaration.parameters:
                 primes = len(mark.text) if (mark := self._take("PRIMES")) else 0
                 return self._postfix(atom, calls.function(scope, declaration, symbols, primes, self._take("group")))
@@ -158,8 +166,10 @@ class Juxtaposition:
                 elif item.kind == "list":
                     if not tensors.shape(value) and len(item.children) > 1:
                         break
-                    for index in item.children:
-                        value = tensors.component(value, scope.value(index))
+                    if scope.is_unit(item) or (not tensors.shape(value) and not item.text[1:-1].strip().isdigit()):
+                        value = self._in_unit(value, item)
+                    else:
+                        value = reduce(tensors.component, map(scope.value, item.children), value)
                 elif atom.kind == "NUMBER":
                     raise Mistake(f"unexpected {item.text} after a number")
                 elif item.kind == "PRIMES":
@@ -172,6 +182,11 @@ class Juxtaposition:
                     raise Mistake(f"the subscript {item.text} does not spell coordinates")
             self.index += 1
         return value
+
+    def _in_unit(self, value: Value, node: Node) -> Value:
+        with located(node.position):
+            found = unit(node.text[node.text.index("[") + 1 : -1])
+            return tensors.each(lambda entry: self.scope.quantity(entry, found), value)
 
     def _refuse_call(self, before: Node, value: Value, group: Node) -> None:
         """Refuse a bracket that would multiply, where it reads as well as a call."""
@@ -240,13 +255,14 @@ class Juxtaposition:
 
 
 def _number(scope: Scope, node: Node) -> sp.Rational:
-    mantissa, letter, exponent = re.split("([eE]|$)", node.text, maxsplit=1)
+    text = node.text.partition("[")[0].rstrip()
+    mantissa, letter, exponent = re.split("([eE]|$)", text, maxsplit=1)
     if exponent[:1] in ("+", "-") and scope.kind(letter):
         fix = f"write {mantissa}*10^({exponent}) or {mantissa}*{letter} {exponent[0]} {exponent[1:]}"
         raise Mistake(f"{node.text} can be read two ways, as {letter} is declared", fix)
-    if len(node.text) > limits.DIGITS or abs(int(exponent or 0)) > limits.DIGITS:
+    if len(text) > limits.DIGITS or abs(int(exponent or 0)) > limits.DIGITS:
         raise Mistake(f"this number is too large to hold exactly: the limit is {limits.DIGITS} digits")
-    return sp.Rational(node.text)
+    return sp.Rational(text)
 
 
 def _advecting(group: Node) -> Node | None:

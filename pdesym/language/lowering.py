@@ -8,13 +8,28 @@ from typing import TypeVar
 import sympy as sp
 
 from pdesym.errors import Diagnostic, Position
-from pdesym.language import domain, equations, exact, files, guesses, names, periodic, range_checks, settings
+from pdesym.language import (
+    domain,
+    equations,
+    events,
+    exact,
+    files,
+    guesses,
+    histories,
+    names,
+    objectives,
+    periodic,
+    range_checks,
+    settings,
+    unit_checks,
+    unknowns,
+)
 from pdesym.language.diagnostics import Errors, Mistake, located, suggestion
 from pdesym.language.expressions import Interpreter, components
 from pdesym.language.normals import own_normals
-from pdesym.language.scope import COORDINATES, FIELDS, KINDS, Declaration, Scope, symbol
+from pdesym.language.scope import COORDINATES, FIELDS, KINDS, Declaration, Scope
 from pdesym.language.syntax import Node, parse_fragment, parse_statements
-from pdesym.problem.record import Definition, Equation, Problem, Source, Unknown
+from pdesym.problem.record import Definition, Equation, Problem, Source
 from pdesym.symbolic.nodes import normal
 
 T = TypeVar("T")
@@ -49,7 +64,7 @@ def lower(source: Source, folder: Path | None, offered: Mapping[str, bytes] | No
             for field in domain.fields(scope).values()
         ),
         equations=tuple(periodicity.equations),
-        unknowns=each(declared("unknown", "eigenvalue"), lambda node: _unknowns(scope, node)),
+        unknowns=each(dict.fromkeys(declared("unknown", "eigenvalue")), lambda node: unknowns.lower(scope, node)),
         data=each(listed("data"), lambda node: [files.observations(scope, node)]),
         exact=each(scope.lines("exact")[:1], lambda _: _exact(scope, errors)),
         guesses=each(scope.lines("guess")[:1], lambda _: guesses.lower(scope, errors)),
@@ -57,9 +72,15 @@ def lower(source: Source, folder: Path | None, offered: Mapping[str, bytes] | No
         outputs=each(declared("output"), lambda node: _outputs(scope, node)),
         options=each(listed("option"), lambda node: [settings.single_option(scope, node)]),
         stages=each(listed("stage"), lambda node: [settings.stage(scope, node)]),
+        histories=each(histories.lines(scope)[:1], lambda _: histories.lower(scope, errors)),
+        events=each(scope.lines("when"), lambda node: [events.lower(scope, node)]),
+        optimisation=next(iter(each(objectives.lines(scope), lambda node: [objectives.lower(scope, node)])), None),
+        penalties=each(listed("regularise"), lambda node: objectives.penalties(scope, node)),
     )
     range_checks.check(problem, errors)
     errors.raise_any()
+    units = unit_checks.infer(scope, problem, errors) if scope.has_quantities else {}
+    problem = replace(problem, is_in_si=scope.is_in_si, units=units)
     notes = [*periodicity.notes, *scope.notes, *guesses.lookalikes(scope), *_unused(scope)]
     notes.sort(key=lambda note: note.position.line)
     return replace(problem, notes=tuple(notes), source=replace(source, files=scope.files)), scope
@@ -98,11 +119,16 @@ def _replace_constant(scope: Scope, name: str, text: str) -> None:
     scope.declared[name] = replace(scope.declared[name], body=parse_fragment(text, f"--set {name}", "argument"))
 
 
+def _in_range(scope: Scope) -> list[Node]:
+    """The equations that are no history."""
+    return [node for node in scope.lines("equation") if node not in histories.lines(scope)]
+
+
 def _manufacture(scope: Scope, errors: Errors) -> None:
     if all(declaration.body for declaration in scope.named("manufacture")):
         return
     residuals = []
-    for node in scope.lines("equation"):
+    for node in _in_range(scope):
         with errors.caught(node.position):
             residuals += [(node, residual) for residual in equations.residuals(scope, node)]
     errors.raise_any()
@@ -120,7 +146,7 @@ def _equations(scope: Scope, errors: Errors) -> periodic.Periodicity:
     def lower_lines(report: Errors) -> periodic.Periodicity:
         scope.equations = []
         last: list[Equation] = []
-        for node in sorted(scope.lines("equation"), key=is_rest):
+        for node in sorted(_in_range(scope), key=is_rest):
             with report.caught(node.position):
                 (last if is_rest(node) else scope.equations).extend(equations.lower(scope, node))
         return periodic.infer(scope, sorted([*scope.equations, *last], key=lambda e: e.position.line))
@@ -145,13 +171,6 @@ def _check_declaration(scope: Scope, declaration: Declaration) -> tuple[()]:
     return ()
 
 
-def _unknowns(scope: Scope, node: Node) -> list[Unknown]:
-    if guess := scope.declared[node.text].body:
-        return [Unknown(symbol(node.text), scope.constant(guess), False, node.position)]
-    parts = scope.named("eigenvalue", "imaginary")
-    return [Unknown(symbol(part.name), sp.S.Zero, True, node.position) for part in parts]
-
-
 def _exact(scope: Scope, errors: Errors) -> list[Definition]:
     found = []
     for name, node in exact.claims(scope).items():
@@ -168,18 +187,22 @@ def _definitions(scope: Scope, node: Node) -> list[Definition]:
 def _outputs(scope: Scope, node: Node) -> list[Definition]:
     outputs = [replace(d, expression=own_normals(scope, d.expression)) for d in _definitions(scope, node)]
     for output in outputs:
-        equations.check_derivatives(output.expression)
+        equations.check_derivatives(scope, output.expression)
         free = output.expression.free_symbols
-        if loose := [x for x in (*scope.symbols, *map(normal, scope.space)) if x in free]:
+        loose = [x for x in (*scope.symbols, *map(normal, scope.space)) if x in free]
+        if loose[1:] or {*loose} - {*scope.symbols[len(scope.space) :]}:
             fix = "take it at a point, as in u(0.5, 1), or integrate it, as in integral(u on t = 1)"
-            raise Mistake(f"an output is one number, but {node.text} depends on {loose[0]}", fix)
+            what = "one number, or a curve over time or one param"
+            raise Mistake(f"an output is {what}, but {node.text} depends on {' and '.join(map(str, loose[:2]))}", fix)
     return outputs
 
 
 def _unused(scope: Scope) -> list[Diagnostic]:
     kinds = ("let", "shape", "unknown", "eigenvalue", *FIELDS)
-    unused = [declaration for declaration in scope.named(*kinds) if declaration.name not in scope.used]
-    return [Diagnostic(d.node.position, f"{d.name} is declared but never used", severity="warning") for d in unused]
+    unused = {d.node: d for d in scope.named(*kinds) if d.node.text not in scope.used}.values()
+    return [
+        Diagnostic(d.node.position, f"{d.node.text} is declared but never used", severity="warning") for d in unused
+    ]
 
 
 def expression(scope: Scope, text: str) -> dict[str, sp.Expr]:
@@ -188,7 +211,7 @@ def expression(scope: Scope, text: str) -> dict[str, sp.Expr]:
         parts = components(scope, node.text, scope.value(node), "[{}]")
         parts = {name: own_normals(scope, part) for name, part in parts.items()}
         for part in parts.values():
-            equations.check_derivatives(part)
+            equations.check_derivatives(scope, part)
             if not part.free_symbols.isdisjoint(map(normal, scope.space)):
                 raise Mistake("the normal is defined only on a boundary", "write the derivative, as in u_x")
         return parts

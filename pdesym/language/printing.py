@@ -14,7 +14,7 @@ from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon,
 from pdesym.geometry.sweeps import Ellipse, Extruded, Placed, Revolved
 from pdesym.problem.latex import decimal, integrand
 from pdesym.problem.record import Equation, Place, Problem, Value
-from pdesym.symbolic.nodes import At, LineIntegral, SpaceIntegral, Tabulated, normal, outside_nonlocal_terms
+from pdesym.symbolic.nodes import At, Extremum, LineIntegral, SpaceIntegral, Tabulated, normal, outside_nonlocal_terms
 
 OPERATORS = {Union: "+", Difference: "-", Intersection: "&"}
 
@@ -232,6 +232,17 @@ class Printer(StrPrinter):  # type: ignore[misc]
         body = integrand(node, self.problem.system if self.problem else "cartesian")
         return f"{self.word('integral')}({self._print(body)}{self.place(node.place)})"
 
+    def _print_Extremum(self, node: Extremum) -> str:
+        time = self.problem and self.problem.time
+        is_curve = time and time.symbol in node.free_symbols
+        return f"{self.word(node.word)}({self._print(node.body)}{self.place(node.place)}{' in space' * bool(is_curve)})"
+
+    def _print_Infinity(self, _: sp.Expr) -> str:
+        return next(word for word in ("inf", "infinity", "∞") if word not in self.taken)
+
+    def _print_NegativeInfinity(self, node: sp.Expr) -> str:
+        return f"-{self._print(-node)}"
+
 
 def _group(shape: Shape) -> str:
     return _group(shape.original) if isinstance(shape, Placed) else shape.group if isinstance(shape, Part) else ""
@@ -247,11 +258,16 @@ def to_spec(problem: Problem) -> str:
     printer = Printer(problem)
     text = printer.doprint
     head = [*_coordinates(problem, printer), *_fields(problem, printer)]
-    real = next((u for u in problem.unknowns if u.eigenvalue), None)
-    for u in problem.unknowns:
-        head.append(f"eigenvalue {u.symbol}" if u is real else f"unknown {u.symbol} = {text(u.guess)}")
+    head += _unknowns(problem, printer)
     head += [f'data "{observations.path}"' for observations in problem.data]
     body = [*_periodic(problem, printer), *map(printer.equation, problem.equations)]
+    if time := problem.time:
+        body += [f"{d.name} = {text(d.expression)} in {time.name} < {text(time.low)}" for d in problem.histories]
+    for event in problem.events:
+        changes = ", ".join(f"{text(a)} = {text(b)}" for a, b in zip(event.targets, event.values))
+        body.append(f"when {text(event.condition)}: {changes}")
+    body += [f"{o.keyword} {text(o.expression)}" for o in [problem.optimisation] if o]
+    body += [f"regularise {text(d.expression)}" for d in problem.penalties]
     words = "guess", "exact", "manufacture", "output"
     listed = zip(words, (problem.guesses, problem.exact, problem.sources, problem.outputs))
     tail = [f"{word} {d.name} = {text(d.expression)}" for word, definitions in listed for d in definitions]
@@ -268,6 +284,8 @@ def to_spec(problem: Problem) -> str:
 
 
 def _coordinates(problem: Problem, printer: Printer) -> Iterator[str]:
+    if problem.is_in_si:
+        yield "units SI"
     if problem.system != "cartesian":
         yield f"coordinates {problem.system}"
     shaped = problem.shape.dimension if problem.shape else 0
@@ -282,6 +300,21 @@ def _fields(problem: Problem, printer: Printer) -> Iterator[str]:
         name = f"complex field {field.part_of}" if field.part_of else f"field {field.name}"
         region = f" in {printer.shape(field.region)}" if field.region else ""
         yield f"{name}({', '.join(map(str, field.arguments))}){region}"
+
+
+def _unknowns(problem: Problem, printer: Printer) -> Iterator[str]:
+    real, guesses = (
+        next((u for u in problem.unknowns if u.eigenvalue), None),
+        {u.symbol.name: u.guess for u in problem.unknowns},
+    )
+    for u in problem.unknowns:
+        if u is real:
+            yield f"eigenvalue {u.symbol}"
+        elif u.part_of and u.symbol.name == f"{u.part_of}_re":
+            yield f"complex unknown {u.part_of} = {printer.doprint(u.guess + sp.I * guesses[f'{u.part_of}_im'])}"
+        elif not (u.part_of or u.eigenvalue):
+            bounds = f" in {printer.vector((u.low, u.high))}" * u.is_bounded
+            yield f"unknown {u.symbol} = {printer.doprint(u.guess)}{bounds}"
 
 
 def _periodic(problem: Problem, printer: Printer) -> Iterator[str]:

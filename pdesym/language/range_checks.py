@@ -1,4 +1,4 @@
-"""Refuses a table that is read outside its range, and an integral that takes a field outside the domain.
+"""Refuses a table that is read outside its range, and a field that is taken outside the domain and its history.
 
 Arguments are tried at sample points and at the ends of every range. One that holds a field cannot be tried.
 """
@@ -14,7 +14,7 @@ from pdesym.language.diagnostics import Errors, Mistake
 from pdesym.problem import places
 from pdesym.problem.record import Place, Problem
 from pdesym.symbolic import numeric
-from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, SpaceIntegral, Tabulated
+from pdesym.symbolic.nodes import At, Extremum, LineIntegral, NonlocalTerm, SpaceIntegral, Tabulated
 
 Points = Mapping[sp.Symbol, Array]
 SAMPLES = 256
@@ -27,12 +27,16 @@ def check(problem: Problem, errors: Errors) -> None:
     given = (*problem.exact, *problem.guesses)
     lines += [(d.expression, Place(inside=regions.get(d.name)), d.position) for d in given]
     for expression, place, position in lines:
-        if expression.has(Tabulated, LineIntegral):
+        if expression.has(Tabulated, LineIntegral) or not all(
+            v.is_number for at in expression.atoms(At) for v in at.values
+        ):
             with errors.caught(position):
                 _visit(problem, expression, _points(problem, place))
 
 
 def _points(problem: Problem, place: Place) -> Points:
+    if any(c.window for c in problem.coordinates):
+        return {}  # The problem's standard form has constant ranges, and is checked in its place.
     x = places.scattered(problem, place, SAMPLES)
     choice = np.random.default_rng(0).integers(3, size=x.shape)
     ends = np.choose(choice, [*problem.bounds, x])
@@ -56,7 +60,7 @@ def _visit(problem: Problem, node: sp.Basic, points: Points) -> None:
     elif isinstance(node, sp.Piecewise):
         _visit_branches(problem, node, points)
     elif isinstance(node, NonlocalTerm):
-        for limit in node.args[2:]:
+        for limit in node.args[2:] if not isinstance(node, Extremum) else ():
             _visit(problem, limit, points)
         _visit(problem, node.body, _within(problem, node, points))
     else:
@@ -81,7 +85,7 @@ def _visit_branches(problem: Problem, node: sp.Piecewise, points: Points) -> Non
 def _within(problem: Problem, node: NonlocalTerm, points: Points) -> Points:
     """The points that the body of an integral or a restriction is taken at."""
     count = len(next(iter(points.values())))
-    if isinstance(node, SpaceIntegral):
+    if isinstance(node, SpaceIntegral | Extremum):
         inner = _points(problem, node.place)
         return _moved(points, {x: np.resize(inner[x][::-1], count) for x in node.bound})
     if isinstance(node, LineIntegral):
@@ -95,13 +99,22 @@ def _within(problem: Problem, node: NonlocalTerm, points: Points) -> Points:
 def _check_field(problem: Problem, name: str, points: Points) -> None:
     for field in (field for field in problem.fields if field.name == name):
         for c in (c for c in problem.coordinates if c.symbol in field.arguments and c.symbol not in field.periodic):
-            if stray := _stray(points.get(c.symbol), float(c.low), float(c.high)):
+            has_past = c.role == "time" and any(d.name == name for d in problem.histories)
+            values = points.get(c.symbol)
+            if stray := _stray(values if values is None or not has_past else values.clip(float(c.low)), c.low, c.high):
                 message = f"this takes {field.name} at {c.name} = {stray}, outside the domain"
-                raise Mistake(message, f"keep {c.name} within [{c.low}, {c.high}]: change the limits of the integral")
+                fix = f"keep {c.name} within [{c.low}, {c.high}]: change the argument, or the limits of the integral"
+                if c.role == "time" and float(stray) < c.low:
+                    message, fix = (
+                        f"{message}, and it has no history",
+                        f"add a line: {name} = ... in {c.name} < {c.low}",
+                    )
+                raise Mistake(message, fix)
 
 
 def _stray(values: Array | None, low: float, high: float) -> str:
     """The value that is furthest outside a range, or nothing."""
+    low, high = float(low), float(high)
     values = np.empty(0) if values is None else values[~np.isnan(values)]
     excess = np.maximum(low - values, values - high)
     slack = 1e-9 * (high - low) + 32 * np.spacing(max(abs(low), abs(high)))

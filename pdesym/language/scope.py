@@ -18,11 +18,13 @@ from pdesym.language.frame import Frame
 from pdesym.language.syntax import Node
 from pdesym.language.tensors import Value
 from pdesym.problem.record import Equation
+from pdesym.symbolic.units import Unit
 
 T = TypeVar("T")
 
 COORDINATES = ("space", "time", "param")
 FIELDS = ("field", "complex")
+INFINITY = "inf", "infinity", "oo", "∞"
 KINDS = {
     "space": "a coordinate",
     "time": "a coordinate",
@@ -33,6 +35,7 @@ KINDS = {
     "part": "a part of a complex field",
     "let": "a let",
     "unknown": "an unknown",
+    "complex_unknown": "a complex unknown",
     "eigenvalue": "an eigenvalue",
     "imaginary": "the imaginary part of an eigenvalue",
     "manufacture": "a manufactured source",
@@ -48,6 +51,7 @@ class Declaration:
     parameters: tuple[str, ...] | None = None
     body: Node | None = None
     """What follows `=` or `in`."""
+    bounds: Node | None = None
 
 
 def symbol(name: str) -> sp.Symbol:
@@ -73,7 +77,7 @@ class Scope(ABC):
         self.function: Declaration | None = None
         self.integrating: frozenset[sp.Symbol] = frozenset()
         self.files: dict[str, bytes] = {}
-        self.legacy_files = False
+        self.legacy_files = self.has_quantities = False
         self.used: set[str] = set()
         self.notes: list[Diagnostic] = []
         self.sources: dict[str, sp.Expr] = {}
@@ -120,6 +124,8 @@ class Scope(ABC):
         self.declared[new.name] = new
         for part in ("re", "im") if new.kind == "complex" else ():
             self._add(Declaration("part", f"{new.name}_{part}", new.node, new.parameters, new.body))
+        for part in ("re", "im") if new.kind == "complex_unknown" else ():
+            self._add(Declaration("unknown", f"{new.name}_{part}", new.node))
 
     def named(self, *kinds: str) -> list[Declaration]:
         return [declaration for declaration in self.declared.values() if declaration.kind in kinds]
@@ -203,8 +209,52 @@ class Scope(ABC):
         with located(node.position):
             return tensors.scalar(self.value(node))
 
+    def quantity(self, value: sp.Expr, unit: Unit) -> sp.Expr:
+        self.has_quantities = True
+        return unit.factor * value + unit.offset
+
+    def alike(self, terms: Sequence[tuple[Node | str, Value]]) -> None:  # noqa: B027
+        """These have one dimension. Only the check of units cares."""
+
+    @cached_property
+    def is_in_si(self) -> bool:
+        for word in (line.children[0] for line in self.lines("units") if line.children[0].text.upper() != "SI"):
+            raise word.error(f"unknown system of units {word.text}", "write: units SI")
+        nodes = (node for statement in self.statements for node in statement.walk())
+        return bool(self.lines("units")) or any(map(self.is_unit, nodes))
+
+    def is_unit(self, node: Node) -> bool:
+        """Whether a number carries a unit, or a list holds a word that is nothing else in the spec."""
+        if node.kind == "NUMBER":
+            return node.text.endswith("]")
+        before = node.statement.text[: node.start].rstrip()[-1:]
+        is_postfix = node.kind == "list" and len(node.children) == 1 and (before.isalnum() or before in (")", "]"))
+        return is_postfix and any(part.kind == "NAME" and part.text not in self._words for part in node.walk())
+
+    @cached_property
+    def _words(self) -> set[str]:
+        """The names that a spec declares, or binds as a parameter or the index of a sum."""
+        groups = (node for statement in self.statements for node in statement.walk() if node.kind == "group")
+        return {*self.declared, *(child.word for group in groups for child in group.children)}
+
+    def take_domain_of(self, other: "Scope") -> None:
+        """To read the same statements again, without working out the shapes anew."""
+        self.declared, self.joined, self.legacy_files = other.declared, other.joined, other.legacy_files
+        self._known = {key: known for key, known in other._known.items() if not isinstance(key, tuple)}
+
+    def plain(self, value: sp.Expr, coordinate: sp.Symbol | None = None) -> sp.Expr:
+        """Without the marks of its dimension, which only the check of units leaves. It may be a coordinate's value."""
+        return value
+
+    def extended(self, node: Node) -> sp.Expr:
+        """A scalar, or `inf` or `-inf` by itself."""
+        *signs, word = node.unbracketed.children if node.unbracketed.kind == "signed" else (node.unbracketed,)
+        if any(self.is_word(word, name) for name in INFINITY):
+            return sp.oo * (-1) ** sum(sign.text == "-" for sign in signs)
+        return self.scalar(node)
+
     def constant(self, node: Node) -> sp.Expr:
-        value = self.scalar(node)
+        value = self.plain(self.scalar(node))
         if not value.is_number or not value.evalf().is_Number:
             raise node.error(f"expected a real constant, but {node.text} is not one")
         return value
@@ -254,13 +304,20 @@ def _declarations(statement: Node) -> Iterator[Declaration]:
             if kind in COORDINATES and (body is None or len(head.children) > 1):
                 raise head.error(f"expected a range after {name.text}", f"as in: {kind} {name.text} in [0, 1]")
             yield Declaration(kind, name.text, name, parameters_of(head), body)
-    elif kind in ("let", "shape", "unknown", "output", "manufacture", "eigenvalue"):
+    elif kind in ("unknown", "complex_unknown"):
+        for head, *parts in (item.children for item in statement.children[0].children):
+            if len(head.children) > 1:
+                raise head.error("an unknown takes no arguments", "an unknown function is declared by `field`")
+            bounds = parts[-1].children[0] if parts[-1].kind == "bounds" else None
+            yield Declaration(
+                kind, head.children[0].text, head.children[0], None, parts[1] if parts[1:] else None, bounds
+            )
+    elif kind in ("let", "shape", "output", "manufacture", "eigenvalue"):
         for item in statement.children if kind in ("manufacture", "eigenvalue") else statement.children[0].children:
             if item.kind == "NAME":
                 yield Declaration(kind, item.text, item)
                 continue
             head, _, body = item.children
             if kind != "let" and len(head.children) > 1:
-                fix = "an unknown function is declared by `field`" if kind == "unknown" else ""
-                raise head.error(f"{KINDS[kind]} takes no arguments", fix)
+                raise head.error(f"{KINDS[kind]} takes no arguments")
             yield Declaration(kind, head.children[0].text, head.children[0], parameters_of(head), body)

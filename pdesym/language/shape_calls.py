@@ -42,7 +42,7 @@ def called(scope: Scope, name: str, arguments: Sequence[Node], shape: Callable[[
     def point(node: Node) -> tuple[sp.Expr, ...]:
         if len(items(node)) > 1:
             return tuple(map(scope.constant, items(node)))
-        return tuple(tensors.entries(scope.value(node)))
+        return tuple(map(scope.plain, tensors.entries(scope.value(node))))
 
     def profile(node: Node) -> Shape:
         if (found := shape(node, True)).dimension != 2:

@@ -35,7 +35,13 @@ KEYWORDS = {
     "data": 'data "probes.csv"',
     "option": "option tol = 1e-6",
     "stage": "stage decompose(x = [0])",
+    "when": "when T > 25: heater = 0",
+    "units": "units SI",
+    **{f"{stem}i{s}e": f"{stem}i{s}e integral(u^2)" for stem in ("minim", "maxim") for s in "sz"},
+    **{f"regulari{s}e": f"regulari{s}e grad(k)" for s in "sz"},
 }
+SOFT = ("guess", *list(KEYWORDS)[list(KEYWORDS).index("when") :])
+"""The keywords that a spec may take for names."""
 RESERVED = ("in", "on", "if", "then", "else", "and", "or", "not")
 FIXES = {
     "if": "put brackets round it: (if x < 0 then a else b)",
@@ -43,7 +49,7 @@ FIXES = {
     "√": "write sqrt(...)",
     "∂": "write a derivative as u_x or diff(u, x), and the domain's edge as `on boundary`",
     "∫": "write integral(...)",
-    "∞": "every range must be finite",
+    ":": "a colon belongs to an event, as in: when T > 25: heater = 0",
     "\ufffd": "write it in plain characters, such as x^n or 1/2",
     "\\": "this is not LaTeX: write sin(pi*x), a/b",
     ";": "write one statement a line",
@@ -163,7 +169,7 @@ def _stray_dot(statement: Node, shapes: Container[str]) -> SpecError | None:
 
 def _may_start_with_name(statement: Statement) -> bool:
     """Where a spec declares the name `guess`, the line `guess u = 1` is an equation, as `k u = 1` is."""
-    return _first_word(statement.text) not in KEYWORDS.keys() - {"guess"}
+    return _first_word(statement.text) not in KEYWORDS.keys() - {*SOFT}
 
 
 def _named(statement: Node) -> Iterator[str]:

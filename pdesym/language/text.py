@@ -27,7 +27,7 @@ SPELLINGS = {
     "∊": "∈",
     "ˆ": "^",
 }
-UNFINISHED = re.compile(r"(?:[-+*/^=<>&,·×\\]|\b(?:and|or|then|else))$", re.IGNORECASE)
+UNFINISHED = re.compile(r"(?:[-+*/^=<>&,:·×\\]|\b(?:and|or|then|else))$", re.IGNORECASE)
 CLOSERS = {"(": ")", "[": "]"}
 
 

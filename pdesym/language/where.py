@@ -86,11 +86,11 @@ class Selection:
         if not {"=", "=="}.isdisjoint(operators):
             *sides, last = sorted(node.children[::2], key=lambda side: scope.kind(side.word) not in COORDINATES)
             if set(operators) <= {"=", "=="} and all(scope.kind(side.word) in COORDINATES for side in sides):
-                value = scope.scalar(last)
-                if value.is_number:
+                value = scope.extended(last)
+                if all(domain.is_fixed(scope, symbol(side.word), value) for side in sides):
                     fixed = {symbol(side.word): domain.in_range(scope, symbol(side.word), value) for side in sides}
                     return Place(domain.ordered(scope, fixed))
-        predicate = scope.condition(node)
+        predicate = scope.plain(scope.condition(node))
         if predicate.has(AppliedUndef) or not predicate.free_symbols <= set(scope.symbols):
             raise Mistake("a place is given by coordinates and constants only")
         if not predicate.has(sp.Eq):
@@ -221,7 +221,14 @@ class Selection:
         for other in others:
             place = self._less(place, self._flattened(other, regions), regions)
         has_points = place.is_plain and (self.problem.shape is None or not place.fixed)
-        return place if has_points or not is_empty(self.problem, place) else None
+        return place if has_points or not self._is_empty(place) else None
+
+    def _is_empty(self, place: Place) -> bool:
+        """As far as the coordinates with constant ranges tell."""
+        open_ended = {c.symbol for c in self.problem.coordinates if c.window}
+        fixed = tuple((x, at) for x, at in place.fixed_coordinates if x not in open_ended)
+        predicate = sp.true if place.predicate.has(*open_ended) else place.predicate
+        return is_empty(self.problem, replace(place, fixed_coordinates=fixed, predicate=predicate))
 
     def _flattened(self, place: Place, regions: Sequence[Shape]) -> Place:
         """A fixed coordinate that picks out a flat piece of a shape's boundary, as that piece."""
@@ -231,14 +238,14 @@ class Selection:
             return place
         rest = tuple(face for face in place.fixed_coordinates if face != fixed[0])
         flat = replace(place, fixed_coordinates=rest, surface=shape, predicate=place.predicate & sp.Eq(*fixed[0]))
-        return place if is_empty(self.problem, replace(flat, without=())) else flat
+        return place if self._is_empty(replace(flat, without=())) else flat
 
     def _less(self, place: Place, other: Place, regions: Sequence[Shape]) -> Place:
         if not set(other.fixed_coordinates) <= set(place.fixed_coordinates) or (other.surface and place.is_interior):
             return place
         if other.surface or other.without or other.inside not in (None, place.inside, *regions):
             shared = self.both(replace(place, inside=None, without=()), other)
-            if other in place.without or shared is None or (place.surface and is_empty(self.problem, shared)):
+            if other in place.without or shared is None or (place.surface and self._is_empty(shared)):
                 return place
             return replace(place, without=(*place.without, other))
         return replace(place, predicate=place.predicate & sp.Not(other.predicate.subs(place.fixed)).to_nnf(False))

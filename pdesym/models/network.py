@@ -94,6 +94,9 @@ class Network(Model):
     def constants(self) -> Tensor:
         return self.constants_at(self.theta)
 
+    def with_constants(self, values: Tensor) -> Self:
+        return self.at(torch.cat([self.split(self.theta)[0].flatten(), values / self._unknown_scales]))
+
     def constants_at(self, theta: Tensor) -> Tensor:
         return self.split(theta)[1] * self._unknown_scales
 

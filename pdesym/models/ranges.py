@@ -78,7 +78,7 @@ class Partial(Model):
 
 @dataclass(frozen=True, eq=False)
 class TimeSlabs(Model):
-    """Models of consecutive ranges along one axis, in ascending order."""
+    """Models of consecutive ranges along one axis, in ascending order. Each stands until the next starts."""
 
     kind = "windows"
     axis: int
@@ -105,7 +105,10 @@ class TimeSlabs(Model):
     @property
     def quadrature(self) -> Quadrature:
         rules = [part.quadrature for part in self.parts]
-        return Quadrature(np.concatenate([rule.boxes for rule in rules]), max(rule.order for rule in rules))
+        boxes = np.concatenate([rule.boxes for rule in rules])
+        ends = np.repeat([*self.starts[1:], np.inf], [len(rule.boxes) for rule in rules])
+        boxes[:, 1, self.axis] = np.minimum(boxes[:, 1, self.axis], ends)
+        return Quadrature(boxes[boxes[:, 1, self.axis] > boxes[:, 0, self.axis]], max(rule.order for rule in rules))
 
     def describe(self) -> str:
         largest = max(self.parts, key=lambda part: len(part.quadrature.boxes))

@@ -28,6 +28,8 @@ class Row:
     line: int
     separator: str
     cells: tuple[str, ...]
+    units: tuple[str, ...] = ()
+    """What stood in brackets at the end of each cell, if units are read."""
 
     @property
     def filled(self) -> list[int]:
@@ -36,6 +38,11 @@ class Row:
     @property
     def is_numbers(self) -> bool:
         return all(re.fullmatch(_NUMBER, self.cells[number].replace("−", "-")) for number in self.filled)
+
+    def with_units(self) -> "Row":
+        found = [re.fullmatch(r"(.*?)\s*(?:\[(.*)\]|\((.*)\))", cell) for cell in self.cells]
+        cells = tuple(match[1] or " " if match else cell for match, cell in zip(found, self.cells))
+        return replace(self, cells=cells, units=tuple(match[2] or match[3] or "" if match else "" for match in found))
 
     def matches(self, name: str, wanted: Sequence[str]) -> list[int]:
         """The cells that spell a name; failing that, those that spell it, and no other wanted name, in another case."""
@@ -51,9 +58,9 @@ def _plain(name: str) -> str:
 
 
 class CsvReader:
-    def __init__(self, content: bytes, name: str, legacy: bool = False) -> None:
-        """`legacy` is as in `Source.legacy_files`."""
-        self.name, self.text, self._legacy = name, "", legacy
+    def __init__(self, content: bytes, name: str, legacy: bool = False, in_si: bool = False) -> None:
+        """`legacy` is as in `Source.legacy_files`, and `in_si` as in `Problem.is_in_si`."""
+        self.name, self.text, self._legacy, self._in_si = name, "", legacy, in_si
         if len(content) > MAX_BYTES:
             raise self.error(1, f"this file is over the limit of {MAX_BYTES // 10**6} MB", "use fewer rows")
         if b"\0" in content:
@@ -68,12 +75,13 @@ class CsvReader:
     def _top(self) -> list[Row]:
         """The first lines that are not empty, as each separator splits them."""
         lines = [line[:20_000] for line in self.text.split("\n", HEADER_LINES)[:HEADER_LINES]]
-        return [
+        rows = [
             Row(number, mark, tuple(map(str.strip, next(csv.reader([line], delimiter=mark, skipinitialspace=True)))))
             for mark in _SEPARATORS
             for number, line in enumerate(lines, 1)
             if line.strip(_SEPARATORS + ' "')
         ]
+        return [row.with_units() for row in rows] if self._in_si else rows
 
     def header(self, wanted: Sequence[str]) -> Row:
         """The row that names most of the wanted columns. Of those it is the widest, and then the first."""

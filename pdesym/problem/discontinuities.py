@@ -33,6 +33,14 @@ def discontinuities(expression: sp.Basic) -> frozenset[sp.Expr]:
     )
 
 
+@lru_cache(maxsize=256)
+def weak_singularities(body: sp.Expr, s: sp.Symbol) -> tuple[tuple[sp.Expr, float], ...]:
+    """Each known function of s that is raised to a power between -1 and 0, or whose modulus is; and that power."""
+    powers = (p for p in sp.ordered(body.atoms(sp.Pow)) if p.exp.is_number and -1 < p.exp < 0 and p.base.has(s))
+    found = ((p.base.args[0] if isinstance(p.base, sp.Abs) else p.base, float(p.exp)) for p in powers)
+    return tuple(pair for pair in found if not pair[0].has(AppliedUndef))
+
+
 def known_parts(expression: sp.Basic) -> Iterator[sp.Expr]:
     """The largest that hold no field."""
     if not expression.has(AppliedUndef):

@@ -16,7 +16,7 @@ from pdesym.problem.discontinuities import discontinuities, is_along, roots
 from pdesym.problem.fluxes import divergence_form, products
 from pdesym.problem.record import Coordinate, Equation, Place, Problem
 from pdesym.problem.terms import ACROSS, Interface, Term
-from pdesym.symbolic.nodes import At, NonlocalTerm, expand_derivatives
+from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, expand_derivatives
 
 
 def jump(quantity: sp.Expr, x: sp.Symbol) -> sp.Expr:
@@ -34,6 +34,18 @@ def order(expression: sp.Expr, x: sp.Symbol, field: sp.Expr | None = None) -> in
     if isinstance(expression, NonlocalTerm) and x in expression.bound:
         return -1
     return max((order(argument, x, field) for argument in expression.args), default=-1)
+
+
+def carried_order(expression: sp.Expr, x: sp.Symbol, field: sp.Expr) -> int:
+    """The same, counting a derivative that is integrated along x against a kernel, as in Caputo's."""
+    bodies = (
+        at.body
+        for node in expression.atoms(LineIntegral)
+        if x in node.limits
+        for at in node.body.atoms(At)
+        if x in at.bound
+    )
+    return max(order(expression, x, field), *(order(body, x, field) for body in bodies), -1)
 
 
 def interface_terms(problem: Problem) -> list[Term]:
@@ -79,7 +91,7 @@ def _matches(problem: Problem, coordinate: Coordinate) -> dict[Place, dict[sp.Ex
 
 
 def _smoothness(residual: sp.Expr, x: sp.Symbol, field: sp.Expr) -> list[sp.Expr]:
-    count = order(residual, x, field) if x in field.args else 0
+    count = carried_order(residual, x, field) if x in field.args else 0
     return [jump(field.diff(x, k), x) for k in range(count)]
 
 

@@ -12,7 +12,7 @@ from pdesym.geometry.coordinates import CoordinateSystem
 from pdesym.geometry.parts import Part
 from pdesym.geometry.shapes import Ball, Box, Difference, Intersection, Polygon, Shape, Union
 from pdesym.geometry.sweeps import Ellipse, Extruded, Placed, Revolved
-from pdesym.symbolic.nodes import At, LineIntegral, SpaceIntegral, Tabulated
+from pdesym.symbolic.nodes import At, Extremum, LineIntegral, SpaceIntegral, Tabulated
 
 SETS = {Union: r"\cup", Difference: r"\setminus", Intersection: r"\cap"}
 
@@ -162,6 +162,10 @@ class Printer(LatexPrinter):  # type: ignore[misc]
     def _print_SpaceIntegral(self, node: SpaceIntegral) -> str:
         over, element = self.place(node.place) or r"\Omega", "V" if node.place.is_interior else "S"
         return rf"\int_{{{over}}} {self._factor(integrand(node, self.system))}\,d{element}"
+
+    def _print_Extremum(self, node: Extremum) -> str:
+        over = r",\ ".join(filter(None, [", ".join(map(self._print, node.bound)), self.place(node.place)]))
+        return rf"\{node.word}_{{{over}}} {_round(self._print(node.body))}"
 
     def _factor(self, body: sp.Expr) -> str:
         return _round(self._print(body)) if body.is_Add else str(self._print(body))

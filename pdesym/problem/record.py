@@ -16,24 +16,44 @@ from pdesym.arrays import Array
 from pdesym.errors import Diagnostic, Position
 from pdesym.geometry.shapes import Shape
 from pdesym.problem.latex import Printer
+from pdesym.symbolic.units import Dimension
 
 Value = bool | int | float | str | tuple["Value", ...]
 """What an `option` or a stage's argument can be. A bare word is a string."""
+OBJECTIVE = "objective"
+"""The name under which an objective's value is reported, unless an output has taken it."""
 
 
 @dataclass(frozen=True)
 class Coordinate:
-    """An input of the solution. On a shape, `low` and `high` are those of its bounding box."""
+    """An input of the solution. On a shape, `low` and `high` are those of its bounding box.
+
+    An end may be infinite, or hold time, params, unknowns and fields of those. The solver takes only constant ones.
+    """
 
     symbol: sp.Symbol
     role: Literal["space", "time", "param"]
     low: sp.Expr
     high: sp.Expr
     position: Position = field(default=Position(), compare=False)
+    window: tuple[float, float] | None = field(default=None, compare=False)
+    """Set if an end is no finite constant: the range that pictures show."""
+    stands_for: sp.Expr | None = field(default=None, compare=False)
+    """After a change of variables: the coordinate as the spec has it, in terms of this one."""
 
     @property
     def name(self) -> str:
         return str(self.symbol.name)
+
+    def stated(self, value: sp.Expr | float) -> sp.Expr:
+        """A value, as the spec has it."""
+        found = sp.S(value) if self.stands_for is None else self.stands_for.subs(self.symbol, value)
+        return sp.sign(2 * value - self.low - self.high) * sp.oo if found.has(sp.zoo) else found
+
+    @property
+    def is_infinite(self) -> bool:
+        """Whether the spec's range is."""
+        return any(self.stated(end).is_infinite for end in (self.low, self.high))
 
 
 @dataclass(frozen=True)
@@ -64,6 +84,14 @@ class Unknown:
     guess: sp.Expr
     eigenvalue: bool = False
     position: Position = field(default=Position(), compare=False)
+    low: sp.Expr = -sp.oo
+    high: sp.Expr = sp.oo
+    part_of: str | None = None
+    """A complex unknown `Z` is the two unknowns `Z_re` and `Z_im`."""
+
+    @property
+    def is_bounded(self) -> bool:
+        return bool(self.low.is_finite or self.high.is_finite)
 
 
 @dataclass(frozen=True)
@@ -128,12 +156,37 @@ class Definition:
 
 
 @dataclass(frozen=True)
+class Event:
+    """Whenever `condition` turns true, each target takes its value, as worked out just before."""
+
+    condition: sp.Basic
+    targets: tuple[sp.Expr, ...]
+    """Fields, or their time derivatives."""
+    values: tuple[sp.Expr, ...]
+    position: Position = field(default=Position(), compare=False)
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    expression: sp.Expr
+    sign: Literal[1, -1]
+    """Their product is to be minimised."""
+    position: Position = field(default=Position(), compare=False)
+
+    @property
+    def keyword(self) -> str:
+        return "minimise" if self.sign > 0 else "maximise"
+
+
+@dataclass(frozen=True)
 class Observations:
     """The rows of a `data` file. Columns are named after coordinates and fields; NaN marks a missing value."""
 
     path: str
     columns: Mapping[str, Array] = field(compare=False)
     position: Position = field(default=Position(), compare=False)
+    dimensions: Mapping[str, Dimension] = field(default_factory=dict, compare=False)
+    """Of the columns whose header gives a unit. The values are in SI."""
 
 
 @dataclass(frozen=True)
@@ -186,6 +239,18 @@ class Problem:
     stages: tuple[StageCall, ...] = ()
     guesses: tuple[Definition, ...] = ()
     """One for each real field that has a guess, in that field's coordinates alone."""
+    histories: tuple[Definition, ...] = ()
+    """Fields before the range of time begins, for delays to read."""
+    events: tuple[Event, ...] = ()
+    optimisation: Optimisation | None = None
+    penalties: tuple[Definition, ...] = ()
+    """The components of what `regularise` keeps small."""
+    starts_as_a_point: bool = False
+    """After a change of variables: whether the domain does, so that the fields have no initial values."""
+    is_in_si: bool = field(default=False, compare=False)
+    """Whether the spec uses units, so that those of its files are converted."""
+    units: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """By name, the SI unit of each coordinate, field, unknown and output whose dimension is known."""
     notes: tuple[Diagnostic, ...] = field(default=(), compare=False)
     """Warnings and remarks from parsing: an unused name, a field made periodic."""
     source: Source = field(default=Source(), compare=False, repr=False)
@@ -217,7 +282,7 @@ class Problem:
     @cached_property
     def bounds(self) -> Array:
         """The bounding box: lower corner in row 0, upper corner in row 1."""
-        return np.array([[float(c.low) for c in self.coordinates], [float(c.high) for c in self.coordinates]])
+        return np.array([c.window or (float(c.low), float(c.high)) for c in self.coordinates]).T.copy()
 
 
 def to_latex(problem: Problem) -> list[str]:
@@ -234,7 +299,12 @@ def to_latex(problem: Problem) -> list[str]:
         lines.append(f"{latex(equation.lhs)} = {latex(equation.rhs)}{qualifier}")
     for f in problem.fields:
         lines += [rf"{latex(sp.Symbol(f.name))}\ \mathrm{{periodic\ in}}\ {latex(x)}" for x in f.periodic]
-    for word, definitions in (("guess", problem.guesses), ("exact", problem.exact)):
+    for event in problem.events:
+        changes = r",\ ".join(rf"{latex(a)} \leftarrow {latex(b)}" for a, b in zip(event.targets, event.values))
+        lines.append(rf"\mathrm{{when}}\ {latex(event.condition)}:\ {changes}")
+    lines += [rf"\mathrm{{{o.keyword}}}\ {latex(o.expression)}" for o in [problem.optimisation] if o]
+    lines += [rf"\mathrm{{regularise}}\ {latex(d.expression)}" for d in problem.penalties]
+    for word, definitions in (("history", problem.histories), ("guess", problem.guesses), ("exact", problem.exact)):
         lines += [rf"\mathrm{{{word}:}}\ {latex(sp.Symbol(d.name))} = {latex(d.expression)}" for d in definitions]
     lines += [f"{latex(sp.Symbol(d.name))} = {latex(d.expression)}" for d in problem.outputs]
     shapes = [f"{name} = {printer.outline(shape)}" for shape, name in printer.shapes.items()]

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from pdesym.arrays import Array
 from pdesym.errors import SpecError
 from pdesym.problem.csv_reader import CsvReader, Row
+from pdesym.symbolic.units import Dimension, UnitError, unit
 
 if TYPE_CHECKING:
     from pdesym.problem.interpolation import Curve
@@ -24,7 +25,17 @@ class Columns(dict[str, Array]):
     def __init__(self, reader: CsvReader, header: Row, positions: dict[str, int]) -> None:
         columns, self.lines = reader.read(header, positions)
         super().__init__(columns)
-        self._reader = reader
+        self._reader, self.dimensions = reader, dict[str, Dimension]()
+        for name, number in positions.items():
+            if (text := "".join(header.units[number : number + 1])).strip("- "):
+                try:
+                    found = unit(text)
+                except UnitError as error:
+                    raise reader.error(header.line, error.message, error.fix) from None
+                self[name], self.dimensions[name] = (
+                    float(found.factor) * self[name] + float(found.offset),
+                    found.dimension,
+                )
 
     def error(self, row: int, message: str, fix: str = "") -> SpecError:
         return self._reader.error(int(self.lines[row]), message, fix)
@@ -36,10 +47,15 @@ class Columns(dict[str, Array]):
 
 
 def read_csv(
-    content: bytes, name: str, wanted: Sequence[str], required: Sequence[str] = (), legacy: bool = False
+    content: bytes,
+    name: str,
+    wanted: Sequence[str],
+    required: Sequence[str] = (),
+    legacy: bool = False,
+    in_si: bool = False,
 ) -> Columns:
     """Those of the wanted columns that the file has, without empty rows. The `required` must be there, and full."""
-    columns = _named(CsvReader(content, name, legacy), list(dict.fromkeys([*wanted, *required])), required)
+    columns = _named(CsvReader(content, name, legacy, in_si), list(dict.fromkeys([*wanted, *required])), required)
     columns.require_full(required)
     return columns
 
@@ -48,18 +64,24 @@ def _named(reader: CsvReader, wanted: Sequence[str], required: Sequence[str]) ->
     header = reader.header(wanted)
     positions = reader.positions(header, wanted)
     if missing := [name for name in (required if positions else wanted) if name not in positions]:
-        fix = "name the columns, without units, in a row above the numbers; separate them by commas, semicolons or tabs"
+        fix = "name the columns in a row above the numbers, with units only if the spec has units or says `units SI`"
         raise reader.error(header.line, f"no column is named {' or '.join(missing)}", fix)
     for cell in header.cells:
         stem = re.split(r"[(\[/]", cell)[0].strip().casefold()
         for name in (name for name in wanted if name not in positions and name.casefold() == stem != cell.casefold()):
-            raise reader.error(header.line, f"the column {cell!r} would be ignored", f"name it {name}, without units")
+            raise reader.error(
+                header.line,
+                f"the column {cell!r} would be ignored",
+                f"name it {name}, without units; or add `units SI` to the spec",
+            )
     return Columns(reader, header, positions)
 
 
-def read_table(content: bytes, name: str, input: str, output: str, *, legacy: bool = False) -> "Table":
+def read_table(
+    content: bytes, name: str, input: str, output: str, *, legacy: bool = False, in_si: bool = False
+) -> "Table":
     """`output` against `input`. A file of just two columns may call them anything, or nothing."""
-    reader, names = CsvReader(content, name, legacy), [input, output]
+    reader, names = CsvReader(content, name, legacy, in_si), [input, output]
     if input == output:
         raise reader.error(1, f"a table needs two different columns, and both are given as {input}")
     if len(reader.positions(reader.header(names), names)) < 2 and (header := reader.pair()):
@@ -79,7 +101,15 @@ def read_table(content: bytes, name: str, input: str, output: str, *, legacy: bo
         raise columns.error(rows[number], message, "keep one of the two rows")
     if (~repeated).sum() < 2:
         raise columns.error(0, f"a table needs {output} at two or more values of {input}")
-    return Table(name, input, output, at[rows[~repeated]], values[rows[~repeated]], legacy)
+    return Table(
+        name,
+        input,
+        output,
+        at[rows[~repeated]],
+        values[rows[~repeated]],
+        legacy,
+        tuple(map(columns.dimensions.get, names)),
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,6 +122,7 @@ class Table:
     points: Array
     values: Array
     is_plain_spline: bool = False
+    dimensions: tuple[Dimension | None, ...] = (None, None)
 
     @property
     def low(self) -> float:

@@ -7,8 +7,9 @@ from typing import Literal
 import sympy as sp
 
 from pdesym.errors import Position
+from pdesym.problem.locations import is_located
 from pdesym.problem.record import Equation, Observations, Place, Problem
-from pdesym.symbolic.nodes import LineIntegral, SpaceIntegral, expand_derivatives
+from pdesym.symbolic.nodes import At, LineIntegral, SpaceIntegral, expand_derivatives
 
 Role = Literal["interior", "boundary", "flux", "initial", "velocity", "interface", "initial_state", "data"]
 
@@ -52,7 +53,8 @@ def equation_terms(problem: Problem) -> list[Term]:
     groups: dict[tuple[Role, Place, int], list[Equation]] = defaultdict(list)
     for number, equation in enumerate(problem.equations):
         if equation.residual != 0:
-            apart = number if equation.residual.has(LineIntegral, SpaceIntegral) else -1
+            is_placed = any(is_located(problem, node) for node in equation.residual.atoms(At))
+            apart = number if is_placed or equation.residual.has(LineIntegral, SpaceIntegral) else -1
             groups[_role(problem, equation), equation.place, apart].append(equation)
     signed = _sign_constraints(problem)
     return [

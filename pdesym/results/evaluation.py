@@ -15,7 +15,9 @@ from pdesym.compiler.kernels import Kernel
 from pdesym.compiler.quadrature import point_inputs
 from pdesym.errors import PdesymError
 from pdesym.geometry.shapes import Shape
+from pdesym.language import expression_text
 from pdesym.models.base import Model
+from pdesym.models.restated import Restated
 from pdesym.problem import places
 from pdesym.problem.record import Place, Problem
 from pdesym.symbolic.nodes import expand_derivatives
@@ -26,14 +28,25 @@ class Evaluator:
 
     def __init__(self, problem: Problem, expressions: Mapping[str, sp.Expr]) -> None:
         self.problem, self.expressions = problem, expressions
-        self.kernel = Kernel(problem, list(expressions.values()))
+        self._inner: dict[Restated, Evaluator] = {}
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return Kernel(self.problem, list(self.expressions.values()))
 
     def arrays(self, model: Model, x: Array, refuse_outside: bool) -> Array:
         """The values at points [point, coordinate], as [expression, point]."""
-        result = np.full((len(self.expressions), len(x)), np.nan)
-        inside = np.flatnonzero(places.covers(self.problem, Place(), x, places.TYPED))
+        result, problem = np.full((len(self.expressions), len(x)), np.nan), self.problem
+        given = x
+        if isinstance(model, Restated):
+            x, problem = model.reference(x), model.problem
+        inside = np.flatnonzero(places.covers(problem, Place(), x, places.TYPED))
         if refuse_outside and len(inside) < len(x):
-            raise OutsideError(self.problem, x, np.setdiff1d(np.arange(len(x)), inside))
+            raise OutsideError(self.problem, given, np.setdiff1d(np.arange(len(x)), inside))
+        if isinstance(model, Restated):
+            if model not in self._inner:
+                self._inner[model] = Evaluator(problem, {k: model.expression(e) for k, e in self.expressions.items()})
+            return self._inner[model].arrays(model.inner, x, False)
         size = 256 if self.kernel.integrals else 65_536
         for start in range(0, len(inside), size):
             rows = inside[start : start + size]
@@ -98,7 +111,12 @@ class OutsideError(PdesymError):
     def __init__(self, problem: Problem, x: Array, rows: Ints) -> None:
         point = ", ".join(f"{c.name} = {value:.9g}" for c, value in zip(problem.coordinates, x[rows[0]]))
         ranges = zip(problem.coordinates, x[rows[0]], *problem.bounds)
-        broken = [f"{c.name} runs from {low:.9g} to {high:.9g}" for c, v, low, high in ranges if not low <= v <= high]
+        broken = [
+            f"{c.name} runs from "
+            + (f"{expression_text(c.low)} to {expression_text(c.high)}" if c.window else f"{low:.9g} to {high:.9g}")
+            for c, v, low, high in sorted(ranges, key=lambda entry: bool(entry[0].window))
+            if c.window or not low <= v <= high
+        ]
         self.rows = rows
         self.cause = f"{point} is outside the domain" + (f", where {broken[0]}" if broken else "'s shape")
         self.cause += f" ({len(rows):,} of the {len(x):,} points are outside)" if len(rows) > 1 else ""

@@ -4,6 +4,9 @@ from itertools import zip_longest
 
 from pdesym.results.summary import Summary
 
+LISTED = 8
+"""The most times that are shown of one event."""
+
 
 def error_text(error: float | None) -> str:
     return "unknown" if error is None else f"{error:.1e}"
@@ -23,6 +26,10 @@ def eigenvalue_texts(summary: Summary, digits: int) -> list[str]:
 
 def overview(summary: Summary, tolerance: float) -> list[tuple[str, str]]:
     """Labels with their texts. The notes are left out."""
+
+    def with_unit(name: str, text: str) -> str:
+        return f"{text} {summary.units.get(name, '')}".rstrip()
+
     rows = [
         ("status", summary.status),
         ("estimated error", f"{error_text(summary.estimated_error)} (tolerance {tolerance:g})"),
@@ -34,10 +41,22 @@ def overview(summary: Summary, tolerance: float) -> list[tuple[str, str]]:
     for name, value in summary.unknowns.items():
         spread = summary.standard_errors.get(name, 0.0)
         remark = " (not determined by the data)" if spread is None else f" +/- {spread:.2g}" if spread else ""
-        rows.append((name, _number(value) + remark))
+        rows.append((name, with_unit(name, _number(value) + remark * bool(spread)) + remark * (not spread)))
     if len(summary.eigenvalues) > 1:
-        rows.append(("eigenvalues", ", ".join(eigenvalue_texts(summary, 10))))
-    rows += [(name, _number(value)) for name, value in summary.outputs.items()]
+        rows.append(("eigenvalues", with_unit(next(iter(summary.unknowns)), ", ".join(eigenvalue_texts(summary, 10)))))
+    for name, value in summary.outputs.items():
+        where = ", ".join(with_unit(x, f"{x} = {at:.6g}") for x, at in summary.locations.get(name, {}).items())
+        rows.append((name, with_unit(name, _number(value)) + f" at {where}" * bool(where)))
+    for name, ((x, _), (_, values)) in ((name, curve.items()) for name, curve in summary.curves.items()):
+        rows.append((name, with_unit(name, f"a curve over {x}, from {_number(values[0])} to {_number(values[-1])}")))
+    for line in dict.fromkeys(int(firing["line"]) for firing in summary.events):
+        times = [f"{firing['time']:.8g}" for firing in summary.events if firing["line"] == line]
+        shown = [*times[:LISTED], f"... {times[-1]} ({len(times):,} in all)"] if times[LISTED + 1 :] else times
+        rows.append((f"event of line {line}", f"at {', '.join(shown)}"))
+    if found := summary.regularisation:
+        rows.append(
+            ("regularisation", ", ".join(f"{key.replace('_', ' ')} {value:.3g}" for key, value in found.items()))
+        )
     for name, report in summary.stages.items():
         items = [
             f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}" for key, value in report.items()

@@ -16,6 +16,7 @@ from pdesym.language import parse_expression, to_latex
 from pdesym.models.base import Model
 from pdesym.models.corrected import Corrected
 from pdesym.models.modules import ModuleNetwork
+from pdesym.models.restated import Restated
 from pdesym.models.subdomains import Subdomains
 from pdesym.problem.record import Problem, StageCall
 from pdesym.results.evaluation import Evaluator
@@ -99,6 +100,7 @@ class Run:
     def modules(self) -> list[torch.nn.Module]:
         """For each cell, a copy of the user's module with the trained weights, in float64 on the CPU."""
         model = self.model()
+        model = model.inner if isinstance(model, Restated) else model
         while isinstance(model, Corrected | Subdomains):
             model = model.predictor if isinstance(model, Corrected) else model.copies
         if not isinstance(model, ModuleNetwork) or model.named:

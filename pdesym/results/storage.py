@@ -13,6 +13,7 @@ from pdesym.errors import PdesymError
 from pdesym.language import parse_source
 from pdesym.models.base import Model
 from pdesym.models.modules import Design
+from pdesym.models.restated import Restated
 from pdesym.problem.record import Source, StageCall
 from pdesym.resources import VERSION
 from pdesym.results import folder
@@ -105,11 +106,12 @@ def _decoded(path: Path, index: dict[str, Any], parts: dict[str, bytes], network
 
     states = orjson.loads(parts["models.json"])
     calls = [(call["name"], call["arguments"].items()) for call in index["stages"]]
+    models = tuple(map(model, states["models"]))
     return Run(
-        problem=problem,
+        problem=models[0].windowed(problem) if isinstance(models[0], Restated) else problem,
         settings=Settings(**{name: _tuples(value) for name, value in index["settings"].items()}),
         stages=tuple(StageCall(name, tuple((key, _tuples(value)) for key, value in given)) for name, given in calls),
-        models=tuple(map(model, states["models"])),
+        models=models,
         references=tuple(map(model, states["references"])),
         summary=Summary(**index["summary"]),
         history=orjson.loads(parts["history.json"]),

@@ -15,8 +15,10 @@ from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
 from pdesym.solver.norms import Norm
 from pdesym.solver.outcome import Outcome
-from pdesym.solver.outputs import output_values
+from pdesym.solver.outputs import Output, abscissa, curve
 from pdesym.symbolic.numeric import evaluate
+
+CURVE_POINTS = 101
 
 
 def exact_error(problem: Problem, model: Model, l2: Norm | None = None) -> float | None:
@@ -50,6 +52,13 @@ def summarise(context: Context, outcome: Outcome, method: str) -> Summary:
         advice += (replace(form, message=f"a shock may form, and {form.message}", severity="note"),)
     reach = {problem.coordinates[model.axis].name: list(model.reach or ())} if isinstance(model, Partial) else {}
     eigenvalues = [mode.constants.tolist() for mode in outcome.models if problem.is_eigenproblem and not reach]
+    numbers, curves = dict[str, Output](), dict[str, dict[str, list[float | None]]]()
+    for output, kernel in zip(problem.outputs, context.outputs):
+        if along := abscissa(problem, output):
+            pair = zip((along.name, output.name), curve(context, kernel, model, along, np.linspace(0, 1, CURVE_POINTS)))
+            curves[output.name] = {name: [*map(_finite, values)] for name, values in pair}
+        else:
+            numbers[output.name] = Output.of(context, kernel, model)
     return Summary(
         status="converged" if converged else "not_converged",
         estimated_error=_finite(outcome.estimate),
@@ -59,7 +68,14 @@ def summarise(context: Context, outcome: Outcome, method: str) -> Summary:
         standard_errors={name: _finite(error) for name, error in outcome.standard_errors.items()},
         eigenvalues=[value[0] for value in eigenvalues],
         eigenvalues_im=[part for value in eigenvalues for part in value[1:]],
-        outputs={output.name: _finite(value) for output, value in zip(problem.outputs, output_values(context, model))},
+        outputs={name: _finite(output.value) for name, output in numbers.items()},
+        locations={
+            name: output.location for name, output in numbers.items() if model.coverage == 1 and output.location
+        },
+        curves=curves,
+        units=dict(problem.units),
+        events=[{"line": problem.events[number].position.line, "time": time} for number, time in outcome.firings],
+        regularisation=dict(outcome.regularisation),
         stability=outcome.stability,
         reach=reach,
         horizon=None if converged else outcome.horizon,

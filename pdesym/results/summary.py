@@ -20,6 +20,15 @@ class Summary:
     eigenvalues_im: list[float] = field(default_factory=list)
     """Their imaginary parts, if the fields are complex."""
     outputs: dict[str, float | None] = field(default_factory=dict)
+    locations: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For an output that is a max or a min: where it occurs."""
+    curves: dict[str, dict[str, list[float | None]]] = field(default_factory=dict)
+    """For an output that varies: the values of its coordinate, and then its own, each under its name."""
+    units: dict[str, str] = field(default_factory=dict)
+    events: list[dict[str, float]] = field(default_factory=list)
+    """The `line` and the `time` of each firing."""
+    regularisation: dict[str, float] = field(default_factory=dict)
+    """The `weight` that the data chose, and the `noise` and the `degrees_of_freedom` that it implies."""
     exact_error: float | None = None
     """Against the spec's exact solution, unless that is refuted."""
     exact_refuted: bool = False

@@ -31,7 +31,8 @@ def outcomes(context: Context, method: Method, earlier: tuple[Model, ...], is_as
     if earlier and context.takes_a_guess and is_assessed:
         context = context.starting_from(earlier[0])
     kind = Branches if context.may_be_nonunique else Minima if context.problem.data else None
-    review = kind(context, method) if kind else None
+    # An optimality system has a saddle point, which no relaxation would keep.
+    review = kind(context, method) if kind and not context.problem.optimisation else None
     discretisations = method.discretisations(context, earlier)
     while discretisation := next(discretisations, None):
         last = yield from _passes(context, discretisation, review)

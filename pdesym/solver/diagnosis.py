@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pdesym.analysis.sampling import value_text
 from pdesym.arrays import Array, Flags
 from pdesym.errors import Diagnostic, PdesymError, Position
 from pdesym.models.base import Model
@@ -37,8 +38,10 @@ def _main_line(problem: Problem) -> Position:
 
 def region(problem: Problem, box: Array) -> str:
     parts = [
-        f"{x} = {(low + high) / 2:.6g}" if high - low < 1e-3 * whole else f"{x} in [{low:.4g}, {high:.4g}]"
-        for x, low, high, whole in zip(problem.symbols, *box, np.ptp(problem.bounds, axis=0))
+        f"{c.name} = {value_text(c, (low + high) / 2, 6)}"
+        if high - low < 1e-3 * whole
+        else f"{c.name} in [{value_text(c, low)}, {value_text(c, high)}]"
+        for c, low, high, whole in zip(problem.coordinates, *box, np.ptp(problem.bounds, axis=0))
     ]
     return ", ".join(parts if len(parts) <= 6 else [*parts[:6], "..."])
 
@@ -64,9 +67,15 @@ def no_estimate(problem: Problem) -> Diagnostic:
 
 def breakdown(problem: Problem, line: Position, box: Array, axis: int, start: float) -> Diagnostic:
     name, where = problem.symbols[axis], region(problem, box)
-    message = f"the solution cannot be followed past {name} = {start:.6g}: this line is not met at {where}"
+    message = f"the solution cannot be followed past {name} = {value_text(problem.coordinates[axis], start, 6)}: this line is not met at {where}"
     fix = f"it may blow up or form a shock there: end the range of {name} earlier, or add a small diffusion term"
     return note(line, message, fix)
+
+
+def uncertain_event(problem: Problem, line: Position, time: float) -> Diagnostic:
+    c = problem.coordinates[len(problem.space)]
+    message = f"a finer solution disagrees on whether this event fires near {c.name} = {value_text(c, time, 6)}"
+    return note(line, message, "its condition may only just be met there: move the threshold, or end the range earlier")
 
 
 def blow_up(problem: Problem, time: float) -> Diagnostic:

@@ -63,7 +63,9 @@ def assess(context: Context, comparison: Comparison) -> Assessment:
     if context.may_be_nonunique and not (context.is_driven or context.has_a_guess):
         notes += (diagnosis.trivial(problem),)
     outcome = Outcome(models, references, estimate, errors, (comparison.advice,), notes, is_final=comparison.is_final)
-    outcome = replace(outcome, horizon=comparison.horizon)
+    outcome = replace(
+        outcome, horizon=comparison.horizon, firings=comparison.firings, regularisation=comparison.regularisation
+    )
     if comparison.is_stable and context.may_be_nonunique:
         outcome = replace(outcome, stability="stable")
     if not problem.outputs or estimate == math.inf:

@@ -1,8 +1,8 @@
 """What the adaptive loop asks of a method."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from pdesym.arrays import Array
@@ -50,6 +50,9 @@ class Comparison:
     """For each unknown, a size below which it cannot be told from zero: with data, its standard error."""
     work: float = math.inf
     """Multiplications that the solution took, roughly."""
+    firings: tuple[tuple[int, float], ...] = ()
+    regularisation: Mapping[str, float] = field(default_factory=dict)
+    """These two pass to the outcome."""
     graded: tuple[tuple[float, Model], ...] = ()
     """The solutions that led to the reference, and the reference, each with log2 of its finest resolution."""
 

@@ -32,6 +32,9 @@ class Outcome:
     horizon: float | None = None
     is_final: bool = False
     """Whether it is known that no refinement can give it an estimate."""
+    firings: tuple[tuple[int, float], ...] = ()
+    """The number and the time of each event that has fired."""
+    regularisation: Mapping[str, float] = field(default_factory=dict)
     stored_kind: str | None = None
     """If it is an earlier run's: the kind of model that continues it."""
 

@@ -17,10 +17,11 @@ from pdesym.compiler.quadrature import point_inputs
 from pdesym.geometry.rules import off_centre
 from pdesym.models.base import Model
 from pdesym.problem import places
-from pdesym.problem.record import Definition, Place
+from pdesym.problem.record import Coordinate, Definition, Place, Problem
 from pdesym.solver.context import Context
 from pdesym.solver.method import Comparison
 from pdesym.solver.outcome import NO_DIGIT
+from pdesym.symbolic.nodes import Extremum
 
 NEAR = 0.1
 """Relative to the domain: about twice the distance at which a field's size near a point is read."""
@@ -28,6 +29,7 @@ ZERO = 1e-12
 """Relative to its terms: an output that is zero to rounding."""
 SPAN = 2.5
 """Halvings of the finest cell over which an output's trend is read: enough to outweigh changes of degree."""
+CURVE_POINTS = 16
 HALVINGS = 30
 """That float64 leaves room for. A trend that does not die down is carried on over this many."""
 
@@ -58,6 +60,18 @@ class Output:
     @property
     def value(self) -> float:
         return float(self._evaluated[1].values[0])
+
+    @property
+    def location(self) -> dict[str, float]:
+        """If it follows one max or min: where that is, along the coordinates that it runs over."""
+        bound, evaluation = self._evaluated
+        columns = {column for (_, column), slope in bound.partials(evaluation).items() if slope.any()}
+        numbers = [number for kind, number, _ in map(self.kernel.columns.__getitem__, columns) if kind == "integral"]
+        peaks = [n for n in numbers if isinstance(self.kernel.integrals[n].node, Extremum)]
+        if len(peaks) != 1:
+            return {}
+        where = evaluation.integrals[peaks[0]].values[2:]
+        return {x.name: float(value[0]) for x, value in zip(self.kernel.integrals[peaks[0]].node.bound, where)}
 
     @property
     def quadrature_error(self) -> float:
@@ -114,8 +128,35 @@ class OutputError:
     diverges: bool = False
 
 
-def output_values(context: Context, model: Model) -> list[float]:
-    return [Output.of(context, kernel, model).value for kernel in context.outputs]
+def abscissa(problem: Problem, output: Definition) -> Coordinate | None:
+    """The coordinate that it varies with, if it is a curve."""
+    return next((c for c in problem.coordinates if c.symbol in output.expression.free_symbols), None)
+
+
+def curve(context: Context, kernel: Kernel, model: Model, along: Coordinate, shares: Array) -> tuple[Array, Array]:
+    """At these shares of the range: the coordinate, and the output. A rule over space follows the cells of one time."""
+    problem, axis = context.problem, context.problem.coordinates.index(along)
+    x, tolerance = np.tile(problem.bounds.mean(0), (len(shares), 1)), max(TOLERANCE, 1e-3 * context.settings.tol)
+    x[:, axis] = np.interp(shares, [0, 1], problem.bounds[:, axis])
+    bound = (
+        model.bind(kernel, point_inputs(problem, part), tolerance) for part in (x[:, None] if kernel.integrals else [x])
+    )
+    values = [one.evaluate(reader(model.differentiate), model.constants).values[0] for one in bound]
+    return x[:, axis], torch.cat(values).double().cpu().numpy()
+
+
+def _curve_error(
+    context: Context, output: Definition, kernel: Kernel, models: tuple[Model, Model], factor: float
+) -> OutputError:
+    """In the root mean square."""
+    along, shares = abscissa(context.problem, output), (np.arange(CURVE_POINTS) + off_centre(1)) / CURVE_POINTS
+    assert along
+    rough, fine = (curve(context, kernel, model, along, shares)[1] for model in models)
+    gap, size = (float(np.nan_to_num(np.sqrt(np.mean(values**2)), nan=math.inf)) for values in (rough - fine, fine))
+    relative = factor * gap / max(size, 1e-300) if gap < math.inf else math.inf
+    terms = Output.of(context, kernel, models[1], models[0]).size if NO_DIGIT < relative < math.inf else 0
+    level = (factor * gap + size) / terms if terms else math.inf
+    return OutputError(output, float(np.sqrt(np.mean(rough**2))), size, relative, level)
 
 
 def _spread_out(graded: Sequence[tuple[float, Model]]) -> list[tuple[float, Model]]:
@@ -153,6 +194,9 @@ def output_errors(
     """`factor` turns the distance between the two models into an error."""
     errors, graded = [], _spread_out(trail := comparison.graded)
     for definition, kernel, spread in zip(context.problem.outputs, context.outputs, comparison.spreads or repeat(0.0)):
+        if abscissa(context.problem, definition):
+            errors.append(_curve_error(context, definition, kernel, (model, reference), factor))
+            continue
         rough, fine = Output.of(context, kernel, model), Output.of(context, kernel, reference, model)
         error = factor * abs(rough.value - fine.value) + fine.quadrature_error
         if comparison.coarser:

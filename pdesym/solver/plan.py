@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from pdesym.errors import Diagnostic, SpecError
+from pdesym.errors import Diagnostic, SpecError, UnsupportedError
 from pdesym.problem.discontinuities import natural_cuts
 from pdesym.problem.interfaces import interface_terms
+from pdesym.problem.locations import is_located
 from pdesym.problem.marching import Direction, find_direction
+from pdesym.problem.memory import delayed_breaks, has_memory
 from pdesym.problem.record import Option, Problem
 from pdesym.problem.terms import Term, data_terms, equation_terms
 from pdesym.solver.settings import NAMED_MODULES, STEPPERS, Settings
+from pdesym.symbolic.nodes import NonlocalTerm
 
 if TYPE_CHECKING:
     from pdesym.training.weightings import Weighting
@@ -48,7 +51,11 @@ class Plan:
         terms = equation_terms(problem) + interface_terms(problem) + data_terms(problem)
         if settings.protocol:  # The literature counts periodic ends as a boundary.
             terms = [replace(t, role="boundary") if t.interface and t.interface.periodic else t for t in terms]
-        return cls(problem, settings, terms, natural_cuts(problem), find_direction(problem))
+        cuts = natural_cuts(problem)
+        if has_memory(problem):
+            axis = len(problem.space)
+            cuts[axis] += tuple(delayed_breaks(problem, cuts[axis]))
+        return cls(problem, settings, terms, cuts, find_direction(problem))
 
     @property
     def asks_for_perceptrons(self) -> bool:
@@ -56,9 +63,18 @@ class Plan:
 
     @property
     def needs_collocation(self) -> bool:
-        settings = self.settings
+        settings, lines = self.settings, (e.residual for e in self.problem.equations)
+        is_asked = self.asks_for_perceptrons or (settings.network, settings.weighting) != ("auto", "fixed")
+        is_nonlocal = any(is_located(self.problem, node) for line in lines for node in line.atoms(NonlocalTerm))
+        is_stretched = any(
+            c.stands_for is not None and c.stands_for.diff(c.symbol, 2) != 0 for c in self.problem.coordinates
+        )
         return (
-            self.asks_for_perceptrons or self.is_staged or (settings.network, settings.weighting) != ("auto", "fixed")
+            is_asked
+            or self.is_staged
+            or is_nonlocal
+            or is_stretched
+            or bool(self.problem.penalties or self.problem.events)
         )
 
     @property
@@ -99,6 +115,12 @@ class Plan:
         """Refuse settings that contradict each other, and note those that have no effect."""
         first = self.problem.equations[0].position
         at = {option.name.lower(): option.position for option in options}
+        if self.asks_for_perceptrons and has_memory(self.problem):
+            self.direction = None
+        if self.problem.events and (self.asks_for_perceptrons or not self.direction):
+            message = "events are followed only from initial values, by polynomials that march in time"
+            fix = "leave out unknowns, data, cuts in time and a network's settings; `minimise` can fit an unknown"
+            raise UnsupportedError(Diagnostic(self.problem.events[0].position, message, fix))
         if self.settings.network == "chebyshev" and (names := self._perceptron_settings):
             message = f"network = chebyshev cannot be used with `{names[0]}`, which is a perceptron's setting"
             fix = f"leave out `{names[0]}`, or set network = mlp"

@@ -108,6 +108,33 @@ class SpaceIntegral(NonlocalTerm):
         return super().free_symbols - set(map(normal, self.bound))
 
 
+class Extremum(NonlocalTerm):
+    """`Extremum(body, Tuple(*bound), Opaque(place), criterion, Tuple(*where))`: the body where the criterion is greatest.
+
+    `where` gives the bound coordinates, as the spec has them. By the envelope theorem, only the body is differentiated.
+    """
+
+    @property
+    def place(self) -> Any:
+        return self.args[2].value
+
+    @property
+    def criterion(self) -> sp.Expr:
+        return self.args[3]
+
+    @property
+    def where(self) -> tuple[sp.Expr, ...]:
+        return tuple(self.args[4])
+
+    @property
+    def word(self) -> str:
+        return "max" if self.criterion == self.body else "min"
+
+    @property
+    def free_symbols(self) -> set[sp.Symbol]:
+        return super().free_symbols - {*self.bound, *map(normal, self.bound)}
+
+
 class Tabulated(sp.Function):
     """`Tabulated(Opaque(table), argument, order)`: a derivative of a measured function.
 

@@ -13,7 +13,9 @@ from pdesym.compiler.binding import BoundKernel, Evaluation
 from pdesym.compiler.kernels import Derivative, Kernel
 from pdesym.models.base import Model
 from pdesym.models.network import Network, Request, Tabulation
+from pdesym.models.ranges import TimeSlabs
 from pdesym.problem.terms import ACROSS
+from pdesym.training.past import WithPast
 from pdesym.training.regrouped import Regrouped
 from pdesym.training.residual_weighting import ResidualWeighting
 from pdesym.training.sampling import CollocationPoints
@@ -40,7 +42,10 @@ def is_frozen(kernel: Kernel, location: int, previous: Model | None) -> bool:
 
 
 class Batch:
-    """`previous` answers for what is read across the interface. If it `recomputes`, it keeps no tables."""
+    """`previous` answers for what is read across the interface, and `past` for times before the network's.
+
+    If it `recomputes`, it keeps no tables.
+    """
 
     def __init__(
         self,
@@ -51,9 +56,11 @@ class Batch:
         network: Network,
         previous: Model | None,
         recomputes: bool,
+        past: TimeSlabs | None = None,
     ) -> None:
         self.term, self.rows, self.groups, self.network, self.recomputes = term, rows, groups, network, recomputes
-        self.bound = network.bind(kernel, rows.inputs)
+        self.bound = (TimeSlabs(past.axis, (*past.parts, network)) if past else network).bind(kernel, rows.inputs)
+        self._past: dict[Key, tuple[Tensor, Tensor]] = {}
         self.weight = network.theta.new_tensor(np.sqrt(rows.weight)).expand(kernel.rows, -1)
         self.residual_weighting: ResidualWeighting | None = None
         self.requests: dict[Key, Request] = {}
@@ -67,6 +74,13 @@ class Batch:
                         location.derivatives, torch.as_tensor(x, device=network.theta.device)
                     )
                     continue
+                if past and (is_past := x[:, past.axis] < (start := network.mesh.bounds[0, past.axis])).any():
+                    known, mask = network.theta.new_zeros(len(location.derivatives), len(x)), torch.as_tensor(is_past)
+                    known[:, mask] = past.differentiate(
+                        location.derivatives, torch.as_tensor(x[is_past]).to(known.device)
+                    )
+                    self._past[bound, number], x = (mask.to(known.device).view(count, -1), known), x.copy()
+                    x[is_past, past.axis] = start
                 x = x.reshape(count, -1, x.shape[1])
                 own = bound is self.bound and not (location.substitutions or location.region)
                 cells = rows.cell.reshape(count, -1)[:, 0] if own else network.mesh.locate(x[:, 0])
@@ -74,9 +88,9 @@ class Batch:
 
     def tabulate(self, key: Key) -> Tabulation:
         request, is_own = self.requests[key], key[0] is self.bound
-        tabulation = self._tabulations.get(key) or (
-            self.network.tabulate(request) if is_own else Regrouped(self.network, request)
-        )
+        if not (tabulation := self._tabulations.get(key)):
+            tabulation = self.network.tabulate(request) if is_own else Regrouped(self.network, request)
+            tabulation = WithPast(tabulation, *self._past[key]) if key in self._past else tabulation
         if not self.recomputes:
             self._tabulations[key] = tabulation
         return tabulation

@@ -15,6 +15,7 @@ from pdesym.compiler.kernels import Kernel
 from pdesym.errors import Diagnostic, SpecError
 from pdesym.models.base import Model
 from pdesym.models.network import Network, group_rows
+from pdesym.models.ranges import TimeSlabs
 from pdesym.problem.record import Problem
 from pdesym.problem.terms import Term
 from pdesym.training import distributed
@@ -81,7 +82,9 @@ class Objective:
         sizes: Array | None,
         previous: Model | None = None,
         shared: bool = True,
+        past: TimeSlabs | None = None,
     ) -> None:
+        self.past = past
         self.terms, self.network, self.shared = terms, network, shared and distributed.size() > 1
         self.is_linear = network.is_linear and all(
             t.kernel.is_linear for t, rows in zip(terms, samples) if len(rows.cell)
@@ -138,7 +141,9 @@ class Objective:
             if len(table):
                 chosen = rows.take(table.ravel())
                 chosen = CollocationPoints(chosen.inputs, chosen.weight * real.ravel(), chosen.cell, rows.share)
-                self.batches.append(Batch(number, kernel, chosen, len(table), self.network, previous, self.recomputes))
+                self.batches.append(
+                    Batch(number, kernel, chosen, len(table), self.network, previous, self.recomputes, self.past)
+                )
                 self.origins.append(table.ravel())
 
     def _weigh(self, sizes: Array | None) -> State:

@@ -10,8 +10,10 @@ import numpy as np
 
 from pdesym.arrays import Array
 from pdesym.errors import Position
+from pdesym.methods.collocation.events import Firing
 from pdesym.methods.collocation.least_squares import LeastSquares, Samples, sampler_for, squares_by_line
 from pdesym.methods.collocation.mass import MassMatrix, Stability, moments
+from pdesym.models.base import Model
 from pdesym.models.chebyshev import Chebyshev
 from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Scales
@@ -33,6 +35,8 @@ LEVEL = 0.1
 """Nor as less than this part of its mean."""
 SIZES = 1e-150, 1e150
 """Between these its square is a float."""
+RELOCATIONS, SETTLED = 25, 1e-6
+"""A place that depends on the solution is linearised anew, until the parameters move by less than this."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,8 @@ class Fit:
     """The root mean square in each cell at the validation points, relative to the fields' sizes."""
     worst_equations: list[Position]
     mass: MassMatrix
+    firing: Firing | None = None
+    """In a time slab. The fit stands only up to that."""
 
     @property
     def network(self) -> Chebyshev:
@@ -98,6 +104,11 @@ class Fitter(ABC):
     def context(self) -> Context:
         return self.system.context
 
+    @property
+    def initial(self) -> Model | None:
+        """The state at `start`."""
+        return self.previous
+
     @abstractmethod
     def minimise(self, guesses: Networks, samples: Samples, mass: MassMatrix) -> tuple[Minimum, Linearisation]: ...
 
@@ -117,7 +128,7 @@ class Fitter(ABC):
     def validate(self, networks: Networks) -> tuple[Array, list[Position]]:
         """For each cell: the root mean square of the residuals at other points, and the line that holds most of it."""
         points = self.system.validation(networks[0], sampler_for(self.context, networks[0], "validation"), self._joint)
-        checks = [squares_by_line(self.system.objective(n, points, self.previous).start) for n in networks]
+        checks = [squares_by_line(self.system.objective(n, points, self.initial).start) for n in networks]
         lines, squares = checks[0][0], np.max([squares for _, squares in checks], 0)
         return np.sqrt(squares.sum(0)), [lines[row] for row in squares.argmax(0)]
 
@@ -135,21 +146,26 @@ class Fitter(ABC):
         self, guess: Chebyshev, samples: Samples, newton: LevenbergMarquardt, optimiser: Optimiser, steps: int
     ) -> tuple[Minimum, Linearisation]:
         """`optimiser` is `newton`, or leads up to it."""
-        context, objective = self.context, self._finite_start(guess, samples)
-        state, converged = train(objective, optimiser, context.weighting, context.monitor, steps)
+        context = self.context
+        for _ in range(RELOCATIONS):
+            objective = self._finite_start(guess, samples)
+            state, converged = train(objective, optimiser, context.weighting, context.monitor, steps)
+            moved, guess = float((state.theta - guess.theta).abs().max()), guess.at(state.theta)
+            if not any(batch.bound.kernel.is_located for batch in objective.batches) or moved < SETTLED:
+                break
         linearisation = newton.linearisation or Linearisation(state, tick=context.monitor.tick)
         losses = [loss for t, loss in zip(objective.terms, state.losses.tolist()) if t.term.observations]
         misfit = float(np.sqrt(sum(losses) / len(guess.mesh))) / self.data_weight
         residuals, errors = np.sqrt(squares_by_line(state)[1].sum(0)), standard_errors(linearisation, state)
-        return Minimum((guess.at(state.theta),), errors, residuals, converged, misfit), linearisation
+        return Minimum((guess,), errors, residuals, converged, misfit), linearisation
 
     def _finite_start(self, guess: Chebyshev, samples: Samples) -> Objective:
         """Where the guess makes a residual undefined, flat fields take its place: as they are if they solve it."""
-        objective = self.system.balanced(guess, samples, self.previous, self.data_weight)
+        objective = self.system.balanced(guess, samples, self.initial, self.data_weight)
         for attempt, lift in enumerate(() if objective.start.losses.isfinite().all() else (0, FAINT, -FAINT, 0)):
             flat = Chebyshev.flat(guess.mesh, guess.scales, guess.basis, self.context.guesses)
             flat.coefficients[:, :, 0] = lift
-            objective = self.system.balanced(flat, samples, self.previous, self.data_weight)
+            objective = self.system.balanced(flat, samples, self.initial, self.data_weight)
             if (loss := float(objective.start.losses.sum())) == 0 or (attempt and loss < np.inf):
                 break
         objective.require_finite(objective.start)

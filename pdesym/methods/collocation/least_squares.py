@@ -14,6 +14,7 @@ from pdesym.models.base import Model
 from pdesym.models.chebyshev import Chebyshev
 from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Network
+from pdesym.models.ranges import TimeSlabs
 from pdesym.solver.context import Context
 from pdesym.training.narrow import magnified
 from pdesym.training.objective import BalancedObjective, CompiledTerm, Objective, State
@@ -31,6 +32,8 @@ Samples = Sequence[CollocationPoints]
 @dataclass(frozen=True)
 class LeastSquares:
     context: Context
+    past: TimeSlabs | None = None
+    """For equations that read earlier times than those of the network."""
 
     @property
     def terms(self) -> list[CompiledTerm]:
@@ -65,7 +68,14 @@ class LeastSquares:
         samples = [
             replace(p, weight=p.weight * factor) if t.term.observations else p for t, p in zip(self.terms, samples)
         ]
-        return kind(self.terms, samples, network, None if is_literal else sizes, previous)
+        return kind(
+            self.terms,
+            samples,
+            network,
+            None if is_literal else sizes,
+            previous,
+            **{"past": self.past} if self.past else {},
+        )
 
     def balanced(
         self, network: Network, samples: Samples, previous: Model | None = None, data_weight: float = 1

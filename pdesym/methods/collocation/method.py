@@ -10,6 +10,7 @@ from pdesym.methods.collocation.least_squares import GRID_DIMENSIONS
 from pdesym.methods.collocation.marching import Marching
 from pdesym.methods.collocation.steady import Steady
 from pdesym.models.base import Model
+from pdesym.problem.memory import has_memory
 from pdesym.solver.context import Context
 from pdesym.solver.method import Discretisation, Relaxation
 
@@ -22,6 +23,7 @@ TRIAL = 2e7
 class Collocation:
     def discretisations(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Discretisation[Any]]:
         problem, is_open = context.problem, context.settings.network == "auto"
+        is_open &= not (problem.events or has_memory(problem))
         if context.plan.asks_for_perceptrons:
             yield _perceptrons(context, earlier)
         elif problem.is_eigenproblem:

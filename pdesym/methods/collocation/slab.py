@@ -7,13 +7,17 @@ from typing import Self
 import numpy as np
 
 from pdesym.arrays import Array, Flags
+from pdesym.methods.collocation.events import Firing, Jumped
 from pdesym.methods.collocation.fitting import SIZES, Fit, Fitter, Minimum, Networks, fits_in_memory, work_of
 from pdesym.methods.collocation.least_squares import LeastSquares, Samples
 from pdesym.methods.collocation.mass import MassMatrix
 from pdesym.methods.collocation.refinement import PATIENCE, ROUGH, ROUNDING, SPILL, THINNEST, Refiner, is_stalled
+from pdesym.models.base import Model
 from pdesym.models.chebyshev import Chebyshev
 from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Scales
+from pdesym.models.ranges import TimeSlabs
+from pdesym.problem.memory import has_memory
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.optimisers import LevenbergMarquardt
 
@@ -37,6 +41,8 @@ class SlabFitter(Fitter):
     relative: Flags
     least: Array | None = None
     """The fields' sizes in the slabs before."""
+    fired: tuple[int, ...] = ()
+    """The events that fire at the start."""
 
     @classmethod
     def first(cls, system: LeastSquares, sign: int, relative: Flags) -> Self:
@@ -44,10 +50,20 @@ class SlabFitter(Fitter):
         assert at
         return cls(system=system, start=at.start, axis=at.axis, sign=sign, origin=at.start, relative=relative)
 
-    def after(self, network: Chebyshev, is_at_a_jump: bool) -> Self:
-        end = self.end_of(network)
-        origin = end if is_at_a_jump else self.origin
-        return replace(self, start=end, origin=origin, previous=network, least=network.scales.size)
+    def after(self, network: Chebyshev, is_at_a_jump: bool, firing: Firing | None = None) -> Self:
+        end = firing.time if firing else self.end_of(network)
+        origin, system = end if is_at_a_jump or firing else self.origin, self.system
+        if has_memory(self.context.problem):
+            system = replace(system, past=TimeSlabs(self.axis, (*(system.past.parts if system.past else ()), network)))
+        fitter = replace(self, system=system, start=end, origin=origin, previous=network, least=network.scales.size)
+        return replace(fitter, fired=firing.events if firing else ())
+
+    @property
+    def initial(self) -> Model | None:
+        problem = self.context.problem
+        if self.previous and self.fired:
+            return Jumped(problem, self.previous, tuple(problem.events[number] for number in self.fired))
+        return self.previous
 
     def start_of(self, network: Chebyshev) -> float:
         return float(network.mesh.bounds[int(self.sign < 0), self.axis])

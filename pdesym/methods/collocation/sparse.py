@@ -110,7 +110,7 @@ class SparseRefiner(Refiner):
         """The candidates that are not kept, by how steeply each would lower the loss for its size."""
         pool, fitter = Basis(np.array(sorted(candidates))), fit.fitter
         network = fit.networks[-1].on_basis(pool)
-        objective = fitter.system.objective(network, fit.samples, fitter.previous, fitter.data_weight)
+        objective = fitter.system.objective(network, fit.samples, fitter.initial, fitter.data_weight)
         gradient = objective.vjp(objective.start, objective.start.residuals)
         partials = objective.network.split(gradient)[0].view(-1, len(pool)).abs().amax(0).cpu().numpy()
         ranks = np.argsort(-partials * 2 ** ((pool.multi_indices > 0).sum(1) / 2) / _magnifications(pool))

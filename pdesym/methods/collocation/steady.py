@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from pdesym.compiler.quadrature import point_inputs
 from pdesym.methods.collocation.comparison import compared, if_well_posed, largest_residual, perturbed
 from pdesym.methods.collocation.fitting import FAINT, Fit, Fitter, Minimum, Networks, fits_in_memory, work_of
 from pdesym.methods.collocation.least_squares import LeastSquares, Samples
@@ -49,10 +50,27 @@ class SteadyFitter(Fitter):
         (guess,), newton = guesses, LevenbergMarquardt(self.context.monitor.tick, accuracy=self.accuracy)
         if not self.persists:
             newton = replace(newton, shortest=SHORTEST_STEP, damps=False)
+        guess = self._placed(guess, samples)
         if self.continues and float(guess.coefficients.abs().max()) <= FAINT:
             continuation = Continuation(newton, lambda v: float(mass.values(v).norm()))
             return self._trained(guess, samples, newton, continuation, CONTINUATION_STEPS)
         return self._trained(guess, samples, newton, newton, NEWTON_STEPS)
+
+    def _placed(self, guess: Chebyshev, samples: Samples) -> Chebyshev:
+        """A condition such as y(T) = 0 tells nothing of T while y is flat, or T is out of range. So y is fitted first."""
+        terms, problem = self.system.terms, self.context.problem
+        apart = [not t.term.interface and t.kernel.is_located and not t.kernel.locations for t in terms]
+        if not any(apart):
+            return guess
+        centre = point_inputs(problem, problem.bounds.mean(0)[None])
+        is_astray = any(guess.bind(t.kernel, centre).error > FAINT for t, is_apart in zip(terms, apart) if is_apart)
+        if not is_astray and float(guess.coefficients.abs().max()) > FAINT:
+            return guess
+        others = [points.take(points.cell[:0]) if is_apart else points for points, is_apart in zip(samples, apart)]
+        newton = LevenbergMarquardt(self.context.monitor.tick, accuracy=self.accuracy)
+        guess = guess.with_constants(self.context.guesses)
+        (fitted,) = self._trained(guess, others, newton, newton, NEWTON_STEPS)[0].networks
+        return fitted.with_constants(self.context.guesses)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,8 @@ class StepSizes:
         """The state at the end of the slab before, held constant."""
         context, axis, start = self.context, slab.axis, slab.start
         if previous := slab.previous:
-            length, left = self.stretch * abs(start - slab.start_of(previous)), abs(stop - start)
+            whole, left = abs(slab.end_of(previous) - slab.start_of(previous)), abs(stop - start)
+            length = whole if slab.fired else self.stretch * whole
             # No sliver is left before the stop.
             length = self._until_event(slab, previous, left if 20 * length >= 19 * left else min(length, left / 2))
             end = stop if length == left else start + slab.sign * length

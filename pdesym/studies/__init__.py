@@ -1,0 +1,21 @@
+"""What takes more than one solve of a standard form: an optimisation, and unknowns that must keep within bounds."""
+
+from pdesym.errors import SpecError
+from pdesym.results.solution import Solution
+from pdesym.rewriting.optimality import controls
+from pdesym.studies.bounds import within_bounds
+from pdesym.studies.study import Study
+
+
+def solved(study: Study) -> Solution:
+    try:
+        if not (problem := study.standard.problem).optimisation:
+            return within_bounds(study)
+        from pdesym.studies import control, design
+
+        return control.optimal(study) if controls(problem) else design.optimal(study)
+    except BaseException as error:
+        vars(error).pop("solution", None)
+        if study.last and not isinstance(error, SpecError):
+            vars(error)["solution"] = study.unfinished(study.last)
+        raise
