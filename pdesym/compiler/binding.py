@@ -15,7 +15,9 @@ from pdesym.compiler.kernels import LOCATED, Derivative, Integral, Kernel, Subst
 from pdesym.compiler.programs import Bound
 from pdesym.compiler.quadrature import Inputs, Nodes, Quadrature, point_nodes
 from pdesym.errors import PdesymError
-from pdesym.symbolic.nodes import At, Extremum
+from pdesym.problem.discontinuities import weak_singularities
+from pdesym.problem.record import Problem
+from pdesym.symbolic.nodes import At, Extremum, LineIntegral, NonlocalTerm
 from pdesym.symbolic.numeric import evaluate
 
 Read = Callable[["BoundKernel", int], Tensor]
@@ -24,6 +26,8 @@ Provider = Callable[[Sequence[Derivative], Tensor], Tensor]
 """Gives derivatives at float64 points [point, axis], as [derivative, point]."""
 TOLERANCE = 1e-13
 """Of an integral, relative to that of its absolute value, unless less is asked for."""
+JACOBI = 1e-11
+"""SciPy's Gauss-Jacobi weights, which a singular kernel takes, are right to about this."""
 
 
 @dataclass(frozen=True)
@@ -147,8 +151,17 @@ def _nodes(integral: Integral, inputs: Inputs, quadrature: Quadrature, fields: F
         criterion = partial(_values_at, integral.body, quadrature, fields)
         return quadrature.peaks(problem, node, inputs, lambda at: criterion(at)[1], fields.tolerance)
     variables = partial(variables_at, integral.body, quadrature, fields) if fields else None
-    integrand = Integrand(integral.body, variables, fields.tolerance if fields else TOLERANCE)
+    is_singular = isinstance(node, LineIntegral) and weak_singularities(node.body, *node.bound)
+    tolerance = max(fields.tolerance if fields else TOLERANCE, JACOBI if is_singular else 0)
+    integrand = Integrand(integral.body, variables, tolerance, far=_far(problem, node))
     return quadrature.nodes(problem, node, inputs, integrand)
+
+
+def _far(problem: Problem, node: NonlocalTerm) -> tuple[tuple[int, float], ...]:
+    mapped = [c for c in problem.coordinates if c.stands_for is not None]
+    fed = {value: x for at in node.body.atoms(At) for x, value in at.point.items()} if mapped else {}
+    own = ((axis, c) for axis, s in enumerate(node.bound) for c in mapped if c.symbol == fed.get(s, s))
+    return tuple((axis, float(end)) for axis, c in own for end in (c.low, c.high) if c.stated(end).is_infinite)
 
 
 def _values_at(kernel: Kernel, quadrature: Quadrature, fields: Fields, inputs: Inputs) -> list[Array]:

@@ -46,6 +46,8 @@ class Integrand:
     """Relative to the integral of the absolute value."""
     is_aligned: bool = True
     """Whether the fields are polynomials in each box."""
+    far: tuple[tuple[int, float], ...] = ()
+    """The axis and the value of each end that stands for infinity, where the volume element has a pole."""
 
     @cached_property
     def steep(self) -> list[sp.Basic]:
@@ -58,7 +60,7 @@ class Integrand:
         if self.is_aligned and not self.steep and body.is_polynomial():
             return []
         spikes = [part for part in self.steep if not (part.is_Pow and part.exp.is_negative)]
-        kernels = [slope for slope in self.kernel.partials.values() if not slope.has(*self.kernel.variables)]
+        kernels = [slope for slope in self.kernel.partials.values() if not (self.far or slope.has(*self.kernel.variables))]
         return [part for part in dict.fromkeys([body, *kernels, *spikes]) if self._is_known(part) and part.free_symbols]
 
     def _is_known(self, part: sp.Basic) -> bool:
@@ -87,7 +89,7 @@ class Cubature:
         spare = min(self.most_boxes, MOST_NODES // int(np.bincount(rule.box).max())) if 0 < len(axes) <= 3 else 0
         done: list[tuple[Ints, Rule]] = []
         sizes, (total, squares) = np.zeros((len(tested), owners)), np.zeros((2, owners))
-        extremes = dict.fromkeys(self.integrand.steep, (np.inf, -np.inf))
+        extremes, before = dict.fromkeys(self.integrand.steep, (np.inf, -np.inf)), np.full(len(boxes), np.inf)
         for left in reversed(range(ROUNDS)):
             errors, magnitudes = self._errors(owner, boxes, rule, extremes)
             whole = np.maximum(sizes + [np.bincount(owner, m, owners) for m in magnitudes], 1e-300)
@@ -97,6 +99,8 @@ class Cubature:
             # The worst boxes go first, and none may use up the budget that their own halves will need.
             ranked = np.argsort(-worst)[: spare // 2 ** (len(axes) + 1) * (left > 0)]
             split = np.isin(np.arange(len(boxes)), ranked[worst[ranked] > self.integrand.tolerance])
+            for axis, end in self.integrand.far:  # Once halving stops helping there, it only magnifies a field's error.
+                split &= (boxes[:, :, axis] != end).all(1) | (np.abs(errors[0]) < before)
             done.append((owner, rule.only(~split)))
             sizes += [np.bincount(owner, m * ~split, owners) for m in magnitudes]
             total += np.bincount(owner, shares[0] * ~split, owners)
@@ -104,6 +108,7 @@ class Cubature:
             if not split.any():
                 break
             owner, boxes, spare = owner[split], boxes[split], spare - (2 ** len(axes) - 1) * int(split.sum())
+            before = np.tile(np.abs(errors[0, split]), 2 ** len(axes))
             for axis in axes:
                 owner, boxes = np.tile(owner, 2), halved(boxes, axis)
             rule = self.rule(owner, boxes, self.order)

@@ -5,6 +5,7 @@ from functools import lru_cache
 import sympy as sp
 
 from pdesym.language.diagnostics import Mistake
+from pdesym.symbolic.nodes import LineIntegral
 
 CHARACTERS = 200_000
 STATEMENTS = 2_000
@@ -49,7 +50,8 @@ def bounded(expression: sp.Expr) -> sp.Expr:
         raise Mistake(f"this expression is too large when written out: the limit is {NODES:,} terms and factors")
     if depth > DEPTH:
         raise Mistake(f"this expression is nested too deeply: the limit is {DEPTH} levels")
-    if any(part in (sp.zoo, sp.nan, sp.oo, -sp.oo) for part in (expression, *expression.args)):
+    parts = expression.args[:1] if isinstance(expression, LineIntegral) else expression.args
+    if any(part in (sp.zoo, sp.nan, sp.oo, -sp.oo) for part in (expression, *parts)):
         raise Mistake("this has no finite value", "look for a division by zero or the logarithm of zero")
     coefficient = expression.as_coeff_Mul()[0]
     if coefficient.is_Rational and abs(coefficient.p) > coefficient.q << 1023:

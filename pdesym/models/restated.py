@@ -1,6 +1,6 @@
 """The solution of a problem's standard form, read as that of the problem as it was stated."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -14,6 +14,7 @@ from pdesym.arrays import Array
 from pdesym.compiler.kernels import Derivative, Kernel
 from pdesym.compiler.quadrature import Quadrature
 from pdesym.models.base import Model, StateDict
+from pdesym.models.ranges import Partial
 from pdesym.problem import places
 from pdesym.problem.record import Coordinate, Place, Problem
 from pdesym.rewriting import Standard
@@ -87,6 +88,19 @@ class Restated(Model):
         x = self.standard.stated.bounds.mean(0)[None]
         x[0, axis := len(self.problem.space)] = time
         return float(self.reference(x)[0, axis])
+
+    def narrowest(self) -> Iterator[tuple[Coordinate, float]]:
+        """Each finite range that moves, and its least width over its greatest. That is negative if its ends cross."""
+        bounds, time = self.problem.bounds, self.standard.stated.time
+        for c in (c for c in self.standard.stated.coordinates if c.window and not (c.low.is_infinite or c.high.is_infinite)):
+            x = places.scattered(self.problem, Place(), 256)
+            if time:
+                axis = len(self.problem.space)
+                reach = self.inner.reach if isinstance(self.inner, Partial) and self.inner.reach else bounds[:, axis]
+                x[:, axis] = np.linspace(*reach, len(x))
+            widths = self._read(self.standard.expression(c.high - c.low), x[len(x) // 8 * self.problem.starts_as_a_point :])
+            if np.isfinite(widths).any():
+                yield c, float(np.nanmin(widths) / np.nanmax(np.abs(widths)) - 1e-12)
 
     def windowed(self, problem: Problem) -> Problem:
         """With windows that show the solution."""

@@ -168,7 +168,7 @@ class ChangeOfVariables:
                 limits, stands_for = [own.low, own.high][::sign], own.forward
         self._variables = outer | {s: (within, stands_for)} if s not in self.coordinates or within is None else outer
         try:
-            return calculus.line_integral(self.expression(node.body) * sp.factor(stands_for.diff(s)), s, *limits)
+            return calculus.line_integral(_factored(self.expression(node.body), s, limits[1]) * sp.factor(stands_for.diff(s)), s, *limits)
         finally:
             self._variables = outer
 
@@ -271,6 +271,15 @@ class ChangeOfVariables:
             f.name: columns[f.name] / evaluate(self.growths[f.name], given) for f in measured if f.name in self.growths
         }
         return replace(data, columns=columns)
+
+
+def _factored(body: sp.Expr, s: sp.Symbol, end: sp.Expr) -> sp.Expr:
+    """With the root at the upper end taken out of a singular power such as (t^2 - s^2)^(-1/2), where digits cancel."""
+    changes = {}
+    for power in (p for p in body.atoms(sp.Pow) if p.exp.is_number and -1 < p.exp < 0 and p.base.is_polynomial(s)):
+        if sp.degree(power.base, s) > 1 and sp.expand(power.base.subs(s, end)) == 0 and end.is_Symbol:
+            changes[power] = (end - s) ** power.exp * sp.cancel(power.base / (end - s)) ** power.exp
+    return body.xreplace(changes)
 
 
 def _line_integrals(problem: Problem) -> Iterator[LineIntegral]:

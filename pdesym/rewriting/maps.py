@@ -8,6 +8,7 @@ import sympy as sp
 
 from pdesym.language import calculus
 from pdesym.problem.discontinuities import weak_singularities
+from pdesym.problem.interfaces import order
 from pdesym.problem.record import Coordinate, Problem
 from pdesym.rewriting.lengths import natural_length
 from pdesym.symbolic.nodes import LineIntegral
@@ -69,6 +70,8 @@ def chosen_parameters(problem: Problem) -> Parameters:
 
 def _grading(problem: Problem, time: Coordinate) -> int:
     """The power of time that makes smooth the fractional powers with which a solution starts."""
+    if any(order(e.residual, time.symbol) > 0 for e in problem.equations if time.symbol in e.place.fixed):
+        return 1  # An initial velocity would become a high derivative, and such a solution starts smoothly enough.
     exponents = [sp.S.Half] * any(starts_as_a_point(problem, c) for c in problem.space)
     for node in sp.Tuple(*(e.residual for e in problem.equations)).atoms(LineIntegral):
         if node.limits == (time.low, time.symbol):

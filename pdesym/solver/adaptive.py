@@ -31,8 +31,9 @@ def outcomes(context: Context, method: Method, earlier: tuple[Model, ...], is_as
     if earlier and context.takes_a_guess and is_assessed:
         context = context.starting_from(earlier[0])
     kind = Branches if context.may_be_nonunique else Minima if context.problem.data else None
-    # An optimality system has a saddle point, which no relaxation would keep.
-    review = kind(context, method) if kind and not context.problem.optimisation else None
+    # An optimality system has a saddle point. A stretched range has waves of every length, which no cells resolve.
+    is_exempt = kind is Branches and (context.problem.optimisation or context.plan.is_stretched)
+    review = kind(context, method) if kind and not is_exempt else None
     discretisations = method.discretisations(context, earlier)
     while discretisation := next(discretisations, None):
         last = yield from _passes(context, discretisation, review)

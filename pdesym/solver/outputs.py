@@ -99,13 +99,15 @@ class Output:
         return torch.fmax(evaluation.values[0].abs(), torch.as_tensor(total, device=bound.like.device))
 
     def _nearby(self, derivative: Derivative, x: Array) -> Tensor | float:
-        """A derivative that vanishes everywhere has the size that its field and the domain suggest."""
+        """A derivative that vanishes everywhere, or that an event sets, has the size that its field and the domain suggest."""
         problem, like = self.context.problem, self.model.constants
-        place, extent = Place(inside=problem.fields[derivative.field].region), np.ptp(problem.bounds, axis=0)
+        field = problem.fields[derivative.field]
+        place, extent = Place(inside=field.region), np.ptp(problem.bounds, axis=0)
         usual = self.context.scales.size[derivative.field] * derivative.magnification(1 / extent)
         sample = torch.as_tensor(places.scattered(problem, place, 256), device=like.device)
         mine, other = (model.differentiate([derivative], sample) for model in (self.model, self.other))
-        if mine.norm() <= (mine - other).norm() + 16 * ZERO * usual:
+        is_reset = any(target.has(field.function) for event in problem.events for target in event.targets)
+        if is_reset or mine.norm() <= (mine - other).norm() + 16 * ZERO * usual:
             return float(usual)
         size, step = like.new_zeros(len(x)), NEAR * extent * off_centre(len(extent))
         for way in (1, -1):

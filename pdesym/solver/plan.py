@@ -66,16 +66,12 @@ class Plan:
         settings, lines = self.settings, (e.residual for e in self.problem.equations)
         is_asked = self.asks_for_perceptrons or (settings.network, settings.weighting) != ("auto", "fixed")
         is_nonlocal = any(is_located(self.problem, node) for line in lines for node in line.atoms(NonlocalTerm))
-        is_stretched = any(
-            c.stands_for is not None and c.stands_for.diff(c.symbol, 2) != 0 for c in self.problem.coordinates
-        )
-        return (
-            is_asked
-            or self.is_staged
-            or is_nonlocal
-            or is_stretched
-            or bool(self.problem.penalties or self.problem.events)
-        )
+        return is_asked or self.is_staged or is_nonlocal or self.is_stretched or bool(self.problem.penalties or self.problem.events)
+
+    @property
+    def is_stretched(self) -> bool:
+        """Whether a coordinate was changed by a map that is singular at an end."""
+        return any(c.stands_for is not None and c.stands_for.diff(c.symbol, 2) != 0 for c in self.problem.coordinates)
 
     @property
     def is_prescribed(self) -> bool:

@@ -18,6 +18,8 @@ from pdesym.solver import diagnosis
 from pdesym.training.monitor import Monitor, Stopped
 
 Values = Mapping[str, float]
+CLOSED = 0.02
+"""A moving range that has shrunk to this part of its widest is taken as the cause of a failure."""
 
 
 class Solver(Protocol):
@@ -105,7 +107,12 @@ class Study:
             for group in (inner.models, inner.references)
         )
         problem, summary = models[0].windowed(self.standard.stated), _restated(inner.summary, models[0])
-        return replace(inner, problem=problem, models=models, references=references, summary=summary)
+        solution = replace(inner, problem=problem, models=models, references=references, summary=summary)
+        for c, width in models[0].narrowest():
+            if width < 0 or (width < CLOSED and summary.status != "converged"):
+                fix = "end the range of time before that" if problem.time else "try another guess"
+                return self.judged(solution, math.inf, diagnosis.note(c.position, f"the ends of {c.name} meet", fix))
+        return solution
 
 
 def guessing(problem: Problem, guesses: Values) -> Problem:

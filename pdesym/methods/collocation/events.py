@@ -6,7 +6,7 @@ An event is armed while its condition is false, and fires when that turns true.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import NoReturn, Self
 
 import numpy as np
 import sympy as sp
@@ -93,27 +93,32 @@ class Watch:
     problem: Problem
     firings: list[Firing] = field(default_factory=list)
     armed: Flags | None = None
+    were_true: Flags | bool = False
+    """Since each last fired, beyond doubt."""
     sizes: Array | float = 0.0
     """The largest that each condition's level has been."""
 
     def first_in(self, network: Chebyshev, residual: float) -> Firing | None:
         """The state moves on to that firing, or else to the slab's end."""
         times, levels = self._sampled(network)
-        self.sizes = np.fmax(self.sizes, np.fmax.reduce(np.abs(levels), axis=1))
-        noise = (1e4 * EPSILON + 10 * residual) * self.sizes
+        noise = (1e3 * EPSILON + 10 * residual) * np.fmax(self.sizes, np.fmax.reduce(np.abs(levels), axis=1))
         armed = levels[:, 0] <= noise if self.armed is None else self.armed
         found = np.array([self._crossing(network, n, times, *row) for n, row in enumerate(zip(levels, noise, armed))])
         low, high = self.problem.bounds[:, self._axis]
         time = max(float(found.min()), low + 10 * TOGETHER * (high - low))
-        if time > high - TOGETHER * (high - low):
-            time = np.inf
-        is_seen = (times <= time) | (np.arange(len(times)) <= (np.abs(levels) > noise[:, None]).argmax(1)[:, None])
-        self.armed = armed | ((levels < -noise[:, None]) & is_seen).any(1)
+        time = time if time < high - TOGETHER * (high - low) else np.inf
+        is_before, signs = times <= time, np.sign(levels) * (np.abs(levels) > noise[:, None])
+        first = signs[np.arange(len(signs)), np.abs(signs).argmax(1)]
+        self._require_a_pause(network, first > 0, noise)
+        self.sizes = np.fmax(self.sizes, np.fmax.reduce(np.abs(levels[:, is_before]), axis=1))
+        self.armed = armed | (first < 0) | (signs[:, is_before] < 0).any(1)
+        self.were_true |= (signs[:, is_before] > 0).any(1)
         if time == np.inf:
             return None
-        fired = np.flatnonzero(found <= time + TOGETHER * np.ptp(times))
-        self.armed[fired] = False
-        self.firings.append(Firing(time, tuple(fired.tolist())))
+        is_fired = found <= time + TOGETHER * np.ptp(times)
+        self.armed |= self.were_true & (self._levels(network, np.array([time]))[:, 0] <= noise)
+        self.armed, self.were_true = self.armed & ~is_fired, self.were_true & ~is_fired
+        self.firings.append(Firing(time, tuple(np.flatnonzero(is_fired).tolist())))
         self._require_an_end()
         return self.firings[-1]
 
@@ -123,7 +128,7 @@ class Watch:
 
     @cached_property
     def _kernel(self) -> Kernel:
-        return _levels_of(self.problem)
+        return _levels_of(self.problem, 0)
 
     @cached_property
     def _scheduled(self) -> Array:
@@ -133,10 +138,10 @@ class Watch:
         changes = np.array([root for part in parts if is_along(part, time.symbol) for root in roots(part, time)])
         return np.ravel(changes[:, None] + np.array([-1, 1]) * TOGETHER / 10 * float(time.high - time.low))
 
-    def _levels(self, network: Chebyshev, times: Array) -> Array:
+    def _levels(self, network: Chebyshev, times: Array, kernel: Kernel | None = None) -> Array:
         x = np.tile(self.problem.bounds.mean(0), (len(times), 1))
         x[:, self._axis] = times
-        return np.asarray(network.evaluate(self.problem, self._kernel, x).cpu().numpy())
+        return np.asarray(network.evaluate(self.problem, kernel or self._kernel, x).cpu().numpy())
 
     def _sampled(self, network: Chebyshev) -> tuple[Array, Array]:
         """Closely enough for the polynomials, ever more so toward the start, and at each peak that might reach zero."""
@@ -178,21 +183,34 @@ class Watch:
 
         return float(brentq(level, low, high, xtol=EPSILON * float(np.ptp(times)), disp=False))
 
+    def _require_a_pause(self, network: Chebyshev, turn_true: Flags, noise: Array) -> None:
+        """A level that sets off toward false, and is true before it can be seen to be false, bounces too fast to follow."""
+        start, end = network.mesh.bounds[:, self._axis]
+        if self.firings and self.firings[-1].time == start and turn_true[list(fired := self.firings[-1].events)].any():
+            levels, rates = (self._levels(network, np.array([start]), _levels_of(self.problem, k))[:, 0] for k in (0, 1))
+            for n in (n for n in fired if turn_true[n] and abs(levels[n]) <= noise[n]):
+                if rates[n] * (end - start) < -noise[n] * network.order**2:
+                    self._refuse(n, True)
+
     def _require_an_end(self) -> None:
         span = float(np.ptp(self.problem.bounds[:, self._axis]))
         for number in self.firings[-1].events:
             waits = np.diff([firing.time for firing in self.firings if number in firing.events])
-            if len(last := waits[-IN_A_ROW:]) < IN_A_ROW:
-                continue
-            is_accumulating = (np.diff(last) < 0).all() and last[-1] < ACCUMULATED * waits.max()
-            if is_accumulating or (last < 100 * TOGETHER * span).all():
-                name, time = self.problem.symbols[self._axis], self.firings[-1].time
-                message = f"this event never stops firing as {name} nears {time:.5g}"
-                fix = f"end the range of {name} before that, or add a threshold below which the motion is stopped"
-                fix = fix if is_accumulating else "leave a gap between the conditions that switch back and forth"
-                raise SpecError(Diagnostic(self.problem.events[number].position, message, fix))
+            if len(last := waits[-IN_A_ROW:]) == IN_A_ROW:
+                is_accumulating = (np.diff(last) < 0).all() and 0 < last[-1] < ACCUMULATED * waits.max()
+                if is_accumulating or (last < 100 * TOGETHER * span).all():
+                    self._refuse(number, bool(is_accumulating))
+
+    def _refuse(self, number: int, is_accumulating: bool) -> NoReturn:
+        name, time = self.problem.symbols[self._axis], self.firings[-1].time
+        message = f"this event never stops firing as {name} nears {time:.5g}"
+        fix = f"end the range of {name} before that, or add an event that stops the motion once it is small"
+        fix = fix if is_accumulating else "leave a gap between the conditions that switch back and forth"
+        raise SpecError(Diagnostic(self.problem.events[number].position, message, fix))
 
 
 @lru_cache(maxsize=16)
-def _levels_of(problem: Problem) -> Kernel:
-    return Kernel(problem, [level_of(event.condition) for event in problem.events])
+def _levels_of(problem: Problem, order: int) -> Kernel:
+    """Or their derivatives in time."""
+    t = problem.symbols[len(problem.space)]
+    return Kernel(problem, [level_of(event.condition).diff(t, order) for event in problem.events])

@@ -1,7 +1,7 @@
 """A problem's terms as a least-squares problem: its points, and its residuals there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
 from typing import Any, Literal
@@ -32,7 +32,7 @@ Samples = Sequence[CollocationPoints]
 @dataclass(frozen=True)
 class LeastSquares:
     context: Context
-    past: TimeSlabs | None = None
+    past: TimeSlabs | None = field(default=None, kw_only=True)
     """For equations that read earlier times than those of the network."""
 
     @property

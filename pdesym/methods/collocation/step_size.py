@@ -23,6 +23,8 @@ from pdesym.training.controller import PIController
 
 GROWTH = 8
 """The most e-foldings of a growing mode in one slab. Least squares would damp one that grew much more."""
+REACH = 8
+"""After an event, a slab is about this many times as long as the last one stood."""
 ODE_DEGREE = 28
 """A fit of an ODE costs the same whatever its degree, so few long slabs are quickest."""
 
@@ -50,7 +52,9 @@ class StepSizes:
         context, axis, start = self.context, slab.axis, slab.start
         if previous := slab.previous:
             whole, left = abs(slab.end_of(previous) - slab.start_of(previous)), abs(stop - start)
-            length = whole if slab.fired else self.stretch * whole
+            length = self.stretch * whole
+            if slab.fired:
+                length = float(np.clip(REACH * abs(start - slab.start_of(previous)), whole / 2, whole))
             # No sliver is left before the stop.
             length = self._until_event(slab, previous, left if 20 * length >= 19 * left else min(length, left / 2))
             end = stop if length == left else start + slab.sign * length
