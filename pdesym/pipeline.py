@@ -21,7 +21,7 @@ from pdesym.solver.adaptive import outcomes
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
 from pdesym.solver.plan import Plan
-from pdesym.solver.settings import resolve
+from pdesym.solver.settings import defaults, resolve
 from pdesym.studies.study import Study
 from pdesym.training import distributed
 from pdesym.training.monitor import Monitor, Record, Stopped
@@ -59,7 +59,7 @@ def solve(
     keywords = [
         Option(key, value, Position(f"solve({key}=...)")) for key, value in settings.items() if value is not None
     ]
-    chosen = resolve(options := [*problem.options, *options, *keywords])
+    chosen = resolve(options := [*defaults(problem), *problem.options, *options, *keywords])
     monitor = Monitor(chosen.max_time, stop or threading.Event(), every=chosen.history_every)
     standard = standard_form(problem)
     running = staging.resolve(standard.problem, [*problem.stages, *stages])

@@ -13,7 +13,7 @@ from pdesym.problem.plates import weak_form_of
 from pdesym.problem.record import Option, Problem
 from pdesym.problem.subdomains import Split, split_subdomains
 from pdesym.rewriting import standard_form
-from pdesym.rewriting.optimality import controls, design_variables, solved_problem
+from pdesym.rewriting.optimality import design_variables, solved_problem
 from pdesym.solver.plan import Plan
 from pdesym.solver.settings import Settings, resolve
 from pdesym.stages import Stage
@@ -30,8 +30,7 @@ def check(problem: Problem) -> Analysis:
     """Classify a problem, and tell which method would solve it. Raises if it is certainly ill-posed."""
     resolve(problem.options)
     found, problem = analysis.check(problem), standard_form(problem).problem
-    design = design_variables(problem) if problem.optimisation and not controls(problem) else []
-    problem = solved_problem(problem, {u.symbol.name: float(u.guess) for u in design})
+    problem = solved_problem(problem, {u.symbol.name: float(u.guess) for u in design_variables(problem)})
     stages = staging.resolve(problem, problem.stages)
     try:
         attempt = next(attempts(problem, problem.options, stages))

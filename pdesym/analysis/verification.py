@@ -8,9 +8,11 @@ from functools import cached_property
 import sympy as sp
 from sympy.core.function import AppliedUndef
 
+from pdesym.analysis import resets
 from pdesym.analysis.branches import PIECEWISE, branches, normalised
 from pdesym.analysis.charts import Chart, Point, charts
 from pdesym.analysis.claims import Claim, branch_claims, judge, refutation
+from pdesym.analysis.convexity import is_convex
 from pdesym.analysis.definedness import conditions, unsimplified
 from pdesym.analysis.floors import as_steps
 from pdesym.analysis.intervals import CannotTellError, NotRealError, sign_of
@@ -27,6 +29,7 @@ from pdesym.analysis.unknowns import infer
 from pdesym.errors import Diagnostic, Position, SpecError
 from pdesym.problem.record import Equation, Field, Place, Problem
 from pdesym.rewriting import Standard, standard_form
+from pdesym.rewriting.optimality import controls, with_exact_multipliers
 from pdesym.symbolic.nodes import At, NonlocalTerm, pointwise
 
 FEW = 6
@@ -48,7 +51,8 @@ def refute(problem: Problem, literally: bool = False) -> Verification:
 class _Verifier:
     def __init__(self, problem: Problem, budget: Budget, proves: bool, literally: bool) -> None:
         self.standard = standard_form(problem)
-        self.problem = problem = self.standard.literal
+        problem = self.standard.literal
+        self.problem = problem = with_exact_multipliers(problem) if proves and controls(problem) else problem
         self.budget, self.proves, self.literally = budget, proves, literally
         self.proofs = budget if proves else Budget(0)
         self.few = FEW if proves else FEW // 2
@@ -78,6 +82,13 @@ class _Verifier:
             findings.setdefault(self.exact[field.name].position, []).append(self._examine(field))
         if self.problem.is_eigenproblem and set(self.solution.values()) == {0}:
             findings[self.problem.exact[0].position] = [Finding("refuted", reason="zero is not an eigenfunction")]
+        for u in self.problem.unknowns:
+            if (
+                (value := self.values.get(u.symbol)) is not None
+                and value.is_comparable
+                and not u.low <= value <= u.high
+            ):
+                findings[u.position] = [Finding("refuted", reason="{} is outside the range", culprit=value)]
         for equation in self.problem.equations:
             findings.setdefault(equation.position, []).append(self._finding(equation))
         for position, found in self._undefined() if self.literally else ():
@@ -86,10 +97,42 @@ class _Verifier:
             found = self._finding(equation)
             if found.verdict != "proved":
                 findings.setdefault(equation.position, []).append(replace(found, reason=found.reason or meaning))
+        for position, found in (
+            *self._optimum(),
+            *(resets.findings(self.problem, self.solution) if self.problem.events else ()),
+        ):
+            findings.setdefault(position, []).append(found)
         lines: dict[int, tuple[Position, list[Finding]]] = {}
         for position, own in findings.items():
             lines.setdefault(position.line, (position, []))[1].extend(own)
-        return tuple(Check.of(position, Finding.worst(own)) for _, (position, own) in sorted(lines.items()))
+        return tuple(
+            Check.of(position, self._as_stated(Finding.worst(own))) for _, (position, own) in sorted(lines.items())
+        )
+
+    def _optimum(self) -> Iterator[tuple[Position, Finding]]:
+        """The optimality system has the objective's place, so its own findings add to this."""
+        if (goal := (problem := self.standard.literal).optimisation) and not controls(problem):
+            yield goal.position, Finding("undecided", reason="only `solve` tells whether these values are the best")
+        elif goal and not is_convex(problem):
+            yield (
+                goal.position,
+                Finding("undecided", reason="it is not known to be convex, so a stationary point may be no optimum"),
+            )
+
+    def _as_stated(self, finding: Finding) -> Finding:
+        """With the witness in the spec's own coordinates, and without a residual in others."""
+        if not (maps := self.standard.change.maps):
+            return finding
+        at = {x: value for x in self.problem.symbols if (value := (finding.witness or {}).get(x.name)) is not None}
+        forward = {
+            x.name: put(own.forward, self.values).xreplace(self.solution).subs(at) for x, own in maps.items() if x in at
+        }
+        witness = {name: forward.get(name, sp.S(value)) for name, value in (finding.witness or {}).items()}
+        return replace(
+            finding,
+            residual=sp.S.Zero,
+            witness={k: float(v) for k, v in witness.items() if v.is_comparable and v.is_finite},
+        )
 
     def _infer_unknowns(self) -> None:
         guesses = {u.symbol: u.guess for u in self.problem.unknowns if u.symbol not in self.values}
@@ -122,6 +165,8 @@ class _Verifier:
         self.zeros += found.zeros
         if found.finding.reason == POLE and self._has_point_source:
             return replace(found.finding, verdict="undecided", reason=f"{POLE}, which a point source may account for")
+        if found.finding.reason == POLE and any(c.is_infinite for c in self.problem.coordinates):
+            return replace(found.finding, verdict="undecided", reason=f"{POLE}, or grows without bound")
         return found.finding
 
     def _undefined(self) -> Iterator[tuple[Position, Finding]]:
@@ -220,10 +265,20 @@ class _Verifier:
             if place.is_interior and residual.has(sp.Derivative, sp.DiracDelta):
                 interfaces = crossings(parts, chart) if len(parts) > 1 else []
                 is_smooth = not any(node.has(*PIECEWISE) for node in residual.atoms(sp.Derivative, sp.DiracDelta))
-                yield from jump_claims(residual, chart, ([] if is_smooth else interfaces) + self.zeros)
+                jumps = [
+                    pair
+                    for pair in ([] if is_smooth else interfaces) + self.zeros
+                    if not _is_reset(self.problem, pair[0])
+                ]
+                yield from jump_claims(residual, chart, jumps)
                 if len(parts) > 1 and not is_smooth and not are_all_found(parts, chart, interfaces):
                     yield Finding("numerical", reason="the interfaces between branches were found by a search")
             yield from _unmatched_deltas(residual, chart, interfaces)
+
+
+def _is_reset(problem: Problem, surface: sp.Expr) -> bool:
+    """A jump at one time is judged with the events."""
+    return bool(problem.events) and surface.free_symbols == {problem.symbols[len(problem.space)]}
 
 
 def _with_predicate(residual: sp.Expr, place: Place) -> tuple[sp.Expr, Place]:

@@ -31,7 +31,7 @@ class Job:
     def checked_settings(self) -> settings.Settings:
         """Refuses a bad option or stage, without importing torch."""
         stages.resolve(self.problem, [*self.problem.stages, *self.stages])
-        return settings.resolve([*self.problem.options, *self.options])
+        return settings.resolve([*settings.defaults(self.problem), *self.problem.options, *self.options])
 
     def run(
         self, path: Path | None, stop: threading.Event, began: float, group: "ProcessGroup | None" = None

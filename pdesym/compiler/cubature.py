@@ -60,7 +60,9 @@ class Integrand:
         if self.is_aligned and not self.steep and body.is_polynomial():
             return []
         spikes = [part for part in self.steep if not (part.is_Pow and part.exp.is_negative)]
-        kernels = [slope for slope in self.kernel.partials.values() if not (self.far or slope.has(*self.kernel.variables))]
+        kernels = [
+            slope for slope in self.kernel.partials.values() if not (self.far or slope.has(*self.kernel.variables))
+        ]
         return [part for part in dict.fromkeys([body, *kernels, *spikes]) if self._is_known(part) and part.free_symbols]
 
     def _is_known(self, part: sp.Basic) -> bool:

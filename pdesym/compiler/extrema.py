@@ -1,46 +1,65 @@
 """Where a function is greatest on a place: many starts, spread over the model's cells, each improved by random search."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pdesym.arrays import Array
+from pdesym.arrays import Array, Ints
 from pdesym.geometry.shapes import Shape
 from pdesym.problem import places
 from pdesym.problem.record import Place, Problem
 
-SEEDS = 4096
+SEEDS = 1024
+"""For each coordinate that is searched, times their number."""
 STARTS, TRIALS = (48, 4), 16
 """How many searches there are at first and in the end, and the points that each tries in a round."""
-SHRINKAGE, ROUNDS = 0.55, 90
+SHRINKAGE, ROUNDS = (0.25, 0.55), 90
+"""Of a search's radius in a round: along one coordinate, and along more."""
+Asking = Generator[Array, Array, Array]
+"""Yields points [point, coordinate], and is sent the function's values there."""
+
+
+def run_together(searches: Sequence[Asking], function: Callable[[Array, Ints], Array]) -> Array:
+    """What each finds. `function` takes the points of all at once, with the number of the search that asks for each."""
+    asked, found = {number: next(search) for number, search in enumerate(searches)}, {}
+    while asked:
+        counts = [*map(len, asked.values())]
+        x, numbers = np.vstack([*asked.values()]), np.repeat([*asked], counts)
+        values = function(x, numbers) if len(x) else np.zeros(0)
+        for number, own in zip([*asked], np.split(values, np.cumsum(counts))):
+            try:
+                asked[number] = searches[number].send(own)
+            except StopIteration as end:
+                found[number], _ = end.value, asked.pop(number)
+    return np.array([found[number] for number in range(len(searches))])
 
 
 @dataclass(frozen=True)
 class Search:
-    """`box` is flat along the coordinates that are not searched. `function` takes points [point, coordinate]."""
+    """`box` is flat along the coordinates that are not searched."""
 
     problem: Problem
     place: Place
     box: Array
-    function: Callable[[Array], Array]
 
-    def best(self, cells: Array, tolerance: float) -> Array:
+    def best(self, cells: Array, tolerance: float) -> Asking:
         rng, extent = np.random.default_rng(0), self.box[1] - self.box[0]
         x, radii = self._seeds(cells, rng)
-        x, radii, values = self._apart(x, radii, self._values(x))
+        x, radii, values = self._apart(x, radii, (yield from self._values(x)))
+        shrinkage = SHRINKAGE[int(np.count_nonzero(extent) > 1)]
         for _ in range(ROUNDS):
             # Moves along some of the axes let a search slide along a flat wall.
             moves = rng.uniform(-1, 1, (len(x), TRIALS, len(extent))) * (
                 rng.random((len(x), TRIALS, len(extent))) < 0.7
             )
             trials = self._projected((x[:, None] + radii[:, None] * moves).reshape(-1, len(extent)))
-            found, rows = self._values(trials).reshape(len(x), TRIALS), np.arange(len(x))
+            found, rows = (yield from self._values(trials)).reshape(len(x), TRIALS), np.arange(len(x))
             which = found.argmax(1)
             is_better = found[rows, which] > values
             x = np.where(is_better[:, None], trials[TRIALS * rows + which], x)
             values, is_far = np.maximum(values, found[rows, which]), np.abs(moves[rows, which]).max(1) > 0.8
-            radii = radii * np.where(is_better & is_far, 1, SHRINKAGE)[:, None]
+            radii = radii * np.where(is_better & is_far, 1, shrinkage)[:, None]
             kept = np.argsort(-values, kind="stable")[: max(STARTS[1], int(0.75 * len(x)))]
             x, radii, values = x[kept], radii[kept], values[kept]
             if (radii <= tolerance * extent).all():
@@ -55,13 +74,13 @@ class Search:
         """With the distance along each axis at which the next seeds lie, roughly."""
         box, free = self.box, max(1, np.count_nonzero(self.box[1] > self.box[0]))
         cells = cells[((cells[:, 0] <= box[1]) & (cells[:, 1] >= box[0])).all(1)].clip(*box)
-        count = max(4 * free, SEEDS * free // max(1, len(cells)))
+        count = max(4 * free, SEEDS * free**2 // max(1, len(cells)))
         widths = (cells[:, 1] - cells[:, 0]).repeat(count, 0)
         spread = cells[:, 0].repeat(count, 0) + widths * rng.uniform(-0.05, 1.05, widths.shape).clip(0, 1)
         surfaces = [] if self.place.surface else [Place(self.place.fixed_coordinates, surface=s) for s in self._walls]
-        sampled = np.vstack([places.sample(self.problem, p, SEEDS // 4, rng, box).x for p in (self.place, *surfaces)])
+        sampled = np.vstack([places.sample(self.problem, p, SEEDS, rng, box).x for p in (self.place, *surfaces)])
         steps = np.vstack(
-            [np.tile((box[1] - box[0]) / (SEEDS / 4) ** (1 / free), (len(sampled), 1)), widths / count ** (1 / free)]
+            [np.tile((box[1] - box[0]) / SEEDS ** (1 / free), (len(sampled), 1)), widths / count ** (1 / free)]
         )
         return np.vstack([sampled, spread]), 2 * steps
 
@@ -83,8 +102,7 @@ class Search:
                 own[rows] -= level[rows, None] * shape.normal(own[rows])
         return np.asarray(x.clip(*self.box))
 
-    def _values(self, x: Array) -> Array:
+    def _values(self, x: Array) -> Asking:
         values, inside = np.full(len(x), -np.inf), places.covers(self.problem, self.place, x)
-        if inside.any():
-            values[inside] = np.nan_to_num(self.function(x[inside]), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+        values[inside] = np.nan_to_num((yield x[inside]), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
         return values

@@ -10,7 +10,7 @@ import sympy as sp
 from pdesym.arrays import Array, Flags, Ints
 from pdesym.compiler.cubature import Cubature, Integrand, Rule
 from pdesym.compiler.cubature import Inputs as Inputs
-from pdesym.compiler.extrema import Search
+from pdesym.compiler.extrema import Search, run_together
 from pdesym.geometry.rules import cube, gauss, grid, ranges
 from pdesym.problem import places
 from pdesym.problem.discontinuities import discontinuities, weak_singularities
@@ -20,6 +20,8 @@ from pdesym.symbolic.numeric import evaluate
 
 MOST_BOXES, MOST_CUT_BOXES = 20_000, 400
 """That bisection may add to an integral. A rule that follows a shape takes milliseconds for each box."""
+TOGETHER = 32
+"""Searches for a maximum that share their evaluations."""
 LEAST_ORDER = 8
 """Bisection with a lower one would take thousands of boxes to reach rounding."""
 
@@ -75,7 +77,7 @@ class Quadrature:
         self, problem: Problem, node: Extremum, inputs: Inputs, criterion: Callable[[Inputs], Array], tolerance: float
     ) -> Nodes:
         """One node for each owner, where the criterion is greatest."""
-        (owners, point_owner), place, found = _owners(problem, node, inputs), node.place, []
+        (owners, point_owner), place, searches = _owners(problem, node, inputs), node.place, []
 
         def inputs_at(x: Array, numbers: Ints) -> Inputs:
             normals = place.surface.normal(x) if place.surface else None
@@ -86,10 +88,14 @@ class Quadrature:
             box = np.array(
                 [(held[x],) * 2 if x in held else ends for x, ends in zip(problem.symbols, problem.bounds.T)], float
             ).T
-            search = Search(problem, place, box, lambda x, n=number: criterion(inputs_at(x, np.full(len(x), n))))  # type: ignore[misc]
-            found.append(search.best(self.boxes, tolerance))
-        every = np.arange(len(found))
-        return Nodes(inputs_at(np.array(found), every), np.ones(len(found)), every, point_owner, 0.0)
+            searches.append(Search(problem, place, box).best(self.boxes, tolerance))
+        groups = (range(start, min(start + TOGETHER, len(searches))) for start in range(0, len(searches), TOGETHER))
+        found = [
+            run_together([searches[n] for n in group], lambda x, n, first=group[0]: criterion(inputs_at(x, first + n)))  # type: ignore[misc]
+            for group in groups
+        ]
+        every = np.arange(len(searches))
+        return Nodes(inputs_at(np.vstack(found), every), np.ones(len(every)), every, point_owner, 0.0)
 
 
 def _owners(problem: Problem, node: NonlocalTerm, inputs: Inputs) -> tuple[Inputs, Ints]:

@@ -92,13 +92,17 @@ class Restated(Model):
     def narrowest(self) -> Iterator[tuple[Coordinate, float]]:
         """Each finite range that moves, and its least width over its greatest. That is negative if its ends cross."""
         bounds, time = self.problem.bounds, self.standard.stated.time
-        for c in (c for c in self.standard.stated.coordinates if c.window and not (c.low.is_infinite or c.high.is_infinite)):
+        for c in (
+            c for c in self.standard.stated.coordinates if c.window and not (c.low.is_infinite or c.high.is_infinite)
+        ):
             x = places.scattered(self.problem, Place(), 256)
             if time:
                 axis = len(self.problem.space)
                 reach = self.inner.reach if isinstance(self.inner, Partial) and self.inner.reach else bounds[:, axis]
                 x[:, axis] = np.linspace(*reach, len(x))
-            widths = self._read(self.standard.expression(c.high - c.low), x[len(x) // 8 * self.problem.starts_as_a_point :])
+            widths = self._read(
+                self.standard.expression(c.high - c.low), x[len(x) // 8 * self.problem.starts_as_a_point :]
+            )
             if np.isfinite(widths).any():
                 yield c, float(np.nanmin(widths) / np.nanmax(np.abs(widths)) - 1e-12)
 

@@ -20,7 +20,7 @@ from pdesym.problem.discontinuities import discontinuities, roots
 from pdesym.problem.membership import TYPED, covers
 from pdesym.problem.record import Place, Problem
 from pdesym.symbolic.intervals import enclose
-from pdesym.symbolic.nodes import STEPS, At, Floor, NonlocalTerm, SpaceIntegral, outside_nonlocal_terms
+from pdesym.symbolic.nodes import STEPS, At, Extremum, Floor, NonlocalTerm, SpaceIntegral, outside_nonlocal_terms
 
 MOST_CUTS = 200
 """Each is a Boolean operation on the whole domain."""
@@ -126,7 +126,7 @@ class _Reader:
     def expression(self, whole: sp.Basic, place: Place) -> None:
         terms = outside_nonlocal_terms(whole, NonlocalTerm)
         for term in terms:
-            if isinstance(term, SpaceIntegral):
+            if isinstance(term, SpaceIntegral | Extremum):
                 self.place(term.place)
                 self.expression(term.body, term.place)
             elif not (isinstance(term, At) and set(self.space) <= set(term.bound)):
@@ -142,7 +142,7 @@ class _Reader:
             for branch in node.args:
                 self.condition(branch.cond, place)
         for node in sp.ordered(whole.atoms(*STEPS, sp.DiracDelta, Floor)):
-            if isinstance(node, sp.floor | sp.ceiling):
+            if isinstance(node, Floor):
                 self.level(sp.sin(sp.pi * node.args[0]), place)
             for level in sp.ordered(discontinuities(node) - discontinuities(sp.Tuple(*node.args))):
                 self.level(level, place)

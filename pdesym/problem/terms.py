@@ -11,7 +11,7 @@ from pdesym.problem.locations import is_located
 from pdesym.problem.record import Equation, Observations, Place, Problem
 from pdesym.symbolic.nodes import At, LineIntegral, SpaceIntegral, expand_derivatives
 
-Role = Literal["interior", "boundary", "flux", "initial", "velocity", "interface", "initial_state", "data"]
+Role = Literal["interior", "boundary", "flux", "initial", "velocity", "interface", "initial_state", "data", "penalty"]
 
 ACROSS = sp.Symbol("[across]", real=True)
 """On an interface: the coordinate's value just over the cut, or at the far end of a periodic range."""
@@ -38,6 +38,11 @@ class Term:
     observations: tuple[Observations, str] | None = None
     weight: float | tuple[float, ...] = 1.0
     """For the whole term, or for each residual."""
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it is only to be kept small: a misfit or a penalty."""
+        return self.role in ("data", "penalty")
 
     @property
     def is_loaded(self) -> bool:
@@ -82,6 +87,19 @@ def data_terms(problem: Problem) -> list[Term]:
         for data in problem.data
         for f in problem.fields
         if f.name in data.columns
+    ]
+
+
+def penalty_terms(problem: Problem) -> list[Term]:
+    """Each holds where its fields do."""
+    regions = [
+        next((f.region for f in problem.fields if f.region and d.expression.has(f.function)), None)
+        for d in problem.penalties
+    ]
+    root = sp.sqrt(problem.measure)
+    return [
+        Term((root * d.expression,), (d.position,), "penalty", Place(inside=r))
+        for d, r in zip(problem.penalties, regions)
     ]
 
 

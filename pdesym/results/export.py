@@ -65,7 +65,10 @@ def to_xarray(solution: Run, grid: GridLike = None, mode: int = 0) -> "xarray.Da
         **{f"unknown_{unknown.symbol.name}": value for unknown, value in constants},
         **{f"output_{name}": value for name, value in summary.outputs.items() if mode == 0},
     }
-    return xarray.Dataset(variables, points.axes, {k: v for k, v in attributes.items() if v is not None})
+    dataset = xarray.Dataset(variables, points.axes, {k: v for k, v in attributes.items() if v is not None})
+    for name in problem.units.keys() & dataset.variables.keys():
+        dataset[name].attrs["units"] = problem.units[name]
+    return dataset
 
 
 def _require_package(package: str, extra: str) -> None:

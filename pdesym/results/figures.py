@@ -12,7 +12,7 @@ from pdesym.arrays import Array
 from pdesym.errors import PdesymError
 from pdesym.problem.record import Field, Problem
 from pdesym.results.grids import GridLike
-from pdesym.results.panels import Curves, Map, Panel, colours, error_colours, limits, set_out
+from pdesym.results.panels import Curves, Map, Panel, colours, error_colours, limits, set_out, with_unit
 from pdesym.results.physical import velocity
 from pdesym.results.run import Run
 from pdesym.results.samples import Values, exactly_known, fields_at, targets_at
@@ -44,7 +44,8 @@ def draw_figure(solution: Run, *, grid: GridLike = None, fields: Sequence[str] =
     rows = [row for series in every for row in _rows(solution, series, quantities)]
     if len(rows) > 2 and max(map(len, rows)) <= 2:
         rows = [left + right for left, right in zip_longest(rows[::2], rows[1::2], fillvalue=list[Panel]())]
-    set_out(figure, rows)
+    outputs = [] if fields or grid else _outputs(solution)
+    set_out(figure, rows + [outputs[start : start + 3] for start in range(0, len(outputs), 3)])
     return figure
 
 
@@ -87,6 +88,19 @@ def _quantities(problem: Problem, names: Sequence[str]) -> list[Quantity]:
     return [quantity for name in dict.fromkeys(names) for quantity in offered[name]] or usual[:USUAL_ROWS]
 
 
+def _outputs(solution: Run) -> list[Panel]:
+    panels = list[Panel]()
+    for (x, along), (name, values) in (curve.items() for curve in solution.summary.curves.values()):
+        points, labels = (
+            np.array([along, values], float),
+            (with_unit(solution.problem, x), with_unit(solution.problem, name)),
+        )
+        low, high = solution.problem.bounds[:, [c.name for c in solution.problem.coordinates].index(x)]
+        points = points[:, (points[0] >= low) & (points[0] <= high)]
+        panels.append(Curves(points[0], [("", points[1])], labels))
+    return panels
+
+
 def _shaped(values: Values, piece: Slice) -> Values:
     return {name: array.reshape(piece.grid.shape) for name, array in values.items()}
 
@@ -110,32 +124,45 @@ def _rows(solution: Run, series: Series, quantities: list[Quantity]) -> Iterator
         ]
         kind = "true error" if exact.keys() >= set(names) else "estimated error"
         row: list[Panel]
-        if grid.free[1:]:
+        own = [name for name in grid.free if name in {x.name for x in quantity.fields[0].arguments}]
+        if grid.free[1:] and len(own) == 1:
+            line = np.fmax.reduce(quantity.of(values[-1]), 1 - grid.free.index(own[0]))
+            row = [
+                Curves(grid.axes[own[0]], [("", line)], (with_unit(problem, own[0]), with_unit(problem, quantity.name)))
+            ]
+        elif grid.free[1:]:
             maps = _maps(problem, series, values, quantity)
             row = [*(replace(panel, bar=False, flow=None) for panel in maps[:-1]), maps[-1]]
             if len(series) == 1 and grid.free[1] not in [c.name for c in problem.space]:
-                row.append(_profiles(last, quantity.name, maps[0].values))
+                row.append(_profiles(problem, last, quantity.name, maps[0].values))
             for title, error in errors:
                 (error, shades), title = error_colours(error), f"{kind}\n{title}".strip()
                 row.append(replace(maps[-1], values=error, colours=shades, title=title, flow=None))
         else:
             lines = [(piece.title, quantity.of(found)) for piece, found in zip(series, values)]
-            curves = _curves(last, quantity.name, lines)
-            row = [curves, *([replace(curves, lines=errors, labels=(grid.free[0], kind))] if errors else [])]
+            curves = _curves(problem, last, quantity.name, lines)
+            row = [curves, *([replace(curves, lines=errors, labels=(curves.labels[0], kind))] if errors else [])]
         yield row
 
 
-def _curves(piece: Slice, name: str, lines: list[tuple[str, Array]]) -> Curves:
+def _curves(problem: Problem, piece: Slice, name: str, lines: list[tuple[str, Array]]) -> Curves:
     along = piece.grid.free[0]
-    return Curves(piece.grid.axes[along], lines, (along, name), "" if lines[1:] else piece.title)
+    return Curves(
+        piece.grid.axes[along],
+        lines,
+        (with_unit(problem, along), with_unit(problem, name)),
+        "" if lines[1:] else piece.title,
+    )
 
 
-def _profiles(piece: Slice, name: str, values: Array) -> Curves:
+def _profiles(problem: Problem, piece: Slice, name: str, values: Array) -> Curves:
     """Curves through a map, at five values of its second coordinate."""
     across = piece.grid.free[1]
     stations = piece.grid.axes[across]
     columns = np.unique(np.linspace(0, len(stations) - 1, 5).round().astype(int))
-    return _curves(piece, name, [(f"{across} = {stations[column]:.6g}", values[:, column]) for column in columns])
+    return _curves(
+        problem, piece, name, [(f"{across} = {stations[column]:.6g}", values[:, column]) for column in columns]
+    )
 
 
 def _maps(problem: Problem, series: Series, values: list[Values], quantity: Quantity) -> list[Map]:
@@ -147,7 +174,7 @@ def _maps(problem: Problem, series: Series, values: list[Values], quantity: Quan
     for piece, found, array in zip(series, values, arrays):
         plane = [found[components[name]] for name in piece.grid.free if name in components]
         flow = (plane[0], plane[1]) if plane[1:] else None
-        title = f"{quantity.name}\n{piece.title}".strip()
+        title = f"{with_unit(problem, quantity.name)}\n{piece.title}".strip()
         maps.append(Map(problem, piece.grid, array, shades, title, outline=outline, flow=flow))
     return maps
 
@@ -164,7 +191,12 @@ def _animate(solution: Run, frames: Series, quantities: list[Quantity], path: st
         else:
             arrays = [quantity.of(found) for found in values]
             stills, ends = zip(frames, arrays), limits(arrays)
-            films.append([replace(_curves(piece, quantity.name, [("", y)]), limits=ends) for piece, y in stills])
+            films.append(
+                [
+                    replace(_curves(solution.problem, piece, quantity.name, [("", y)]), limits=ends)
+                    for piece, y in stills
+                ]
+            )
     figure, writer = Figure(dpi=DPI), PillowWriter(fps=10)
     writer.setup(figure, path, DPI)
     for panels in zip(*films):

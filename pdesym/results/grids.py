@@ -147,9 +147,12 @@ def _checked(problem: Problem, name: str, choice: Span | ArrayLike) -> Span | Ar
     if values.ndim > 1 or not values.size:
         raise PdesymError(f"the grid's {name} must be one number or a flat list of them")
     axis = [c.name for c in problem.coordinates].index(name)
-    points = np.tile(problem.bounds[0], (values.size, 1))
+    points, c = np.tile(problem.bounds[0], (values.size, 1)), problem.coordinates[axis]
     points[:, axis] = values
-    if len(outside := points[~covers(replace(problem, shape=None), Place(), points), axis]):
+    is_inside = covers(replace(problem, shape=None), Place(), points)
+    for end, edge, side in zip((c.low, c.high), problem.bounds[:, axis], (-1, 1)):
+        is_inside |= (end.is_infinite or not end.is_number) & (side * (points[:, axis] - edge) > 0)
+    if len(outside := points[~is_inside, axis]):
         low, high = problem.bounds[:, axis]
         raise PdesymError(f"the grid has {name} = {outside[0]:.12g}, outside its range [{low:.12g}, {high:.12g}]")
     if (np.diff(values.ravel()) <= 0).any():

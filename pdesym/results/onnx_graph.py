@@ -19,6 +19,7 @@ from pdesym.models.constant import Constant
 from pdesym.models.network import Network
 from pdesym.models.perceptron import Perceptron
 from pdesym.models.ranges import Partial, TimeSlabs
+from pdesym.models.restated import Restated
 from pdesym.models.series import Series
 from pdesym.problem.places import TYPED
 from pdesym.problem.record import Problem
@@ -103,6 +104,10 @@ def _model(g: Graph, model: Model, x: str) -> str:
         along, (low, high) = g("Gather", x, [model.axis], axis=1), model.reach or (np.inf, -np.inf)
         inside = g("And", g("GreaterOrEqual", along, low), g("LessOrEqual", along, high))
         return g("Where", inside, _model(g, model.solved, x), np.nan)
+    if isinstance(model, Restated):
+        if model.standard.change.maps:
+            raise PdesymError("a solution on a mapped range has no ONNX form; export it on a grid, to .nc or .npz")
+        return _model(g, model.inner, x)
     if isinstance(model, Constant):
         return g("Add", g("Gather", g("Mul", x, 0.0), [0], axis=1), model.levels)
     if isinstance(model, Series):

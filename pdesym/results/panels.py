@@ -59,6 +59,10 @@ def label(axes: Axes, x: str, y: str, title: str) -> None:
     _mark(axes.yaxis)
 
 
+def with_unit(problem: Problem, name: str) -> str:
+    return f"{name} [{unit}]" if (unit := problem.units.get(name.strip("|"))) else name
+
+
 def _mark(axis: Axis) -> None:
     """Few ticks, with labels short enough for the margins."""
     axis.set_tick_params(labelsize=8)
@@ -182,4 +186,4 @@ class Map:
             _mark(bar.yaxis)
             bar.yaxis.set_offset_position("left")
         axes.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
-        label(axes, *labels, self.title)
+        label(axes, with_unit(self.problem, labels[0]), with_unit(self.problem, labels[1]), self.title)

@@ -28,7 +28,7 @@ class Summary:
     events: list[dict[str, float]] = field(default_factory=list)
     """The `line` and the `time` of each firing."""
     regularisation: dict[str, float] = field(default_factory=dict)
-    """The `weight` that the data chose, and the `noise` and the `degrees_of_freedom` that it implies."""
+    """The `weight` that the data chose, and the `noise`, `degrees_of_freedom` and `uncertainty` that it implies."""
     exact_error: float | None = None
     """Against the spec's exact solution, unless that is refuted."""
     exact_refuted: bool = False

@@ -121,7 +121,10 @@ def _telling_values(solution: Run, choices: Choices, hidden: dict[str, Span], mo
 def _title(solution: Run, grid: Grid, mode: int, first: list[str]) -> str:
     """The fixed coordinates, with those that vary in the series first."""
     names = [*first, *(name for name, values in grid.axes.items() if not values.ndim and name not in first)]
-    parts = [f"{name} = {_short(float(grid.axes[name]), solution, name)}" for name in names]
+    parts = [
+        f"{name} = {_short(float(grid.axes[name]), solution, name)} {solution.problem.units.get(name, '')}".strip()
+        for name in names
+    ]
     eigenvalues = [unknown.symbol.name for unknown in solution.problem.unknowns if unknown.eigenvalue]
     labels = [f"{name} = {value}" for name, value in zip(eigenvalues[:1], eigenvalue_texts(solution.summary, 6)[mode:])]
     return ", ".join([*labels, *parts[:3], *(["…"] if parts[3:] else [])])
@@ -129,5 +132,5 @@ def _title(solution: Run, grid: Grid, mode: int, first: list[str]) -> str:
 
 def _short(value: float, solution: Run, name: str) -> str:
     """The value to about a thousandth of its coordinate's range."""
-    (width,) = (float(c.high - c.low) for c in solution.problem.coordinates if c.name == name)
+    width = np.ptp(solution.problem.bounds[:, [c.name for c in solution.problem.coordinates].index(name)])
     return f"{round(value, 3 - int(np.floor(np.log10(width)))) + 0.0:.12g}"

@@ -30,6 +30,8 @@ class Adjoint:
     """The given one, with the multipliers and their equations. It lacks one for each unknown of the given one."""
     gradient: dict[sp.Symbol, sp.Expr]
     """Of what is minimised, by unknown."""
+    stationarity: dict[sp.Expr, sp.Expr]
+    """The Lagrangian's derivative by each field, at a typical point."""
 
 
 def is_scalar(problem: Problem, equation: Equation) -> bool:
@@ -61,15 +63,14 @@ def adjoint_of(problem: Problem) -> Adjoint:
     with located(goal.position):
         found = [pair for wall in _walls(variation, conditions) for pair in _on_wall(variation, wall, conditions)]
         found += _in_interior(variation)
+    stationarity = {**variation.local[Place()], **variation.reduced}
     found += [
         (_gathered(variation.reduced[f.function]), Place()) for f in problem.fields if f.function in variation.reduced
     ]
     equations = (*problem.equations, *(Equation(lhs, sp.S.Zero, place, goal.position) for lhs, place in found))
     whole = replace(problem, fields=(*problem.fields, *fields), unknowns=(*problem.unknowns, *unknowns))
-    return Adjoint(
-        replace(whole, equations=equations),
-        {u.symbol: _gathered(variation.reduced[u.symbol]) for u in problem.unknowns},
-    )
+    gradient = {u.symbol: _gathered(variation.reduced[u.symbol]) for u in problem.unknowns}
+    return Adjoint(replace(whole, equations=equations), gradient, stationarity)
 
 
 def _gathered(total: sp.Expr) -> sp.Expr:

@@ -168,7 +168,9 @@ class ChangeOfVariables:
                 limits, stands_for = [own.low, own.high][::sign], own.forward
         self._variables = outer | {s: (within, stands_for)} if s not in self.coordinates or within is None else outer
         try:
-            return calculus.line_integral(_factored(self.expression(node.body), s, limits[1]) * sp.factor(stands_for.diff(s)), s, *limits)
+            return calculus.line_integral(
+                _factored(self.expression(node.body), s, limits[1]) * sp.factor(stands_for.diff(s)), s, *limits
+            )
         finally:
             self._variables = outer
 

@@ -25,7 +25,26 @@ def solved_problem(problem: Problem, fixed: Mapping[str, float]) -> Problem:
         return replace(problem, optimisation=None)
     adjoint = adjoint_of(problem)
     stationary = (Equation(slope, sp.S.Zero, Place(), goal.position) for slope in adjoint.gradient.values())
-    return replace(adjoint.problem, equations=(*adjoint.problem.equations, *stationary))
+    # With no field in the objective, multipliers of zero would leave the controls out of their own equations.
+    multipliers = () if goal.expression.has(AppliedUndef) else adjoint.problem.fields[len(problem.fields) :]
+    guesses = (*problem.guesses, *(Definition(f.name, sp.S.One, f.position) for f in multipliers))
+    return replace(adjoint.problem, equations=(*adjoint.problem.equations, *stationary), guesses=guesses)
+
+
+def with_exact_multipliers(problem: Problem) -> Problem:
+    """The optimality system, with the exact multipliers that its algebraic equations give."""
+    system, exact = solved_problem(problem, {}), {d.name: d.expression for d in problem.exact}
+    sought = [f.function for f in system.fields[len(problem.fields) :]]
+    lines = (e.residual for e in system.equations[len(problem.equations) :] if e.place == Place())
+    algebraic = [r for r in lines if not any(node.has(*sought) for node in r.atoms(sp.Derivative, NonlocalTerm))]
+    known = {f.function: exact[f.name] for f in problem.fields if f.name in exact}
+    solutions = (
+        sp.linsolve([calculus.replaced(r, known.get) for r in algebraic], sought) if sought and algebraic else ()
+    )
+    found = [
+        Definition(f.name, value, system.equations[-1].position) for row in solutions for f, value in zip(sought, row)
+    ]
+    return replace(system, exact=(*system.exact, *(d for d in found if not d.expression.has(AppliedUndef))))
 
 
 def held(problem: Problem, fixed: Mapping[str, float]) -> Problem:
@@ -75,7 +94,12 @@ def controls(problem: Problem) -> list[Field]:
 
 
 def design_variables(problem: Problem) -> list[Unknown]:
-    """The unknowns that are chosen. Conditions to spare determine the others, such as the time of a landing."""
+    """The unknowns that are chosen. Conditions to spare determine the others, such as the time of a landing.
+
+    With a control, there are none if the objective holds no field: at given unknowns, any control would then do.
+    """
+    if not problem.optimisation or controls(problem):
+        return [*problem.unknowns] if problem.optimisation and problem.optimisation.expression.has(AppliedUndef) else []
     places = [node for e in problem.equations for node in e.residual.atoms(NonlocalTerm) if is_located(problem, node)]
     ends = [c.stands_for for c in problem.coordinates if c.stands_for is not None]
 

@@ -68,10 +68,20 @@ class Output:
         columns = {column for (_, column), slope in bound.partials(evaluation).items() if slope.any()}
         numbers = [number for kind, number, _ in map(self.kernel.columns.__getitem__, columns) if kind == "integral"]
         peaks = [n for n in numbers if isinstance(self.kernel.integrals[n].node, Extremum)]
-        if len(peaks) != 1:
-            return {}
-        where = evaluation.integrals[peaks[0]].values[2:]
-        return {x.name: float(value[0]) for x, value in zip(self.kernel.integrals[peaks[0]].node.bound, where)}
+        found = [
+            {
+                x.name: float(value[0])
+                for x, value in zip(self.kernel.integrals[n].node.bound, evaluation.integrals[n].values[2:])
+            }
+            for n in peaks
+        ]
+        widths = dict(
+            zip((c.name for c in self.context.problem.coordinates), np.ptp(self.context.problem.bounds, axis=0))
+        )
+        is_one = all(
+            abs(at.get(x, math.inf) - value) < NEAR * widths[x] for at in found for x, value in found[0].items()
+        )
+        return found[0] if found and is_one else {}
 
     @property
     def quadrature_error(self) -> float:
@@ -140,9 +150,8 @@ def curve(context: Context, kernel: Kernel, model: Model, along: Coordinate, sha
     problem, axis = context.problem, context.problem.coordinates.index(along)
     x, tolerance = np.tile(problem.bounds.mean(0), (len(shares), 1)), max(TOLERANCE, 1e-3 * context.settings.tol)
     x[:, axis] = np.interp(shares, [0, 1], problem.bounds[:, axis])
-    bound = (
-        model.bind(kernel, point_inputs(problem, part), tolerance) for part in (x[:, None] if kernel.integrals else [x])
-    )
+    has_rule = any(not isinstance(integral.node, Extremum) or integral.body.integrals for integral in kernel.integrals)
+    bound = (model.bind(kernel, point_inputs(problem, part), tolerance) for part in (x[:, None] if has_rule else [x]))
     values = [one.evaluate(reader(model.differentiate), model.constants).values[0] for one in bound]
     return x[:, axis], torch.cat(values).double().cpu().numpy()
 

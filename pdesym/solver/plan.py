@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+import sympy as sp
+
 from pdesym.errors import Diagnostic, SpecError, UnsupportedError
 from pdesym.problem.discontinuities import natural_cuts
 from pdesym.problem.interfaces import interface_terms
 from pdesym.problem.locations import is_located
 from pdesym.problem.marching import Direction, find_direction
 from pdesym.problem.memory import delayed_breaks, has_memory
-from pdesym.problem.record import Option, Problem
-from pdesym.problem.terms import Term, data_terms, equation_terms
+from pdesym.problem.record import Equation, Option, Place, Problem
+from pdesym.problem.terms import Term, data_terms, equation_terms, penalty_terms
 from pdesym.solver.settings import NAMED_MODULES, STEPPERS, Settings
 from pdesym.symbolic.nodes import NonlocalTerm
 
@@ -48,7 +50,12 @@ class Plan:
 
     @classmethod
     def of(cls, problem: Problem, settings: Settings) -> "Plan":
-        terms = equation_terms(problem) + interface_terms(problem) + data_terms(problem)
+        smooth = (
+            *problem.equations,
+            *(Equation(d.expression, sp.S.Zero, Place(), d.position) for d in problem.penalties),
+        )
+        terms = equation_terms(problem) + interface_terms(replace(problem, equations=smooth))
+        terms += data_terms(problem) + penalty_terms(problem)
         if settings.protocol:  # The literature counts periodic ends as a boundary.
             terms = [replace(t, role="boundary") if t.interface and t.interface.periodic else t for t in terms]
         cuts = natural_cuts(problem)
@@ -66,7 +73,13 @@ class Plan:
         settings, lines = self.settings, (e.residual for e in self.problem.equations)
         is_asked = self.asks_for_perceptrons or (settings.network, settings.weighting) != ("auto", "fixed")
         is_nonlocal = any(is_located(self.problem, node) for line in lines for node in line.atoms(NonlocalTerm))
-        return is_asked or self.is_staged or is_nonlocal or self.is_stretched or bool(self.problem.penalties or self.problem.events)
+        return (
+            is_asked
+            or self.is_staged
+            or is_nonlocal
+            or self.is_stretched
+            or bool(self.problem.penalties or self.problem.events)
+        )
 
     @property
     def is_stretched(self) -> bool:
@@ -113,6 +126,9 @@ class Plan:
         at = {option.name.lower(): option.position for option in options}
         if self.asks_for_perceptrons and has_memory(self.problem):
             self.direction = None
+        if self.problem.penalties and self.asks_for_perceptrons:
+            message, fix = "`regularise` needs polynomials to choose its weight", "leave out the network's settings"
+            raise UnsupportedError(Diagnostic(self.problem.penalties[0].position, message, fix))
         if self.problem.events and (self.asks_for_perceptrons or not self.direction):
             message = "events are followed only from initial values, by polynomials that march in time"
             fix = "leave out unknowns, data, cuts in time and a network's settings; `minimise` can fit an unknown"

@@ -31,6 +31,7 @@ def first_scales(
     """
     problem, fields = plan.problem, len(plan.problem.fields)
     terms = [t for t in terms if not t.term.interface or (t.term.role == "interface" and t.term.is_loaded)]
+    terms = [t for t in terms if t.term.role != "penalty"]
     mesh = BoxMesh.grid(problem.bounds, plan.cuts if any(t.term.interface for t in terms) else {})
     flat, sampled = Constant(problem.bounds, np.zeros(fields), guesses), []
     for compiled, points in zip(terms, domain.sample([t.term for t in terms], mesh, Scatter(POINTS, domain.rng))):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from pdesym.errors import Diagnostic, Position, SpecError
-from pdesym.problem.record import Option, Value
+from pdesym.problem.record import Option, Problem, Value
 
 Rule = tuple[str, Callable[[Any], Any]]
 """What a value must be, in words, and a function that gives the accepted value or None."""
@@ -145,6 +145,11 @@ class Settings:
 
 
 RULES: dict[str, Rule] = {setting.name: setting.metadata["rule"] for setting in fields(Settings)}
+
+
+def defaults(problem: Problem) -> list[Option]:
+    """Noisy readings seldom fix a field to better than some percent, and its kinks make each further digit dear."""
+    return [Option("tol", 1e-2)] if problem.penalties else []
 
 
 def resolve(options: Iterable[Option]) -> Settings:

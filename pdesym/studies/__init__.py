@@ -2,7 +2,7 @@
 
 from pdesym.errors import SpecError
 from pdesym.results.solution import Solution
-from pdesym.rewriting.optimality import controls
+from pdesym.rewriting.optimality import controls, design_variables
 from pdesym.studies.bounds import within_bounds
 from pdesym.studies.study import Study
 
@@ -13,7 +13,8 @@ def solved(study: Study) -> Solution:
             return within_bounds(study)
         from pdesym.studies import control, design
 
-        return control.optimal(study) if controls(problem) else design.optimal(study)
+        solution = design.optimal(study) if design_variables(problem) else within_bounds(study)
+        return control.tested(study, solution) if controls(problem) else solution
     except BaseException as error:
         vars(error).pop("solution", None)
         if study.last and not isinstance(error, SpecError):

@@ -4,31 +4,39 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import sympy as sp
 
 from pdesym.analysis.convexity import is_convex
 from pdesym.language import calculus
 from pdesym.models.restated import Restated
 from pdesym.problem import places
+from pdesym.problem.interfaces import order
 from pdesym.problem.record import Definition, Place
 from pdesym.results.solution import Solution
-from pdesym.rewriting.optimality import changed, controls, held, spare_conditions
+from pdesym.rewriting.adjoint import adjoint_of
+from pdesym.rewriting.optimality import changed, controls, design_variables, held, spare_conditions
 from pdesym.solver import diagnosis
-from pdesym.studies.bounds import within_bounds
 from pdesym.studies.study import Study, estimate_of, with_note
+from pdesym.symbolic.nodes import expand_derivatives, pointwise
 from pdesym.training.monitor import Stopped
 
 CHANGE = 0.1
 """Of the control's size: by how much it is disturbed."""
 
 
-def optimal(study: Study) -> Solution:
+def tested(study: Study, solution: Solution) -> Solution:
     problem, goal = study.standard.problem, study.standard.problem.optimisation
     assert goal
-    solution = within_bounds(study)
-    if is_convex(problem) or not estimate_of(solution) <= study.tol:
+    unknowns = {name: value or 0.0 for name, value in solution.summary.unknowns.items()}
+    if (
+        is_convex(held(problem, unknowns) if design_variables(problem) else problem)
+        or not estimate_of(solution) <= study.tol
+    ):
         return solution
+    model = solution.models[0]
+    assert isinstance(model, Restated)
     try:
-        is_beaten = not spare_conditions(problem) and _improves(study, solution)
+        is_beaten = _is_concave(model) or (not spare_conditions(problem) and _improves(study, model))
     except Stopped:
         return study.unfinished(solution)
     if is_beaten:
@@ -39,10 +47,22 @@ def optimal(study: Study) -> Solution:
     return with_note(study.judged(solution, estimate_of(solution), None), diagnosis.note(goal.position, message))
 
 
-def _improves(study: Study, solution: Solution) -> bool:
+def _is_concave(model: Restated) -> bool:
+    """Legendre's condition: the Lagrangian may not curve downward in a control, or in its highest derivative."""
+    problem = held(model.standard.problem, model.fixed)
+    stationarity, x, curvatures = adjoint_of(problem).stationarity, places.scattered(problem, Place(), 256), []
+    for field in (f.function for f in controls(problem) if f.function in stationarity):
+        slope = pointwise(expand_derivatives(stationarity[field]))
+        seconds = [slope.diff(sp.Derivative(field, y, 2)) for y in field.args]
+        curvatures += [-second for second in seconds if second != 0] or [slope.diff(field)] * (
+            order(slope, field.args[0], field) < 1
+        )
+    values = model.inner.evaluate(model.problem, curvatures, x) if curvatures else ()
+    return any(row.min() < -CHANGE * row.abs().max() for row in values)
+
+
+def _improves(study: Study, model: Restated) -> bool:
     """Whether a flat or a sloping change of the controls does. The state that it leads to is solved alongside."""
-    model = solution.models[0]
-    assert isinstance(model, Restated)
     problem = held(study.standard.problem, model.fixed)
     goal, free = problem.optimisation, controls(problem)
     assert goal

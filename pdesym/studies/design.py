@@ -42,7 +42,7 @@ def optimal(study: Study) -> Solution:
     reduced = ReducedObjective(study, variables, size)
     try:
         p = _searched(reduced, np.array([*start.values()]))
-        study.solve(reduced.named(p), reduced.guesses, ROUGH)
+        study.solve(reduced.named(p), reduced.guesses_at(p), ROUGH)
         return at_bounds_noted(_polished(reduced, p, goal.position))
     except Stopped:
         assert study.last
@@ -60,6 +60,7 @@ def _searched(reduced: ReducedObjective, start: Array) -> Array:
         ]
     )
     points = np.unique(points, axis=0)
+    points = points[np.linalg.norm((points - start) / reduced.scales, axis=1).argsort()]
     values = np.array([reduced.value(p, ROUGH) for p in points])
     if not np.isfinite(values).any():
         raise Stopped
@@ -157,11 +158,11 @@ def _newton(reduced: ReducedObjective, p: Array, accuracy: float) -> tuple[Array
 def _final(reduced: ReducedObjective, p: Array, errors: Array) -> tuple[Solution, float]:
     """The solution there, and the relative change in its fields and figures that these errors in p would make."""
     study, worst = reduced.study, 0.0
-    solution = study.solve(reduced.named(p), reduced.guesses, study.tol / 2)
+    solution = study.solve(reduced.named(p), reduced.guesses_at(p), study.tol / 2)
     for error, step in zip(errors, np.diag(reduced.sizes(p) / 100)):
         if error > 0 and not study.is_cut_short:
             step = step if (p + step <= reduced.high).all() else -step
-            other = study.solve(reduced.named(p + step), reduced.guesses, ROUGH)
+            other = study.solve(reduced.named(p + step), reduced.guesses_at(p), ROUGH)
             worst += _distance(solution, other) * error / abs(step.sum())
     study.last = solution
     return solution, math.inf if study.is_cut_short else worst
@@ -191,8 +192,6 @@ def _require_a_bound(reduced: ReducedObjective, p: Array) -> None:
             start = reduced.value(np.where(step, float(u.guess), p), ROUGH)
             slack = 10 * ROUGH * (abs(here) + reduced.size)
             if max(values) <= here + slack and values[1] < start - slack:
-                message = (
-                    f"this objective keeps improving as {u.symbol} goes to {'-' * (way < 0)}inf, so it has no optimum"
-                )
+                message = f"this objective keeps improving as {u.symbol} goes to {'-' if way < 0 else ''}inf, so it has no optimum"
                 fix = f"give {u.symbol} a range, as in: unknown {u.symbol} = 1 in [0, 10]; or add a cost for it"
                 raise SpecError(Diagnostic(goal.position, message, fix))

@@ -10,7 +10,7 @@ from pdesym.arrays import Array
 from pdesym.errors import SpecError, UnsupportedError
 from pdesym.problem.record import OBJECTIVE, Definition, Equation, Place, Problem, Unknown
 from pdesym.rewriting.adjoint import adjoint_of
-from pdesym.rewriting.optimality import held
+from pdesym.rewriting.optimality import controls, held
 from pdesym.solver.outcome import NO_DIGIT
 from pdesym.studies.bounds import scale_of
 from pdesym.studies.study import Study, estimate_of, guessing
@@ -28,8 +28,8 @@ class ReducedObjective:
     variables: list[Unknown]
     size: float
     """Of the objective. Adding it to a value that may be zero lets the solver judge that by its absolute error."""
-    guesses: dict[str, float] = field(default_factory=dict)
-    """For the unknowns that depend on the design."""
+    _dependent: list[tuple[Array, dict[str, float]]] = field(default_factory=list)
+    """The other unknowns, at each design that has been solved."""
     _known: dict[tuple[str, float, bool], Measured] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -37,11 +37,18 @@ class ReducedObjective:
         self.low, self.high = np.array([(float(u.low), float(u.high)) for u in self.variables]).T
         self.scales, self.adjoint = np.array([*map(scale_of, self.variables)]), None
         # Stepping an evolution a few more times is quicker than solving its adjoint, which runs backward, along with it.
+        self.has_controls = bool(controls(problem))
         with suppress(UnsupportedError):
-            self.adjoint = None if problem.time else adjoint_of(problem)
+            self.adjoint = None if problem.time and not self.has_controls else adjoint_of(problem)
 
     def named(self, p: Array) -> dict[str, float]:
         return {u.symbol.name: value for u, value in zip(self.variables, p.tolist())}
+
+    def guesses_at(self, p: Array) -> dict[str, float]:
+        """From the nearest design, so that they stay on one branch."""
+        return min(
+            self._dependent, key=lambda known: float(np.linalg.norm((known[0] - p) / self.scales)), default=(p, {})
+        )[1]
 
     def sizes(self, p: Array) -> Array:
         return np.asarray(np.clip(np.abs(p), self.scales / 30, self.high - self.low))
@@ -52,12 +59,13 @@ class ReducedObjective:
 
     def value(self, p: Array, accuracy: float) -> float:
         """Infinite where the problem cannot be solved."""
-        return float(self._solved(p, accuracy, False).values[0])
+        return float(self._solved(p, accuracy, self.has_controls).values[0])
 
+    @np.errstate(invalid="ignore")
     def gradient(self, p: Array, accuracy: float) -> Measured:
         if self.adjoint:
             found = self._solved(p, accuracy, True)
-            if np.isfinite(found.values).all():
+            if self.has_controls or np.isfinite(found.values).all():
                 return Measured(found.values[1:], found.errors[1:])
             self.adjoint = None if self.value(p, accuracy) < math.inf else self.adjoint
         slopes = []
@@ -70,6 +78,7 @@ class ReducedObjective:
             slopes.append((sum(w * m.values[0] for w, m in found), sum(abs(w) * m.errors[0] for w, m in found)))
         return Measured(*np.array(slopes).T)
 
+    @np.errstate(invalid="ignore")
     def hessian(self, p: Array, accuracy: float, free: list[int]) -> Measured:
         here, rows = self.gradient(p, accuracy), []
         for step in np.diag(self.steps(p, accuracy))[free]:
@@ -89,13 +98,16 @@ class ReducedObjective:
         failed = Measured(np.full(len(units), math.inf), np.full(len(units), math.inf))
         try:
             problem = held(self._problem(units), self.named(p))
-            solution = self.study.trial(guessing(problem, self.guesses), accuracy)
+            solution = self.study.trial(guessing(problem, self.guesses_at(p)), accuracy)
         except SpecError:
             return failed
         found, estimate = np.array(list(solution.summary.outputs.values()), float), estimate_of(solution)
         if not estimate < NO_DIGIT / 10 or np.isnan(found).any():
             return failed
-        self.guesses |= {name: value for name, value in solution.summary.unknowns.items() if value is not None}
+        others = {name: value for name, value in solution.summary.unknowns.items() if value is not None}
+        if not all(u.low <= others.get(u.symbol.name, u.low) <= u.high for u in problem.unknowns):
+            return failed
+        self._dependent.append((p, others))
         self.study.monitor.record(objective=float(found[0] - self._offset), unknowns=self.named(p))
         return Measured((found - self._offset) / units, estimate * np.abs(found) / units)
 

@@ -69,7 +69,7 @@ class Features:
         self.fixed = {
             t: fixed_features(t.kernel.expressions[: t.kernel.rows], problem.symbols, box)
             for t in terms
-            if not (t.term.interface or t.term.observations)
+            if not (t.term.interface or t.term.is_fitted)
             for box in _flattened(problem, t.term.place, problem.bounds[None])
         }
 

@@ -151,7 +151,7 @@ class Objective:
         residuals = []
         for number, batch in enumerate(self.batches):
             term, factor = self.terms[batch.term].term, self.network.theta.new_ones(())
-            if sizes is not None:
+            if sizes is not None and term.role != "penalty":
                 scale = (
                     batch.sensitivities(self.evaluation(start, number)[1], sizes)
                     .sum(1)
@@ -264,7 +264,7 @@ class BalancedObjective(Objective):
         for batch in self.batches:
             kernel, shape = batch.bound.kernel, (batch.groups, -1)
             x = np.stack([batch.rows.inputs[symbol].reshape(shape) for symbol in kernel.problem.symbols], 2)
-            if x.shape[2] <= 3 and not kernel.integrals and not self.terms[batch.term].term.observations:
+            if x.shape[2] <= 3 and not kernel.integrals and not self.terms[batch.term].term.is_fitted:
                 batch.residual_weighting = ResidualWeighting.at(
                     x, batch.rows.weight.reshape(shape), degree, network.theta
                 )

@@ -19,6 +19,7 @@ from pdesym.problem.record import Place, Problem
 from pdesym.problem.terms import ACROSS, OBSERVED, Term
 
 FAMILIES = {
+    "penalty": "interior",
     "interior": "interior",
     "boundary": "boundary",
     "flux": "boundary",

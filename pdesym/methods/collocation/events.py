@@ -187,7 +187,9 @@ class Watch:
         """A level that sets off toward false, and is true before it can be seen to be false, bounces too fast to follow."""
         start, end = network.mesh.bounds[:, self._axis]
         if self.firings and self.firings[-1].time == start and turn_true[list(fired := self.firings[-1].events)].any():
-            levels, rates = (self._levels(network, np.array([start]), _levels_of(self.problem, k))[:, 0] for k in (0, 1))
+            levels, rates = (
+                self._levels(network, np.array([start]), _levels_of(self.problem, k))[:, 0] for k in (0, 1)
+            )
             for n in (n for n in fired if turn_true[n] and abs(levels[n]) <= noise[n]):
                 if rates[n] * (end - start) < -noise[n] * network.order**2:
                     self._refuse(n, True)

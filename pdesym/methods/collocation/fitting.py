@@ -19,6 +19,7 @@ from pdesym.models.mesh import BoxMesh
 from pdesym.models.network import Scales
 from pdesym.solver.context import Context
 from pdesym.solver.devices import threads
+from pdesym.training.evidence import Evidence, evidence
 from pdesym.training.inference import standard_errors
 from pdesym.training.linearisation import Linearisation
 from pdesym.training.loop import train
@@ -50,6 +51,7 @@ class Minimum:
     converged: bool = True
     misfit: float = 0.0
     """The same of the data."""
+    evidence: Evidence | None = None
 
 
 @dataclass
@@ -157,7 +159,8 @@ class Fitter(ABC):
         losses = [loss for t, loss in zip(objective.terms, state.losses.tolist()) if t.term.observations]
         misfit = float(np.sqrt(sum(losses) / len(guess.mesh))) / self.data_weight
         residuals, errors = np.sqrt(squares_by_line(state)[1].sum(0)), standard_errors(linearisation, state)
-        return Minimum((guess,), errors, residuals, converged, misfit), linearisation
+        found = evidence(linearisation, state) if self.system.penalty and linearisation.is_regular else None
+        return Minimum((guess,), errors, residuals, converged, misfit, found), linearisation
 
     def _finite_start(self, guess: Chebyshev, samples: Samples) -> Objective:
         """Where the guess makes a residual undefined, flat fields take its place: as they are if they solve it."""

@@ -34,6 +34,13 @@ class LeastSquares:
     context: Context
     past: TimeSlabs | None = field(default=None, kw_only=True)
     """For equations that read earlier times than those of the network."""
+    penalty: float = field(default=0.0, kw_only=True)
+    """The weight of the penalties' mean square, beside that of the first measured field's misfit."""
+
+    @property
+    def measured(self) -> int:
+        problem = self.context.problem
+        return next(n for n, f in enumerate(problem.fields) if any(f.name in data.columns for data in problem.data))
 
     @property
     def terms(self) -> list[CompiledTerm]:
@@ -47,7 +54,7 @@ class LeastSquares:
         """Points to measure the residuals at: none for the data, and more in each narrow feature."""
         samples = self.sample(network.mesh, sampler, start)
         for number, (compiled, points) in enumerate(zip(self.context.terms, samples)):
-            if compiled.term.observations:
+            if compiled.term.is_fitted:
                 samples[number] = points.take(points.cell[:0])
             elif narrow := self.context.features.points(compiled, network.mesh, network):
                 samples[number] = points.marked(False) + magnified(narrow, network.mesh, compiled.kernel).marked(True)
@@ -68,6 +75,10 @@ class LeastSquares:
         samples = [
             replace(p, weight=p.weight * factor) if t.term.observations else p for t, p in zip(self.terms, samples)
         ]
+        if self.penalty:
+            share = factor * self.penalty / sizes[self.measured] ** 2 * network.mesh.volumes
+            pairs = zip(self.terms, samples)
+            samples = [replace(p, weight=p.weight * share[p.cell]) if t.term.role == "penalty" else p for t, p in pairs]
         return kind(
             self.terms,
             samples,

@@ -23,7 +23,7 @@ TRIAL = 2e7
 class Collocation:
     def discretisations(self, context: Context, earlier: tuple[Model, ...]) -> Iterator[Discretisation[Any]]:
         problem, is_open = context.problem, context.settings.network == "auto"
-        is_open &= not (problem.events or has_memory(problem))
+        is_open &= not (problem.events or problem.penalties or has_memory(problem))
         if context.plan.asks_for_perceptrons:
             yield _perceptrons(context, earlier)
         elif problem.is_eigenproblem:

@@ -14,6 +14,7 @@ from pdesym.methods.collocation.fitting import FAINT, Fit, Fitter, Minimum, Netw
 from pdesym.methods.collocation.least_squares import LeastSquares, Samples
 from pdesym.methods.collocation.mass import MassMatrix
 from pdesym.methods.collocation.refinement import ROUGH, ROUNDING, SPILL, Refiner, first_target, is_stalled
+from pdesym.methods.collocation.regularisation import regularised, report, reweighted
 from pdesym.methods.collocation.sparse import refiner_for
 from pdesym.methods.collocation.start import first_guess, first_mesh
 from pdesym.models.base import Model
@@ -33,6 +34,8 @@ SECOND_START = 2000
 GRADED = 0.1
 """The exponent of a cell's volume once the error has proved far larger than the mean residual."""
 NEWTON_STEPS, CONTINUATION_STEPS = 30, 70
+ALGEBRAIC = 0.65
+"""By which a third more degrees shrink the error of a field that has a kink at each reading."""
 SHORTEST_STEP = 0.1
 """Of a Newton step, where there is an easier problem to fall back on."""
 DATA_WEIGHTS = 1e-4, 1e-2
@@ -91,6 +94,7 @@ class Steady:
         context.monitor.activity = "refining"
         guesses = guesses or (first_guess(context, first_mesh(context), refiner.first_basis()),)
         fitter = SteadyFitter(system=LeastSquares(context), continues=context.may_be_nonunique)
+        fitter = regularised(fitter) if context.problem.penalties else fitter
         return cls(fitter, refiner, first_target(context), guesses)
 
     def fits(self, most_work: float = math.inf) -> Iterator[Fit]:
@@ -100,7 +104,7 @@ class Steady:
             residuals.append(fit.residual)
             fit.record()
             yield fit
-            if lighter := self._with_less_data(fit):
+            if lighter := self._with_less_data(fit) or reweighted(fit):
                 fit = lighter
                 continue
             if fit.residual <= self.target or work_of(fit.network) > most_work or is_stalled(residuals):
@@ -138,6 +142,10 @@ class Steady:
         comparison = compared([fit], [reference], fit.networks, reference.networks, self.target)
         if reference.residual > min(ROUGH, SLOWEST * fit.residual) and self._is_stuck(fit):
             return replace(comparison, hidden=math.inf, advice=diagnosis.local_minimum(fit.fitter.context.problem))
+        if fit.fitter.system.penalty:  # The readings hold up the residual, which then says nothing of the error.
+            hidden = 0.0 if reference.minimum.converged else math.inf
+            comparison = replace(comparison, ratio=ALGEBRAIC, hidden=hidden, regularisation=report(fit))
+            comparison = replace(comparison, is_promising=True, keeps_finer=True, remainder=lambda q: q / (1 - q))
         graded = tuple((_depth(network), network) for network in (*self.trail, reference.network))
         return if_well_posed(replace(comparison, graded=graded), [fit], [reference])
 
@@ -145,6 +153,13 @@ class Steady:
         if reference.residual > SLOWEST * fit.residual and self._is_stuck(fit) and self._is_stuck(reference):
             return None
         first, target = reference if self.refiner.affords(reference.network) else fit, min(self.target, fit.residual)
+        if fit.fitter.system.penalty:
+            # The residual does not see a fitted field's error, so all cells are split.
+            step = self.refiner.step(fit, fit.residual, None, np.ones(len(fit.network.mesh), bool))
+            if not step or not fits_in_memory(fit.fitter.context, step.networks[0]):
+                return None
+            fitter = replace(fit.fitter, data_weight=max(DATA_WEIGHTS[0], fit.fitter.data_weight / 4))
+            return replace(self, fitter=fitter, first=step.networks)
         if goal.estimate > SPILL * fit.residual and len(fit.network.mesh) > 1:
             first.fitter = replace(first.fitter, exponent=GRADED)
             target = float(np.linalg.norm(fit.residuals * first.fitter.importance(fit.network.mesh)))
@@ -175,6 +190,8 @@ class Steady:
         If that spoils the misfit, it is not noise: the unknowns would bend to suit cells that are still too coarse.
         """
         weight, least = fit.fitter.data_weight, float(np.clip(np.sqrt(self.target) / 10, *DATA_WEIGHTS))
+        if fit.fitter.system.penalty:
+            return None
         if weight <= least or weight * fit.minimum.misfit <= self.target:
             return None
         lighter = replace(fit.fitter, data_weight=max(least, weight / 10)).fit(fit.networks)

@@ -11,11 +11,11 @@ import sympy as sp
 from pdesym.geometry.level_sets import Partition
 from pdesym.problem import places
 from pdesym.problem.discontinuities import is_along, roots
-from pdesym.problem.record import Coordinate, Equation, Field, Observations, Place, Problem
+from pdesym.problem.record import Coordinate, Equation, Event, Field, Observations, Place, Problem
 from pdesym.problem.subdomains import finding
 from pdesym.problem.subdomains.finding import decided, fills_space, require
 from pdesym.problem.subdomains.transmission import Transmission
-from pdesym.symbolic.nodes import At, LineIntegral, NonlocalTerm, Opaque, SpaceIntegral, pointwise, replaced
+from pdesym.symbolic.nodes import At, Extremum, LineIntegral, NonlocalTerm, Opaque, SpaceIntegral, pointwise, replaced
 
 
 def split_subdomains(problem: Problem) -> "Split | None":
@@ -63,8 +63,20 @@ class Split:
             data=tuple(map(self._observations, original.data)),
             outputs=tuple(replace(d, expression=self._within(d.expression, 0)) for d in original.outputs),
             exact=(),
+            events=tuple(map(self._event, original.events)),
+            penalties=tuple(
+                replace(d, expression=e) for d in original.penalties for e in self._everywhere(d.expression)
+            ),
             guesses=tuple(replace(g, name=c.name) for g in original.guesses for c in dict.fromkeys(copies[g.name])),
         )
+
+    def _everywhere(self, expression: sp.Expr) -> list[sp.Expr]:
+        return list(dict.fromkeys(self._within(expression, number) for number in range(len(self.partition.subdomains))))
+
+    def _event(self, event: Event) -> Event:
+        pairs = (pair for both in zip(event.targets, event.values) for pair in self._everywhere(sp.Tuple(*both)))
+        targets, values = zip(*pairs)
+        return replace(event, condition=self._within(event.condition, 0), targets=targets, values=values)
 
     def _parts(self, equation: Equation) -> Iterator[Equation]:
         residuals = [self._within(equation.residual, number) for number in range(len(self.partition.subdomains))]
@@ -119,6 +131,18 @@ class Split:
                 part = replace(part, without=(*part.without, *(Place(inside=p) for p in subdomains[:number])))
                 total += SpaceIntegral(self._within(node.body, number), node.args[1], Opaque(part))
             return total
+        if isinstance(node, Extremum):
+            parts = (
+                Extremum(
+                    self._within(node.body, n),
+                    node.args[1],
+                    Opaque(part),
+                    self._within(node.criterion, n),
+                    node.args[4],
+                )
+                for n, part in self._places(node.place)
+            )
+            return (sp.Max if node.word == "max" else sp.Min)(*parts)
         point = node.point if isinstance(node, At) else {}
         if all(x in point and point[x].is_number for x in symbols):
             (owner,), (at,) = self.partition.locate(np.array([[point[x] for x in symbols]], dtype=float))
