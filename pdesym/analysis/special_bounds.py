@@ -65,7 +65,7 @@ def enclosure(
                 iv.mpf([-1, 1]) * x.b ** iv.mpf(orders[0]) * 2 if kind is sp.besselj and orders[0] > 0 else everything
             )
     # Gronwall's inequality bounds (f, f') from its value in the middle.
-    rate = (1 + sum(abs(within(part, _X, x)) for part in equation_of(node, _X))).b
+    rate = sum((abs(within(part, _X, x)) for part in equation_of(node, _X)), iv.mpf(1)).b
     size = 2 * float(np.abs([evaluate(part, {_X: float(x.mid)}) for part in _with_slope(kind, node.args[:-1])]).sum())
     spread = iv.mpf([-1, 1]) * (size + 1e-300) * rate * x.delta * iv.exp(rate * x.delta)
     return at(x.mid) + spread if np.isfinite(size) else everything

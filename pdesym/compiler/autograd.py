@@ -166,10 +166,11 @@ def checked(values: object, count: int, problem: Problem, may_have_more: bool = 
 
 def compile_residuals(problem: Problem) -> list[Residual]:
     """One residual function for each place that has equations, and for each periodic coordinate."""
-    others = (*(c for c in problem.coordinates if c.window), *problem.histories, *problem.events, *problem.penalties)
-    for line in (*others, *filter(None, [problem.optimisation])):
+    others = [c.position for c in problem.coordinates if c.window] + [e.position for e in problem.events]
+    others += [d.position for d in (*problem.histories, *problem.penalties)]
+    for position in others + [goal.position for goal in [problem.optimisation] if goal]:
         message = "this line is no residual on a fixed domain, so only `solve` can follow it"
-        raise UnsupportedError(Diagnostic(line.position, message))
+        raise UnsupportedError(Diagnostic(position, message))
     for equation in problem.equations:
         if equation.place.is_interior and any(is_rough(equation.residual, x) for x in problem.symbols):
             message = "one smooth module cannot hold the kink that this jump or delta makes"

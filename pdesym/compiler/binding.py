@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+import sympy as sp
 import torch
 from torch import Tensor
 
@@ -152,9 +153,19 @@ def _nodes(integral: Integral, inputs: Inputs, quadrature: Quadrature, fields: F
         return quadrature.peaks(problem, node, inputs, lambda at: criterion(at)[1], fields.tolerance)
     variables = partial(variables_at, integral.body, quadrature, fields) if fields else None
     is_singular = isinstance(node, LineIntegral) and weak_singularities(node.body, *node.bound)
+    if is_singular and _is_linear_along_cells(integral):
+        variables = None  # Near the start a field is mostly rounding, which no bisection resolves.
     tolerance = max(fields.tolerance if fields else TOLERANCE, JACOBI if is_singular else 0)
     integrand = Integrand(integral.body, variables, tolerance, far=_far(problem, node))
     return quadrature.nodes(problem, node, inputs, integrand)
+
+
+def _is_linear_along_cells(integral: Integral) -> bool:
+    """Whether its body is a kernel times fields that are read at the variable itself."""
+    (s,), body = integral.node.bound, integral.body
+    places = [value for location in body.locations for _, value in location.substitutions]
+    is_homogeneous = body.expressions[0].xreplace(dict.fromkeys(body.variables, sp.S.Zero)) == 0
+    return body.is_linear and is_homogeneous and not body.integrals and all(v == s or not v.has(s) for v in places)
 
 
 def _far(problem: Problem, node: NonlocalTerm) -> tuple[tuple[int, float], ...]:

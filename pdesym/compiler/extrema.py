@@ -1,4 +1,4 @@
-"""Where a function is greatest on a place: many starts, spread over the model's cells, each improved by random search."""
+"""Where a function is greatest on a place: many starts over the model's cells, each improved by random search."""
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ class Search:
 
     def _seeds(self, cells: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """With the distance along each axis at which the next seeds lie, roughly."""
-        box, free = self.box, max(1, np.count_nonzero(self.box[1] > self.box[0]))
+        box, free = self.box, int(np.count_nonzero(self.box[1] > self.box[0])) or 1
         cells = cells[((cells[:, 0] <= box[1]) & (cells[:, 1] >= box[0])).all(1)].clip(*box)
         count = max(4 * free, SEEDS * free**2 // max(1, len(cells)))
         widths = (cells[:, 1] - cells[:, 0]).repeat(count, 0)

@@ -58,7 +58,7 @@ class Integral:
     node: NonlocalTerm
     body: "Kernel"
     located: "Kernel | None" = None
-    """Gives the node's limits or its place, if those depend on the solution. The node has `LOCATED` symbols for them."""
+    """Gives the node's limits or its place, if those depend on the solution. `LOCATED` symbols stand for them."""
 
 
 class Kernel:
@@ -161,7 +161,7 @@ class Kernel:
         else:
             ends = zip(node.limits, (-1, 1)) if isinstance(node, LineIntegral) else ()
             moves = [
-                (*node.bound, end, sign * node.body, At(node.body, node.args[1], sp.Tuple(end))) for end, sign in ends
+                (node.bound[0], end, sign * node.body, At(node.body, node.args[1], sp.Tuple(end))) for end, sign in ends
             ]
         for x, value, slope, there in (move for move in moves if is_sought(self.problem, move[1])):
             rate, where = (self._variable(At(body, *there.args[1:]), substitutions) for body in (slope, x))

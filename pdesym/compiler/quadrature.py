@@ -73,6 +73,11 @@ class Quadrature:
         weights, node_owner = map(np.concatenate, zip(*((rule.weights, owner[rule.box]) for owner, rule in pieces)))
         return Nodes(inputs, weights, node_owner, point_owner, error)
 
+    @property
+    def cells(self) -> Array:
+        """Boxes that are small where the solution has detail. They may overlap."""
+        return self.boxes
+
     def peaks(
         self, problem: Problem, node: Extremum, inputs: Inputs, criterion: Callable[[Inputs], Array], tolerance: float
     ) -> Nodes:
@@ -88,7 +93,7 @@ class Quadrature:
             box = np.array(
                 [(held[x],) * 2 if x in held else ends for x, ends in zip(problem.symbols, problem.bounds.T)], float
             ).T
-            searches.append(Search(problem, place, box).best(self.boxes, tolerance))
+            searches.append(Search(problem, place, box).best(self.cells, tolerance))
         groups = (range(start, min(start + TOGETHER, len(searches))) for start in range(0, len(searches), TOGETHER))
         found = [
             run_together([searches[n] for n in group], lambda x, n, first=group[0]: criterion(inputs_at(x, first + n)))  # type: ignore[misc]
@@ -160,7 +165,7 @@ class _Line:
         return [pair for pair in weak_singularities(self.node.body, s) if pair[0].free_symbols <= {s, *self.owners}]
 
     def _power_at(self, owner: Ints, ends: Array, widths: Array) -> Array:
-        """Of the distance from each end, that the body goes as: the lowest, of those whose base has a simple zero there."""
+        """Of the distance from each end, that the body goes as: the lowest whose base has a simple zero there."""
         (s,), lowest = self.node.bound, np.zeros(len(ends))
         inputs = {symbol: values[owner] for symbol, values in self.owners.items()} | {s: ends}
         for base, power in self._singular:

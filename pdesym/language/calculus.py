@@ -157,7 +157,21 @@ def at(expression: sp.Expr, fixed: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
 
 
 def line_integral(body: sp.Expr, symbol: sp.Symbol, low: sp.Expr, high: sp.Expr) -> sp.Expr:
+    if (closed := _beta_integral(body, symbol, low, high)) is not None:
+        return closed
     return by_parts(lambda part: part if part == 0 else LineIntegral(part, sp.Tuple(symbol), low, high), body)
+
+
+def _beta_integral(body: sp.Expr, s: sp.Symbol, low: sp.Expr, t: sp.Expr) -> sp.Expr | None:
+    """Of powers of s against a weakly singular (t - s)^q from zero, as in the fractional derivative of a polynomial."""
+    kernels = [f for f in sp.Mul.make_args(body) if f.is_Pow and f.base == t - s and f.exp.is_number and -1 < f.exp < 0]
+    if low != 0 or len(kernels) != 1 or t.has(s) or body.has(AppliedUndef, NonlocalTerm):
+        return None
+    terms = [term.as_coeff_exponent(s) for term in sp.Add.make_args(sp.expand_mul(body / kernels[0]))]
+    if any(factor.has(s) or not (p.is_number and -1 < p < 100) for factor, p in terms):
+        return None
+    q = kernels[0].exp
+    return sp.Add(*(c * t ** (p + q + 1) * sp.gamma(p + 1) * sp.gamma(q + 1) / sp.gamma(p + q + 2) for c, p in terms))
 
 
 def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:

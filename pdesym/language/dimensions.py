@@ -1,7 +1,7 @@
 """Dimensional analysis of a spec that uses units.
 
-The spec is read once more, with a mark on each quantity. A dimension is a vector of exponents, held as a sum of symbols.
-Those of the fields start unknown, and each sum, equation and function call is one linear equation for them.
+The spec is read once more, with a mark on each quantity. A dimension is a vector of exponents, held as a sum of
+symbols. Those of the fields start unknown, and each sum, equation and function call is a linear equation for them.
 """
 
 from collections.abc import Sequence
@@ -96,7 +96,7 @@ class Checker(Interpreter):
         rest = "".join(f"[{key}]*" for key, variable in self.variables.items() if shared.has(variable))
         names = [rest + (self.name(sum_ - shared) or "1") for _, sum_ in both]
         one, other = (
-            f"{getattr(label, 'text', label)[:60]} "
+            f"{(label if isinstance(label, str) else label.text)[:60]} "
             + ("has no unit" if name == "1" else f"is in {name.removesuffix('*1')}")
             for (label, _), name in zip(both, names)
         )

@@ -73,11 +73,23 @@ def _facets_on(problem: Problem, place: Place, mesh: Mesh) -> tuple[Facets, Face
     return outer[facets_in(problem, place, mesh, outer)], one[is_on], other[is_on]
 
 
+MOST_SEARCHED = 2000
+
+
 @dataclass(frozen=True)
 class MeshQuadrature(Quadrature):
     """An integral over cells or facets takes their own rule, unless it may have a narrow feature."""
 
     space: Space
+
+    @property
+    def cells(self) -> Array:
+        """Of a large mesh, the smallest and an even choice of the others."""
+        boxes = self.space.mesh.boxes
+        order = np.ptp(boxes, axis=1).max(1).argsort()
+        boxes = boxes[np.union1d(order[:MOST_SEARCHED], order[:: 1 + len(order) // MOST_SEARCHED])]
+        later = np.array([self.boxes[:, 0].min(0), self.boxes[:, 1].max(0)])[:, boxes.shape[2] :]
+        return np.concatenate([self.boxes, np.concatenate([boxes, np.tile(later, (len(boxes), 1, 1))], 2)])
 
     def nodes(self, problem: Problem, node: NonlocalTerm, inputs: Inputs, integrand: Integrand | None = None) -> Nodes:
         mesh, space = self.space.mesh, problem.symbols[: self.space.mesh.dimension]

@@ -99,7 +99,7 @@ class Restated(Model):
             if time:
                 axis = len(self.problem.space)
                 reach = self.inner.reach if isinstance(self.inner, Partial) and self.inner.reach else bounds[:, axis]
-                x[:, axis] = np.linspace(*reach, len(x))
+                x[:, axis] = np.linspace(reach[0], reach[1], len(x))
             widths = self._read(
                 self.standard.expression(c.high - c.low), x[len(x) // 8 * self.problem.starts_as_a_point :]
             )
@@ -116,11 +116,13 @@ class Restated(Model):
     def _window(self, c: Coordinate) -> tuple[float, float] | None:
         axis, inner = self.problem.symbols.index(c.symbol), self.problem
         lines = np.vstack([places.scattered(inner, Place(), 14), inner.bounds])
-        x = lines.repeat(len(shares := np.linspace(0, 1, 65)), 0)
+        shares = np.linspace(1e-3 * bool(c.low.is_infinite), 1 - 1e-3 * bool(c.high.is_infinite), 65)
+        x = lines.repeat(len(shares), 0)
         x[:, axis] = np.tile(np.interp(shares, [0, 1], inner.bounds[:, axis]), len(lines))
-        values = (
-            self.inner.values(len(self.standard.stated.fields), x).cpu().numpy().reshape(-1, len(lines), len(shares))
-        )
+        # A field that grows toward infinity has settled once its slope has.
+        growing, fields = self.standard.change.growths, self.standard.stated.fields
+        shown = (self.standard.expression(f.function.diff(c.symbol, int(f.name in growing))) for f in fields)
+        values = np.array([self._read(expression, x) for expression in shown]).reshape(-1, len(lines), len(shares))
         kept = np.ones(len(shares), bool)
         for end, is_far in ((0, c.low.is_infinite), (-1, c.high.is_infinite)):
             gaps = np.nan_to_num(np.abs(values - values[:, :, [end]])).max(1)

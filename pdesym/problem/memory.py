@@ -24,7 +24,10 @@ def has_memory(problem: Problem) -> bool:
 def is_causal(problem: Problem) -> bool:
     """Whether no equation reads a later time than its own, as far as a sample of points shows."""
     assert problem.time
-    t, x = problem.time.symbol, np.random.default_rng(0).uniform(*problem.bounds, (256, len(problem.symbols)))
+    t, x = (
+        problem.time.symbol,
+        np.random.default_rng(0).uniform(problem.bounds[0], problem.bounds[1], (256, len(problem.symbols))),
+    )
 
     def times(node: sp.Basic, values: Mapping[sp.Symbol, Array]) -> Iterator[Array]:
         def value(part: sp.Expr) -> Array:

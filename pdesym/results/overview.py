@@ -1,5 +1,6 @@
 """A summary in words, for a terminal or a notebook."""
 
+import math
 from itertools import zip_longest
 
 from pdesym.results.summary import Summary
@@ -48,7 +49,8 @@ def overview(summary: Summary, tolerance: float) -> list[tuple[str, str]]:
         where = ", ".join(with_unit(x, f"{x} = {at:.6g}") for x, at in summary.locations.get(name, {}).items())
         rows.append((name, with_unit(name, _number(value)) + f" at {where}" * bool(where)))
     for name, ((x, _), (_, values)) in ((name, curve.items()) for name, curve in summary.curves.items()):
-        rows.append((name, with_unit(name, f"a curve over {x}, from {_number(values[0])} to {_number(values[-1])}")))
+        low, high = (pick((v for v in values if v is not None), default=math.nan) for pick in (min, max))
+        rows.append((name, with_unit(name, f"a curve over {x}, between {low:.6g} and {high:.6g}")))
     for line in dict.fromkeys(int(firing["line"]) for firing in summary.events):
         times = [f"{firing['time']:.8g}" for firing in summary.events if firing["line"] == line]
         shown = [*times[:LISTED], f"... {times[-1]} ({len(times):,} in all)"] if times[LISTED + 1 :] else times

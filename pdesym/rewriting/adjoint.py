@@ -74,7 +74,7 @@ def adjoint_of(problem: Problem) -> Adjoint:
 
 
 def _gathered(total: sp.Expr) -> sp.Expr:
-    """With one integral over each range. Some of the parts hold a residual, and no rule can resolve that noise alone."""
+    """With one integral over each range. Some parts hold a residual, whose noise no rule can resolve alone."""
     groups: dict[tuple[object, ...], list[NonlocalTerm]] = defaultdict(list)
     terms = sp.Add.make_args(total)
     for node in (term for term in terms if isinstance(term, NonlocalTerm)):
@@ -129,7 +129,7 @@ def _pieces(problem: Problem, whole: Place, parts: Sequence[Place]) -> Iterator[
             raise no_adjoint("integrals over regions that overlap")
         on = dict.fromkeys(s for part in held for s in (part.surface, *part.on) if s not in (None, whole.surface))
         others = [*(other for part in held for other in part.without), *(part for part in parts if part not in held)]
-        piece = replace(whole, inside=min(insides, default=None), on=tuple(on), without=tuple(dict.fromkeys(others)))
+        piece = replace(whole, inside=next(iter(insides), None), on=tuple(on), without=tuple(dict.fromkeys(others)))
         yield replace(piece, predicate=sp.And(*(part.predicate for part in held))), held, x[(covered == row).all(1)]
 
 

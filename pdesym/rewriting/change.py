@@ -164,7 +164,7 @@ class ChangeOfVariables:
             limits, stands_for = list(map(self.expression, node.limits)), s
             if any(end.is_infinite for end in limits):
                 sign = 1 if limits[1] is sp.oo or limits[0] is -sp.oo else -1
-                own = infinite(s, *limits[::sign], sp.S.One)
+                own = infinite(s, limits[::sign][0], limits[::sign][1], sp.S.One)
                 limits, stands_for = [own.low, own.high][::sign], own.forward
         self._variables = outer | {s: (within, stands_for)} if s not in self.coordinates or within is None else outer
         try:
@@ -175,7 +175,7 @@ class ChangeOfVariables:
             self._variables = outer
 
     def _equations(self, equation: Equation, is_literal: bool) -> list[Equation]:
-        """A limit at infinity is zero if the poles and the finite part are. What any smooth field meets is left out."""
+        """A limit at infinity is zero if its poles and its finite part are. What any field meets is left out."""
         place = self.place(equation.place)
         if not is_literal and (factor := self._denominator(equation.residual)) != 1:
             return [replace(equation, lhs=factor * self.expression(equation.residual), rhs=sp.S.Zero, place=place)]
@@ -209,7 +209,7 @@ class ChangeOfVariables:
         return parts
 
     def _allow_growth(self, equation: Equation) -> None:
-        """If bounded fields cannot meet a condition at infinity, they get the least power of the coordinate that can."""
+        """If bounded fields cannot meet a condition at infinity, they may grow as the least power that can."""
         far = [x for x, end in equation.place.fixed_coordinates if end.is_infinite]
         for _ in range(infinity.HIGHEST_POWER + 1 if far and equation.residual.has(AppliedUndef) else 0):
             if all(part.has(AppliedUndef) for part in self._parts(equation)):

@@ -1,4 +1,4 @@
-"""Delays. A field is read from its history before time begins, and starts where that ends unless a line says otherwise."""
+"""Delays. Before time begins a field is read from its history, and by default it starts where that ends."""
 
 from dataclasses import replace
 

@@ -31,7 +31,7 @@ class Map:
 
 
 def infinite(x: sp.Symbol, low: sp.Expr, high: sp.Expr, length: sp.Expr) -> Map:
-    """Algebraic maps (Boyd, Chebyshev and Fourier Spectral Methods, chapter 17). Near a fixed end they change little."""
+    """Algebraic maps: Boyd, Chebyshev and Fourier Spectral Methods, chapter 17."""
     if low.is_infinite and high.is_infinite:
         growth = 1 / (1 - (x / length) ** 2)
         return Map(-length, length, x * growth, lambda v, _: 2 * v / (1 + sp.sqrt(1 + (2 * v / length) ** 2)), growth)
@@ -42,7 +42,8 @@ def infinite(x: sp.Symbol, low: sp.Expr, high: sp.Expr, length: sp.Expr) -> Map:
     def inverse(value: sp.Expr, there: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         return origin + sign * length * (1 - length / (length + sign * (value - there(end))))
 
-    return Map(*(origin, origin + sign * length)[::sign], end + (x - origin) * growth, inverse, growth)
+    first, last = (origin, origin + sign * length)[::sign]
+    return Map(first, last, end + (x - origin) * growth, inverse, growth)
 
 
 def finite(x: sp.Symbol, low: sp.Expr, high: sp.Expr, power: int) -> Map:
@@ -83,7 +84,7 @@ def _grading(problem: Problem, time: Coordinate) -> int:
 
 def initial_values(problem: Problem) -> dict[sp.Expr, sp.Expr]:
     """Of the fields of time alone, where a line gives one as a constant."""
-    time, found = problem.time, {}
+    time, found = problem.time, dict[sp.Expr, sp.Expr]()
     for e in (e for e in problem.equations if time and e.place.fixed_coordinates == ((time.symbol, time.low),)):
         for field, value in ((e.lhs, e.rhs), (e.rhs, e.lhs)):
             found |= {field: value} if field.is_Function and len(field.args) == 1 and value.is_number else {}

@@ -15,7 +15,7 @@ from pdesym.symbolic.nodes import NonlocalTerm
 
 
 def solved_problem(problem: Problem, fixed: Mapping[str, float]) -> Problem:
-    """What the solver is given once these unknowns are held at values. Only an optimality system keeps its objective."""
+    """What the solver is given, with these unknowns held. Only an optimality system keeps its objective."""
     if not (problem := held(problem, fixed)).optimisation:
         return problem
     goal = problem.optimisation

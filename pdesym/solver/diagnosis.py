@@ -67,7 +67,8 @@ def no_estimate(problem: Problem) -> Diagnostic:
 
 def breakdown(problem: Problem, line: Position, box: Array, axis: int, start: float) -> Diagnostic:
     name, where = problem.symbols[axis], region(problem, box)
-    message = f"the solution cannot be followed past {name} = {value_text(problem.coordinates[axis], start, 6)}: this line is not met at {where}"
+    time = value_text(problem.coordinates[axis], start, 6)
+    message = f"the solution cannot be followed past {name} = {time}: this line is not met at {where}"
     fix = f"it may blow up or form a shock there: end the range of {name} earlier, or add a small diffusion term"
     return note(line, message, fix)
 

@@ -109,7 +109,7 @@ class Output:
         return torch.fmax(evaluation.values[0].abs(), torch.as_tensor(total, device=bound.like.device))
 
     def _nearby(self, derivative: Derivative, x: Array) -> Tensor | float:
-        """A derivative that vanishes everywhere, or that an event sets, has the size that its field and the domain suggest."""
+        """One that vanishes everywhere, or that an event sets, has the size that its field and the domain suggest."""
         problem, like = self.context.problem, self.model.constants
         field = problem.fields[derivative.field]
         place, extent = Place(inside=field.region), np.ptp(problem.bounds, axis=0)

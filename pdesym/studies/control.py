@@ -73,7 +73,7 @@ def _improves(study: Study, model: Restated) -> bool:
     for is_flat in (True, False):
         moved = {f.function: copy.function for f, copy in copies.items()}
         moved |= {
-            f.function: f.function + sizes[f] * (1 if is_flat else sum(map(shares.get, f.arguments))) for f in free
+            f.function: f.function + sizes[f] * (1 if is_flat else sum(shares[y] for y in f.arguments)) for f in free
         }
         other = changed(problem, lambda expression, moved=moved: calculus.replaced(expression, moved.get))  # type: ignore[misc]
         assert other.optimisation

@@ -192,6 +192,7 @@ def _require_a_bound(reduced: ReducedObjective, p: Array) -> None:
             start = reduced.value(np.where(step, float(u.guess), p), ROUGH)
             slack = 10 * ROUGH * (abs(here) + reduced.size)
             if max(values) <= here + slack and values[1] < start - slack:
-                message = f"this objective keeps improving as {u.symbol} goes to {'-' if way < 0 else ''}inf, so it has no optimum"
+                end = "-inf" if way < 0 else "inf"
+                message = f"this objective has no bound or no optimum: it keeps improving as {u.symbol} goes to {end}"
                 fix = f"give {u.symbol} a range, as in: unknown {u.symbol} = 1 in [0, 10]; or add a cost for it"
                 raise SpecError(Diagnostic(goal.position, message, fix))

@@ -36,7 +36,7 @@ class ReducedObjective:
         problem = self.study.standard.problem
         self.low, self.high = np.array([(float(u.low), float(u.high)) for u in self.variables]).T
         self.scales, self.adjoint = np.array([*map(scale_of, self.variables)]), None
-        # Stepping an evolution a few more times is quicker than solving its adjoint, which runs backward, along with it.
+        # Stepping an evolution a few more times is quicker than solving it together with its backward adjoint.
         self.has_controls = bool(controls(problem))
         with suppress(UnsupportedError):
             self.adjoint = None if problem.time and not self.has_controls else adjoint_of(problem)
@@ -72,10 +72,8 @@ class ReducedObjective:
         for step in np.diag(self.steps(p, accuracy)):
             side = int((p - step < self.low).any()) - int((p + step > self.high).any())
             stencil = {0: -1.5 * side, side: 2 * side, 2 * side: -0.5 * side} if side else {-1: -0.5, 1: 0.5}
-            found = [
-                (weight / step.sum(), self._solved(p + k * step, accuracy, False)) for k, weight in stencil.items()
-            ]
-            slopes.append((sum(w * m.values[0] for w, m in found), sum(abs(w) * m.errors[0] for w, m in found)))
+            near = [(weight / step.sum(), self._solved(p + k * step, accuracy, False)) for k, weight in stencil.items()]
+            slopes.append((sum(w * m.values[0] for w, m in near), sum(abs(w) * m.errors[0] for w, m in near)))
         return Measured(*np.array(slopes).T)
 
     @np.errstate(invalid="ignore")

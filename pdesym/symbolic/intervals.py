@@ -84,7 +84,7 @@ def _function(kind: type, a: Interval) -> tuple[Any, Any]:
 
 def _sampled(function: Callable[[Array], Array], a: Interval) -> Interval:
     """A special function is smooth on the scale of one, so the gaps between its samples bound what they miss."""
-    values = function(np.linspace(*np.broadcast_arrays(*a), 17))
+    values = function(np.linspace(a[0], a[1], 17))
     gap = np.abs(np.diff(values, axis=0)).max(0)
     return _unless(~(a[1] - a[0] < 16), (values.min(0) - gap, values.max(0) + gap))
 

@@ -109,7 +109,7 @@ class SpaceIntegral(NonlocalTerm):
 
 
 class Extremum(NonlocalTerm):
-    """`Extremum(body, Tuple(*bound), Opaque(place), criterion, Tuple(*where))`: the body where the criterion is greatest.
+    """`Extremum(body, Tuple(*bound), Opaque(place), criterion, Tuple(*where))`: the body where the criterion peaks.
 
     `where` gives the bound coordinates, as the spec has them. By the envelope theorem, only the body is differentiated.
     """

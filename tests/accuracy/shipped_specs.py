@@ -1,5 +1,6 @@
 """The true error of a solution of a shipped spec. Those without `exact` lines have independent values here."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,33 @@ def quenched_bar(solution):
     return [(outputs["centre"], 320 + terms.sum()), (outputs["released"], released)]
 
 
+def best_fin(solution):
+    """With b = m L, the heat goes as tanh(b) / b^(1/3)."""
+    b = brentq(lambda b: np.sinh(2 * b) - 6 * b, 1, 2)
+    return [(solution.summary.unknowns["L"], (b**2 * 200 * 1e-4 / 50) ** (1 / 3))]
+
+
+def bouncing_ball(solution):
+    times = np.sqrt(20 / 9.81) * np.cumsum([1, *(2 * 0.9 ** np.arange(1, 4))])
+    return [(np.array([firing["time"] for firing in solution.summary.events]), times)]
+
+
+def delayed_feedback(solution):
+    """By the method of steps."""
+    return [(solution.summary.outputs["last"], sum((k - 11) ** k / math.factorial(k) for k in range(11)))]
+
+
+def freezing_lake(solution):
+    """Neumann's solution."""
+    rate = brentq(lambda b: np.sqrt(np.pi) * b * np.exp(b**2) * math.erf(b) - 2100 * 10 / 334e3, 0, 1)
+    return [(solution.summary.outputs["thickness"], 2 * rate * np.sqrt(2.2 / (917 * 2100) * 86400))]
+
+
+def pin_fin(solution):
+    m = np.sqrt(4 * 25 / (200 * 0.004))
+    return [(solution.summary.outputs["heat"], 200 * np.pi * 0.002**2 * m * 60 * np.tanh(0.05 * m))]
+
+
 def rayleigh(f):
     """The conductivity of a square array of holes that take up this part of the area."""
     return 1 - 2 * f / (1 + f - 0.305827 * f**4)
@@ -48,17 +76,24 @@ def rayleigh(f):
 
 PAIRS = {
     "allen_cahn": sampled("known/allen_cahn"),
+    "best_fin": best_fin,
+    "blasius": lambda solution: [(solution.summary.outputs["shear"], 0.332057336215)],
+    "bouncing_ball": bouncing_ball,
     "burgers": sampled("known/burgers"),
     "burgers_inviscid": sampled("known/burgers_inviscid"),
     "cavity": sampled("shipped/cavity"),  # The velocity, good to 1e-5.
     "cooled_block": lambda solution: [(solution.summary.outputs["carried"], 5e6 * 0.005 * 0.002)],  # All that is made.
+    "delayed_feedback": delayed_feedback,
     "drum": lambda solution: [(solution.summary.eigenvalues[0], jn_zeros(0, 1)[0] ** 2)],
     "four_holes": sampled("shipped/four_holes"),  # A multipole series.
+    "freezing_lake": freezing_lake,
+    "hidden_source": lambda solution: [(solution.summary.outputs["middle"], 15)],  # The noise leaves 1e-3 of that.
     "inverse_diffusivity": inverse_diffusivity,
     # By conformal mapping, the corner of a long bent strip resists as 1 - 2 ln(2)/pi squares. Good to 1e-4 here.
     "l_shape": lambda solution: [(solution.summary.outputs["flow"], 1 / (3 - 2 * np.log(2) / np.pi))],
     "measured_inlet": measured_inlet,
     "perforated_plate": lambda solution: [(solution.summary.outputs["conductivity"], rayleigh(np.pi / 16))],
+    "pin_fin": pin_fin,
     "quenched_bar": quenched_bar,
     "round_inclusion": sampled("fresh/round_inclusion"),
     "sod": lambda solution: zip(solution.summary.outputs.values(), (0.30313, 0.92745)),  # The exact Riemann solution.

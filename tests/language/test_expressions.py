@@ -1,7 +1,7 @@
 import pytest
 import sympy as sp
 
-from pdesym.errors import SpecError, UnsupportedError
+from pdesym.errors import SpecError
 from pdesym.language import load, parse, parse_expression, parse_option, parse_stage, to_latex, to_spec
 from pdesym.symbolic.nodes import At, LineIntegral, expand_derivatives
 
@@ -163,11 +163,6 @@ def test_refused(text, message):
         value(text, "let delta = 0.1, E = 3")
 
 
-def test_a_delay_is_unsupported_rather_than_wrong():
-    with pytest.raises(UnsupportedError):
-        parse("time t in [0, 2]\nfield u\nu' = u(t - 1)")
-
-
 def test_independent_errors_come_together_each_once():
     text = "space x in [0, 1]\nfield u\nlet kappa = 1\nlet a = b\nu'' = kapa\nu(0) = (a\nu(1) = a\nu'(0) = 1 +* 2\n"
     with pytest.raises(SpecError) as caught:
@@ -199,7 +194,7 @@ def test_a_position_follows_continued_lines_and_changed_characters():
         ("const c = 1", "declared by `let`"),
         ("option tol = 1\noption tol = 2", "already set"),
         ("u < 1", "expected ="),
-        ("output a = u(0, 0, t)", "depends on t"),
+        ("output a = u(x, 0, t)", "depends on x"),
         ("u = exact(u) on boundary", "exact solution of u"),
     ],
 )

@@ -111,8 +111,8 @@ class Watch:
         first = signs[np.arange(len(signs)), np.abs(signs).argmax(1)]
         self._require_a_pause(network, first > 0, noise)
         self.sizes = np.fmax(self.sizes, np.fmax.reduce(np.abs(levels[:, is_before]), axis=1))
-        self.armed = armed | (first < 0) | (signs[:, is_before] < 0).any(1)
-        self.were_true |= (signs[:, is_before] > 0).any(1)
+        self.armed = np.asarray(armed | (first < 0) | (signs[:, is_before] < 0).any(1))
+        self.were_true |= np.asarray((signs[:, is_before] > 0).any(1))
         if time == np.inf:
             return None
         is_fired = found <= time + TOGETHER * np.ptp(times)
@@ -184,7 +184,7 @@ class Watch:
         return float(brentq(level, low, high, xtol=EPSILON * float(np.ptp(times)), disp=False))
 
     def _require_a_pause(self, network: Chebyshev, turn_true: Flags, noise: Array) -> None:
-        """A level that sets off toward false, and is true before it can be seen to be false, bounces too fast to follow."""
+        """A level that sets off toward false, and is true again before that can be seen, bounces too fast to follow."""
         start, end = network.mesh.bounds[:, self._axis]
         if self.firings and self.firings[-1].time == start and turn_true[list(fired := self.firings[-1].events)].any():
             levels, rates = (

@@ -79,14 +79,7 @@ class LeastSquares:
             share = factor * self.penalty / sizes[self.measured] ** 2 * network.mesh.volumes
             pairs = zip(self.terms, samples)
             samples = [replace(p, weight=p.weight * share[p.cell]) if t.term.role == "penalty" else p for t, p in pairs]
-        return kind(
-            self.terms,
-            samples,
-            network,
-            None if is_literal else sizes,
-            previous,
-            **{"past": self.past} if self.past else {},
-        )
+        return kind(self.terms, samples, network, None if is_literal else sizes, previous, past=self.past)
 
     def balanced(
         self, network: Network, samples: Samples, previous: Model | None = None, data_weight: float = 1

@@ -87,7 +87,7 @@ class Marching:
                     sizes.accept(fit)
                     if context.problem.events:
                         fit.firing = firing = watch.first_in(network, fit.residual)
-                        model = self._joined([*solved, network], firing and firing.time)
+                        model = self._joined([*solved, network], firing.time if firing else None)
                         yield Outcome((model,), advice=(largest_residual([fit], True),), firings=listed(watch.firings))
                 solved.insert(len(solved) if sign > 0 else 0, network)
                 is_at_a_stop = (firing.time if firing else slab.end_of(network)) == stops[0]

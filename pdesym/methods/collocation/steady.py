@@ -60,7 +60,7 @@ class SteadyFitter(Fitter):
         return self._trained(guess, samples, newton, newton, NEWTON_STEPS)
 
     def _placed(self, guess: Chebyshev, samples: Samples) -> Chebyshev:
-        """A condition such as y(T) = 0 tells nothing of T while y is flat, or T is out of range. So y is fitted first."""
+        """y(T) = 0 tells nothing of T while y is flat, or T is out of range. Then y is first fitted without it."""
         terms, problem = self.system.terms, self.context.problem
         apart = [not t.term.interface and t.kernel.is_located and not t.kernel.locations for t in terms]
         if not any(apart):
@@ -93,7 +93,7 @@ class Steady:
         context, refiner = context.starting_from(guesses[0]) if guesses else context, refiner_for(context)
         context.monitor.activity = "refining"
         guesses = guesses or (first_guess(context, first_mesh(context), refiner.first_basis()),)
-        fitter = SteadyFitter(system=LeastSquares(context), continues=context.may_be_nonunique)
+        fitter: Fitter = SteadyFitter(system=LeastSquares(context), continues=context.may_be_nonunique)
         fitter = regularised(fitter) if context.problem.penalties else fitter
         return cls(fitter, refiner, first_target(context), guesses)
 

@@ -17,13 +17,16 @@ from pdesym.methods.elements.eigen import aligned
 from pdesym.methods.elements.fit import Fit
 from pdesym.methods.elements.tags import Tags
 from pdesym.models.elements import Elements
+from pdesym.problem import places
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
 from pdesym.solver.method import Comparison
 from pdesym.solver.norms import Norm
 from pdesym.solver.outcome import NO_DIGIT
 from pdesym.solver.outputs import HALVINGS
+from pdesym.symbolic.nodes import Extremum
 
+MOST_CORNERS = 50
 NEIGHBOURHOOD = 0.02
 """Of the domain's diagonal."""
 GROWTH = 2
@@ -104,7 +107,12 @@ def _spread(context: Context, tags: Tags, corners: Corners, output: Kernel, mode
     """At a singular corner one cell may show a gradient that looks settled, as that along a wall does."""
     problem, mesh, spreads = context.problem, model.space.mesh, [0.0]
     points = location_points(output, point_inputs(problem, problem.bounds.mean(0)[None]))
-    for location, x in zip(output.locations, points):
+    read = list(zip(output.locations, points))
+    singular = mesh.vertices[np.unique(corners.ridges[corners.is_singular])]
+    for peak in (integral for integral in output.integrals if isinstance(integral.node, Extremum)):
+        met = singular[places.covers(problem, peak.node.place, singular)][:MOST_CORNERS]
+        read += [(location, x[None]) for location in peak.body.locations if not location.substitutions for x in met]
+    for location, x in read:
         for derivative in (d for d in location.derivatives if d.order > tags.form.has_supports):
             (cell,), at = model.space.search.among(tags.lives[derivative.field], x)
             ridge = mesh.cells[cell, barycentric(at[0]) > 1e-5]
