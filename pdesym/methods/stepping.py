@@ -7,8 +7,8 @@ from pdesym.symbolic.nodes import NonlocalTerm
 
 
 def require_steps(plan: Plan) -> Evolution:
-    if plan.needs_collocation:
-        lacks(plan.problem.equations[0].position, "a plan without stages or a network's settings")
+    if obstacle := plan.needs_collocation:
+        lacks(plan.problem.equations[0].position, f"a plan without {obstacle}")
     return require_initial_values(plan)
 
 

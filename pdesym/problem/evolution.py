@@ -57,6 +57,8 @@ def evolution(problem: Problem) -> Evolution:
     first = problem.equations[0].position
     if problem.time is None:
         lacks(first, "a time coordinate")
+    for event in problem.events:
+        lacks(event.position, "a problem without events")
     t, equations, conditions, at_start = problem.time.symbol, list[Equation](), list[Equation](), list[Equation]()
     for e in problem.equations:
         e = unplaced(e) if _is_ode(problem, e, t) else e

@@ -69,16 +69,17 @@ class Plan:
         return bool(self._perceptron_settings) or self.settings.network not in ("auto", "chebyshev")
 
     @property
-    def needs_collocation(self) -> bool:
-        settings, lines = self.settings, (e.residual for e in self.problem.equations)
-        is_asked = self.asks_for_perceptrons or (settings.network, settings.weighting) != ("auto", "fixed")
-        is_nonlocal = any(is_located(self.problem, node) for line in lines for node in line.atoms(NonlocalTerm))
+    def needs_collocation(self) -> str:
+        """What no other method takes, if the plan holds any such thing."""
+        problem, settings = self.problem, self.settings
+        if self.is_staged or self.asks_for_perceptrons or (settings.network, settings.weighting) != ("auto", "fixed"):
+            return "stages or a network's settings"
+        if any(is_located(problem, node) for e in problem.equations for node in e.residual.atoms(NonlocalTerm)):
+            return "an unknown place"
         return (
-            is_asked
-            or self.is_staged
-            or is_nonlocal
-            or self.is_stretched
-            or bool(self.problem.penalties or self.problem.events)
+            "a range that is infinite or starts as a point"
+            if self.is_stretched
+            else "`regularise`" * bool(problem.penalties)
         )
 
     @property

@@ -66,10 +66,11 @@ def _levels(terms: Sequence[tuple[CompiledTerm, BoundKernel]], zero: Constant) -
     found: dict[tuple[bool, int], list[float]] = {}
     for compiled, bound in terms:
         role, kernel = compiled.term.role, bound.kernel
-        if role in ("interior", "interface") or len(kernel.locations) != 1:
+        if role in ("interior", "interface") or (len(kernel.locations) != 1 and role != "initial"):
             continue
         evaluation = bound.evaluate(reader(zero.differentiate), zero.constants)
-        bare = {c: d.field for c, d in enumerate(kernel.locations[0].derivatives) if d == Derivative(d.field)}
+        read = enumerate(d for location in kernel.locations for d in location.derivatives)
+        bare = {c: d.field for c, d in read if d == Derivative(d.field)}
         for row in range(kernel.rows):
             columns = [c for r, c in kernel.partials if r == row and c in bare]
             if len(columns) == 1 and np.isfinite(level := _root(bound, evaluation, row, columns[0])):

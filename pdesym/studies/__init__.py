@@ -8,6 +8,8 @@ from pdesym.studies.study import Study
 
 
 def solved(study: Study) -> Solution:
+    if study.resume and study.is_a_search:
+        study.monitor.continue_from(study.resume.history, study.resume.summary.seconds)
     try:
         if not (problem := study.standard.problem).optimisation:
             return within_bounds(study)

@@ -23,8 +23,10 @@ ROUGH = 1e-4
 """The tolerance of the solves in the search."""
 SCAN, SEARCHES = 8, 3
 """Points tried for each variable that has a range, and the most that a search starts from."""
-FAR = 12.0
-"""A variable with no bound is followed to the sinh of this many scales."""
+FAR = 5.0
+"""One search moves a variable by at most the sinh of this, in tenths of its size."""
+NEAR = 0.02
+"""After a Newton step that is longer, relative to the variables, the search is taken up again."""
 NEWTON_STEPS, FINEST = 10, 1e-12
 
 
@@ -78,7 +80,7 @@ def _ends(reduced: ReducedObjective) -> list[Array]:
 
 def _descended(reduced: ReducedObjective, start: Array) -> Array:
     """By sequential quadratic programming, in variables that grow as logarithms far from the start."""
-    scales = reduced.scales / 10
+    scales = np.maximum(reduced.scales, reduced.sizes(start)) / 10
 
     def point(z: Array) -> Array:
         return np.asarray(np.clip(start + scales * np.sinh(z), reduced.low, reduced.high))
@@ -89,7 +91,7 @@ def _descended(reduced: ReducedObjective, start: Array) -> Array:
         )
 
     ends = np.arcsinh((np.array([reduced.low, reduced.high]) - start) / scales).clip(-FAR, FAR)
-    size = float(np.abs(slope(0 * start)).max()) or reduced.size
+    size = max(float(np.abs(slope(0 * start)).max()), ROUGH * reduced.size)
     with warnings.catch_warnings(action="ignore"):
         z = minimize(
             lambda z: min(reduced.value(point(z), ROUGH) / size, 1e100),
@@ -97,14 +99,14 @@ def _descended(reduced: ReducedObjective, start: Array) -> Array:
             jac=lambda z: slope(z) / size,
             method="SLSQP",
             bounds=ends.T,
-            options={"ftol": min(1e-3, ROUGH * reduced.size / size), "maxiter": 20 + 5 * len(start)},
+            options={"ftol": min(ROUGH, ROUGH * reduced.size / size), "maxiter": 20 + 5 * len(start)},
         ).x
     return point(z)
 
 
 def _polished(reduced: ReducedObjective, p: Array, position: Position) -> Solution:
     study = reduced.study
-    accuracy, target, best, step = min(study.tol, ROUGH), study.tol / 2, (math.inf, p, 0 * p), 0 * p
+    accuracy, target, best = min(study.tol, ROUGH), study.tol / 2, (math.inf, p, 0 * p)
     advice = diagnosis.note(position, "the optimum cannot be located to the tolerance", "loosen --tol")
     for _ in range(NEWTON_STEPS):
         step, uncertainty = _newton(reduced, p, accuracy)
@@ -119,7 +121,9 @@ def _polished(reduced: ReducedObjective, p: Array, position: Position) -> Soluti
             target *= study.tol / 2 / magnified
         if accuracy <= FINEST:
             break
-        if np.max(np.abs(step) / sizes) < 0.1:
+        if np.max(np.abs(step) / reduced.sizes(p)) > NEAR:
+            p = min(p, _descended(reduced, p), key=lambda p: reduced.value(p, ROUGH))
+        else:
             accuracy = max(FINEST, accuracy * np.clip(target / 2 / error, 0.01, 0.3))
     _require_a_bound(reduced, p)
     if best[0] == math.inf:
@@ -131,7 +135,7 @@ def _polished(reduced: ReducedObjective, p: Array, position: Position) -> Soluti
 
 def _newton(reduced: ReducedObjective, p: Array, accuracy: float) -> tuple[Array, Array]:
     """A projected step, and how far the solves' errors may move its end. That is infinite unless it is a minimum's."""
-    gradient, sizes, near = reduced.gradient(p, accuracy), reduced.sizes(p), reduced.steps(p, accuracy)
+    gradient, sizes, near = reduced.checked_gradient(p, accuracy), reduced.sizes(p), reduced.steps(p, accuracy)
     bound = np.where(gradient.values > 0, reduced.low, reduced.high)
     is_held = (np.abs(p - bound) <= 1e-3 * near) & (np.abs(gradient.values) > gradient.errors)
     step, uncertainty, free = np.where(is_held, bound - p, 0), 0 * p, np.flatnonzero(~is_held).tolist()

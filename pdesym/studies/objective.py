@@ -1,8 +1,10 @@
 """The reduced objective: what is minimised, as a function of the design variables alone, and its derivatives."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -68,23 +70,37 @@ class ReducedObjective:
             if self.has_controls or np.isfinite(found.values).all():
                 return Measured(found.values[1:], found.errors[1:])
             self.adjoint = None if self.value(p, accuracy) < math.inf else self.adjoint
-        slopes = []
-        for step in np.diag(self.steps(p, accuracy)):
-            side = int((p - step < self.low).any()) - int((p + step > self.high).any())
-            stencil = {0: -1.5 * side, side: 2 * side, 2 * side: -0.5 * side} if side else {-1: -0.5, 1: 0.5}
-            near = [(weight / step.sum(), self._solved(p + k * step, accuracy, False)) for k, weight in stencil.items()]
-            slopes.append((sum(w * m.values[0] for w, m in near), sum(abs(w) * m.errors[0] for w, m in near)))
-        return Measured(*np.array(slopes).T)
+        return self._differences(p, accuracy, 1)
+
+    @np.errstate(invalid="ignore")
+    def checked_gradient(self, p: Array, accuracy: float) -> Measured:
+        """Its errors include the truncation, which a difference over half the step shows."""
+        found = self.gradient(p, accuracy)
+        if self.adjoint:
+            return found
+        finer = self._differences(p, accuracy, 1 / 2)
+        return Measured(finer.values, finer.errors + np.abs(finer.values - found.values) / 2)
 
     @np.errstate(invalid="ignore")
     def hessian(self, p: Array, accuracy: float, free: list[int]) -> Measured:
-        here, rows = self.gradient(p, accuracy), []
-        for step in np.diag(self.steps(p, accuracy))[free]:
-            step = step if (p + step <= self.high).all() else -step
-            there = self.gradient(p + step, accuracy)
-            rows.append(np.array([there.values - here.values, there.errors + here.errors])[:, free] / step.sum())
-        values, errors = np.stack(rows, 1)
-        return Measured((values + values.T) / 2, np.abs(errors))
+        steps = np.diag(self.steps(p, accuracy))[free]
+        rows = [self._slope(partial(self.gradient, accuracy=accuracy), p, step) for step in steps]
+        values, errors = np.array([(row.values[free], row.errors[free]) for row in rows]).transpose(1, 0, 2)
+        return Measured((values + values.T) / 2, errors)
+
+    def _differences(self, p: Array, accuracy: float, share: float) -> Measured:
+        function = partial(self._solved, accuracy=accuracy, with_gradient=False)
+        slopes = [self._slope(function, p, step) for step in np.diag(share * self.steps(p, accuracy))]
+        return Measured(*np.array([(slope.values[0], slope.errors[0]) for slope in slopes]).T)
+
+    def _slope(self, function: Callable[[Array], Measured], p: Array, step: Array) -> Measured:
+        """Of second order, and one-sided near a bound."""
+        side = int((p - step < self.low).any()) - int((p + step > self.high).any())
+        stencil = {0: -1.5 * side, side: 2 * side, 2 * side: -0.5 * side} if side else {-1: -0.5, 1: 0.5}
+        near, weights = [function(p + k * step) for k in stencil], np.array([*stencil.values()]) / step.sum()
+        return Measured(
+            weights @ np.array([m.values for m in near]), np.abs(weights) @ np.array([m.errors for m in near])
+        )
 
     def _solved(self, p: Array, accuracy: float, with_gradient: bool) -> Measured:
         if (key := (f"{(p / self.scales).round(13).tolist()}", accuracy, with_gradient)) not in self._known:

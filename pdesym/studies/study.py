@@ -87,13 +87,13 @@ class Study:
 
     def judged(self, solution: Solution, estimate: float, advice: Diagnostic | None) -> Solution:
         """With this estimate of all its error. The advice is shown if that misses the tolerance."""
-        summary, is_met = solution.summary, estimate <= self.tol
+        summary, is_met = solution.summary, bool(estimate <= self.tol)
         notes = summary.notes[is_met and summary.status != "converged" :]
         limit = None if is_met else self.monitor.limit
         summary = replace(
             summary,
             status="converged" if is_met else "not_converged",
-            estimated_error=estimate if estimate < math.inf else None,
+            estimated_error=float(estimate) if estimate < math.inf else None,
             notes=[str(diagnosis.with_remedy(advice, limit)), *notes] if advice and not is_met else notes,
             limit=limit,
             seconds=self.monitor.seconds(),

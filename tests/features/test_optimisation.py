@@ -48,6 +48,10 @@ def test_the_adjoint_gives_the_gradient(parse, spec):
     ("spec", "best"),
     [
         (ROD + "unknown a = 0; -T'' = a; minimize integral((T - x*(1 - x))^2) + 1", 2),
+        (
+            "time t in [0, 1]; field y; unknown a = 1; y' = exp(9*a - 9) - 10*a; y(0) = 0; minimise y(1)",
+            1 + np.log(10 / 9) / 9,
+        ),
         (ROD + "unknown a = 0 in [-1, 1]; -T'' = a; maximize T(0.5)", 1),
         pytest.param(
             ROD + "unknown a = -1 in [-2, 2]; -T'' = (a^2 - 1)^2 + (a - 1)^2/8; minimise T(0.5) + 1", 1, marks=SLOW

@@ -74,6 +74,12 @@ def test_a_front_is_resumed(parse, solved):
     assert (again.summary.status, again.summary.exact_error < 1e-9) == ("converged", True)
 
 
+def test_both_ends_move(parse):
+    ends = "field a(t), b(t); space x in [a(t), b(t)]; a' = -1; b' = 2; a(0) = -1; b(0) = 1"
+    rest = "field u; u_t = u_xx; u = x on boundary; u(x, 0) = x; exact u = x; exact a = -1 - t; exact b = 1 + 2*t"
+    assert pdesym.solve(parse(f"time t in [0, 1]; {ends}; {rest}")).summary.exact_error < 1e-4
+
+
 def test_ends_that_meet_are_named(parse):
     spec = MELT + "u_t = u_xx; s' = -2; u(0, t) = 0; u(x, 0) = 0; s(0) = 1"
     summary = pdesym.solve(parse(spec), max_time=3).summary

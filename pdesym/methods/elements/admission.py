@@ -16,8 +16,8 @@ from pdesym.solver.plan import Plan
 def require(plan: Plan) -> None:
     problem = plan.problem
     position = problem.equations[0].position
-    if plan.needs_collocation:
-        decline(position, "a network's settings or a stage")
+    if obstacle := plan.needs_collocation:
+        decline(position, obstacle)
     for c in problem.coordinates[len(problem.spacetime) :]:
         decline(c.position, "a param")
     if problem.time:

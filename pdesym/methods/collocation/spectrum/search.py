@@ -60,6 +60,8 @@ def search(fitter: Fitter, blank: Chebyshev) -> Generator[Outcome, None, Fit | N
         if (frozen.keys[:, :, -1] < top).all(1).any():
             message = "ever shorter waves lie as low as the eigenvalues found, so there may be no lowest one"
             fix = "look for a missing highest derivative; for an integral operator, write u = mu*integral(...)"
+            if any(c.is_infinite for c in context.problem.coordinates):
+                fix = "these may lie in a continuous spectrum: ask for no more modes than there are bound states"
             yield doubted(message, fix)
             return None
         if (mesh := _graded(context, blank, frozen.needs(top))) is blank.mesh:
