@@ -1,4 +1,5 @@
 import io
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,3 +81,9 @@ u(x, 0) = sin(pi*x)
 def solve(tmp_path):
     """Solves a spec whose lines are parted by semicolons. Its files are in `tmp_path`."""
     return lambda text, **settings: pdesym.solve(pdesym.parse(text.replace(";", "\n"), folder=tmp_path), **settings)
+
+
+def pytest_configure(config):
+    """Test processes that share the cores take one thread each."""
+    if config.getoption("numprocesses", None):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
