@@ -1,5 +1,6 @@
 """The `pdesym` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -48,6 +49,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit with its status."""
     # OpenMP's threads spin for milliseconds by default, which is ruinous when other programs share the cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    for stream in (sys.stdout, sys.stderr):  # Specs, code and tables are UTF-8, wherever they are redirected to.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
         app(arguments, prog_name="pdesym")
     except (PdesymError, OSError) as error:

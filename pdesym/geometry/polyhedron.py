@@ -17,9 +17,24 @@ from pdesym.geometry.walls import Walls
 
 MAX_TRIANGLES = 500_000
 MAX_BYTES = 150_000_000
+NOISE = 1e-6
+"""Relative to the part's size: what single precision, or seven digits, may leave in a coordinate."""
 _BATCH = 32_768
 _MAJORITY = 0.5
 """A body faces one way if the triangles that do outnumber the others by over this share. Else they turn at random."""
+
+
+def _levelled(values: Array, noise: float) -> Array:
+    """With those that differ only by noise made one round number, so that a flat face lies in one plane."""
+    distinct, inverse = np.unique(values, return_inverse=True)
+    starts = np.flatnonzero(np.diff(distinct, prepend=-np.inf) > noise)
+    counts = np.diff(starts, append=len(distinct))
+    low, high = distinct[starts].repeat(counts), distinct[starts + counts - 1].repeat(counts)
+    level = np.round((low + high) / 2, int(np.ceil(-np.log10(noise))) - 1)
+    level = np.where(np.abs(level - (low + high) / 2) <= noise, level, low)
+    return np.asarray(
+        np.where((low < high) & (high - low <= 2 * noise), level, distinct)[inverse].reshape(values.shape)
+    )
 
 
 class Faceted(Primitive):
@@ -140,9 +155,10 @@ class Polyhedron(Faceted):
         if len(self.content) > MAX_BYTES:
             raise PdesymError(f"{too_large}; export it more coarsely")
         content, damaged = self.content, f"{self.name} is not a readable STL file; export it again"
-        is_text = len(content) != 84 + 50 * int.from_bytes(content[80:84], "little")
-        if is_text:  # A solid's name may be in any encoding.
-            content = b"\n".join(content.decode("ascii", "ignore").encode().lower().splitlines())
+        length = 84 + 50 * int.from_bytes(content[80:84], "little")
+        # In a text file those four bytes would count over a hundred million triangles.
+        is_text = not 84 < length <= len(content)
+        content = b"\n".join(content.lower().splitlines()) if is_text else content[:length]
         try:
             corners = np.array(trimesh.load_mesh(io.BytesIO(content), "stl", process=False).triangles)
         except Exception as error:  # trimesh has no error type of its own for a damaged file
@@ -156,11 +172,12 @@ class Polyhedron(Faceted):
         values, inverse = np.unique(corners, return_inverse=True)
         if (values.astype(np.float32) == values).all():  # a face drawn at 0.1 is stored at 0.10000000149
             corners = values.astype(np.float32).astype(str).astype(float)[inverse].reshape(corners.shape)
-        flat = corners.reshape(-1, 3)
-        scaled = np.round((flat - flat.min(axis=0)) / np.ptp(flat, axis=0), 9)
-        _, first, faces = np.unique(scaled, axis=0, return_index=True, return_inverse=True)
-        faces = faces.reshape(-1, 3)
-        mesh = trimesh.Trimesh(flat[first], faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)], process=False)
+        size = float(np.ptp(corners, axis=(0, 1)).max())
+        if not self.legacy:
+            corners = np.stack([_levelled(corners[..., axis], NOISE * size) for axis in range(3)], 2)
+        mesh = trimesh.Trimesh(**trimesh.triangles.to_kwargs(corners), process=False)
+        mesh.merge_vertices(digits_vertex=9 - int(np.log10(size)))
+        mesh.update_faces((mesh.faces != np.roll(mesh.faces, 1, axis=1)).all(axis=1))
         if not mesh.is_watertight:
             cause = "some edges do not join exactly two triangles"
             raise PdesymError(f"{self.name} is not closed: {cause}; repair it, and export again")

@@ -117,11 +117,17 @@ class Chebyshev(Network):
         return cls(*cls.common(state), Basis(state["units"].cpu().numpy()))
 
 
+def least_squares(matrix: Tensor, right: Tensor) -> Tensor:
+    """On the host, whose driver finds the rank. That of CUDA assumes that it is full."""
+    solution: Tensor = torch.linalg.lstsq(matrix.cpu(), right.cpu()).solution
+    return solution.to(matrix.device)
+
+
 def _fit(values: Tensor, unit: Array, counts: list[int], multi_indices: Ints) -> Tensor:
     """Coefficients [function, basis function] from values [function, point], on a Chebyshev grid or scattered."""
     if len(unit) != np.prod(counts, dtype=float):
         design = values.new_tensor(np.cos(np.arccos(2 * unit - 1)[:, None] * multi_indices).prod(2))
-        return torch.linalg.lstsq(design, values.T).solution.T.contiguous()  # type: ignore[no-any-return]
+        return least_squares(design, values.T).T.contiguous()
     for count in counts:
         degree = np.arange(count)
         cosines = np.cos(np.pi * np.outer(degree + 0.5, degree) / count)

@@ -13,12 +13,14 @@ import numpy as np
 
 from pdesym.arrays import Array, Ints
 from pdesym.errors import Diagnostic, Position, SpecError
+from pdesym.symbolic.units import is_unit
 
 MAX_BYTES = 200_000_000
 MAX_CELLS = 50_000_000
 HEADER_LINES = 100
 """The header is among this many first lines."""
 _SEPARATORS = ";\t,"
+_MISSING = r"(?i:-?nan|na|#?n/a|null|none|)"
 _NUMBER = r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
 _THOUSANDS = r"[-+]?[1-9][0-9]{0,2},[0-9]{3}"
 
@@ -53,8 +55,30 @@ class Row:
 
 
 def _plain(name: str) -> str:
-    """NumPy writes `#` before a header, and keyboards have two forms of µ."""
-    return unicodedata.normalize("NFKC", name).lstrip("# ")
+    """A header may be a comment, and keyboards have two forms of µ."""
+    return unicodedata.normalize("NFKC", name).lstrip("#% ")
+
+
+def _spaced(lines: list[str]) -> list[Row]:
+    """The rows of a table whose columns are parted by spaces, and the two above it if they are as wide."""
+    word = r'"[^"]*"|\S+(?: [(\[][^)\]]*[)\]](?!\S))?'
+    rows = [
+        Row(n, " ", tuple(re.findall(r"\S+", line.lstrip("#% "))))
+        for n, line in enumerate(lines, 1)
+        if line.strip("#% \t")
+    ]
+    is_data = [all(re.fullmatch(f"{_NUMBER}|{_MISSING}", cell.replace("−", "-")) for cell in row.cells) for row in rows]
+    start = next(
+        (n for n, row in enumerate(rows) if is_data[n] and row.cells[1:] and lines[row.line - 1][0] not in "#%"), None
+    )
+    if start is None or re.search(r"[;\t]|,\s", lines[rows[start].line - 1].strip()):
+        return []
+    width, above = len(rows[start].cells), rows[max(0, start - 2) : start]
+    joined = (tuple(cell.strip('"') for cell in re.findall(word, lines[row.line - 1].lstrip("#% "))) for row in above)
+    above = [
+        row if len(row.cells) == width != len(cells) else replace(row, cells=cells) for row, cells in zip(above, joined)
+    ]
+    return [row for row in above if len(row.cells) == width] + rows[start:]
 
 
 class CsvReader:
@@ -81,6 +105,7 @@ class CsvReader:
             for number, line in enumerate(lines, 1)
             if line.strip(_SEPARATORS + ' "')
         ]
+        rows += _spaced(lines)
         return [row.with_units() for row in rows] if self._in_si else rows
 
     def header(self, wanted: Sequence[str]) -> Row:
@@ -97,7 +122,7 @@ class CsvReader:
 
     def pair(self) -> Row | None:
         """If the numbers are in just two columns, their header. Where they have none, a blank one above them."""
-        for separator in _SEPARATORS:
+        for separator in f"{_SEPARATORS} ":
             rows = [row for row in self._top if row.separator == separator]
             first = next((row for row in rows if len(row.filled) > 1 and row.is_numbers), None)
             if first is None:
@@ -108,6 +133,8 @@ class CsvReader:
             if len(first.filled) > 2 or (above and len(above[-1].filled) > 2):
                 return None
             blank = Row(first.line - 1, separator, tuple(" " * bool(cell) for cell in first.cells))
+            if above[1:] and above[-2].filled == first.filled and self._units_below(above[-2], first.filled):
+                above.pop()
             return above[-1] if above and above[-1].filled == first.filled else blank
         return None
 
@@ -121,10 +148,26 @@ class CsvReader:
                 raise self.error(header.line, f"one column could be {name} or {others[0]}", "match the letter case")
         return {name: numbers[0] for name, numbers in found.items()}
 
+    def _units_below(self, header: Row, columns: Sequence[int]) -> Row | None:
+        """The next row, if it has a unit or nothing in each of these columns."""
+        below = next((row for row in self._top if row.separator == header.separator and row.line > header.line), None)
+        if below is None:
+            return None
+        cells = below.cells + ("",) * len(header.cells)
+        units = tuple("".join(below.units[n : n + 1]) or cell.strip("[]() ") for n, cell in enumerate(cells))
+        used = [units[n] for n in columns if not re.fullmatch(_MISSING, units[n])]
+        return replace(below, units=units) if used and all(map(is_unit, used)) else None
+
+    def past_units(self, header: Row, columns: Sequence[int]) -> Row:
+        """The header, with any row of units below it taken in."""
+        if not (below := self._units_below(header, columns)):
+            return header
+        return replace(header, line=below.line, units=below.units if self._in_si else ())
+
     def read(self, header: Row, positions: dict[str, int]) -> tuple[dict[str, Array], Ints]:
         """The columns at these positions, without the rows where all are empty, and the line of each row."""
         body = "".join(self.text.split("\n", header.line)[header.line :])
-        if '"' in body and not self._legacy:
+        if '"' in body and not self._legacy and header.separator != " ":
             body = self._with_dittos_escaped(header, body, list(positions.values()))
         decimal = "," if header.separator == ";" and "," in body and len(header.cells) > 1 else "."
         frame, lines = self._frame(header, body, decimal=decimal)
@@ -181,10 +224,13 @@ class CsvReader:
         extra = f"this row has more cells than the header, which has {width}"
         fix = "with decimal commas, put semicolons between the cells; use no thousands separators"
         # A blank row in the header's place fixes the width, with a spare column for a separator that ends a line.
-        source = io.BytesIO((header.separator * width + "\n" + body).encode())
+        is_spaced = header.separator == " "
+        source = io.BytesIO((("nan " * (width + 1) if is_spaced else header.separator * width) + "\n" + body).encode())
+        if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # Later ones always read every digit.
+            options["float_precision"] = "round_trip"
         try:
             options |= {"header": None, "skip_blank_lines": False, "skipinitialspace": True, "low_memory": False}
-            frame = pd.read_csv(source, sep=header.separator, **options)
+            frame = pd.read_csv(source, sep=r"\s+" if is_spaced else header.separator, **options)
         except pd.errors.ParserError as error:
             if long := re.search(r"fields in line (\d+)", str(error)):
                 raise self.error(header.line + int(long[1]) - 1, extra, fix) from None
@@ -196,6 +242,10 @@ class CsvReader:
             lines[1:] += np.cumsum(sum(texts[column].str.count("\n").to_numpy() for column in texts) + 0 * lines)[:-1]
         for row in np.flatnonzero(frame[width].notna())[:1]:
             raise self.error(lines[row], extra, fix)
+        rows = body.split("\n") if is_spaced else []
+        for row in (row for row in np.flatnonzero(frame[width - 1].isna())[1:] if rows and rows[row - 1].strip()):
+            if len(rows[row - 1].split()) < width:
+                raise self.error(lines[row], f"this row has fewer than {width} numbers", "write nan for a missing one")
         return frame, lines
 
     def _spelled(self, header: Row, frame: Any, positions: dict[str, int], lines: Ints) -> Array:
@@ -203,7 +253,7 @@ class CsvReader:
         import pandas as pd
 
         cells = pd.Series(frame[list(positions.values())].to_numpy().ravel()).dropna().astype(str).str.strip()
-        cells = cells[cells != ""].str.replace("−", "-")
+        cells = cells[~cells.str.fullmatch(_MISSING)].str.replace("−", "-")
 
         def refuse(culprits: Any, cause: str, fix: str) -> None:
             for number in culprits.index[:1]:

@@ -23,6 +23,7 @@ class Columns(dict[str, Array]):
     """Columns by name, with NaN for an empty cell. `lines` holds the line of the file that each row came from."""
 
     def __init__(self, reader: CsvReader, header: Row, positions: dict[str, int]) -> None:
+        header = reader.past_units(header, [*positions.values()])
         columns, self.lines = reader.read(header, positions)
         super().__init__(columns)
         self._reader, self.dimensions = reader, dict[str, Dimension]()

@@ -7,7 +7,9 @@ index, which lists the parts, is renamed into place. Whenever the process dies, 
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -22,6 +24,8 @@ FORMAT = 2
 INDEX = "run.json"
 FIGURE = "figure.png"
 REPORT = "report.html"
+PAUSES = 0.01, 0.05, 0.2, 0.5, 1.0
+"""Seconds between the attempts at a rename."""
 _LOCK = ".pdesym-lock"
 _PARTIAL = ".pdesym-partial-"
 _PART = re.compile(r"(spec|weights|models|history|data\d+)-[0-9a-f]{16}\.\w+")
@@ -36,7 +40,7 @@ def holds_run(path: Path) -> bool:
     if not (path / INDEX).is_file():
         return False
     with (path / INDEX).open("rb") as file:
-        return (path / _LOCK).exists() or b'"pdesym"' in file.read(64)
+        return b'"pdesym"' in file.read(64) or any(_PART.fullmatch(entry.name) for entry in path.iterdir())
 
 
 def numbered(stem: str, suffix: str) -> Iterator[Path]:
@@ -52,8 +56,8 @@ def claim(path: Path, overwrite: bool) -> Iterator[Path]:
     lock = FileLock(path / _LOCK, timeout=0)
     try:
         path.mkdir(parents=True, exist_ok=True)
-        (path / _LOCK).touch()
-        lock.acquire()
+        if _has_locks(path):
+            lock.acquire()
     except Timeout:
         raise OccupiedError(f"another solve is writing to {path}; choose another folder") from None
     except OSError as error:
@@ -72,11 +76,25 @@ def claim(path: Path, overwrite: bool) -> Iterator[Path]:
                 path.rmdir()
 
 
+def _has_locks(path: Path) -> bool:
+    """Some network file systems have none. A lock by a file's mere presence would outlive a killed solve."""
+    if sys.platform == "win32":
+        return True
+    import fcntl
+
+    with (path / _LOCK).open("ab") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return True
+
+
 @contextmanager
 def claim_fresh(stem: str) -> Iterator[Path]:
     """Claim the first free one of STEM.run, STEM-2.run and so on."""
     with ExitStack() as stack:
-        for path in numbered(stem, ".run"):
+        for path in (path for path in numbered(stem, ".run") if not os.path.lexists(path)):
             with suppress(OccupiedError):
                 stack.enter_context(claim(path, overwrite=False))
                 break
@@ -105,15 +123,32 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
-        partial.replace(path)
+        _rename(partial, path)
     finally:
-        partial.unlink(missing_ok=True)
+        _discard([partial])
     with suppress(OSError):  # Windows and some network file systems cannot sync a folder.
         descriptor = os.open(path.parent, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _rename(source: Path, target: Path) -> None:
+    """On Windows a reader or a virus scanner blocks that for as long as it has the target open."""
+    for pause in PAUSES:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
+def _discard(files: Iterable[Path]) -> None:
+    """What cannot be deleted now is deleted by a later save."""
+    for file in files:
+        with suppress(OSError):
+            file.unlink()
 
 
 def _stored_name(name: str, content: bytes) -> str:
@@ -126,6 +161,8 @@ def commit(path: Path, entries: Mapping[str, Any], parts: Mapping[str, bytes]) -
     index = {"pdesym": "run", "format": FORMAT, **entries, "parts": names}
     files = {path / names[name]: content for name, content in parts.items()}
     added = [file for file in files if not file.exists()]
+    # Those of the earlier solution must never stand beside the new one, and come back if that cannot be stored.
+    pictures = {path / name: path / f"{_PARTIAL}earlier-{name}" for name in (FIGURE, REPORT)}
     text = orjson.dumps(index, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE)
     try:
         for file, content in files.items():
@@ -134,16 +171,16 @@ def commit(path: Path, entries: Mapping[str, Any], parts: Mapping[str, bytes]) -
                     partial.write_bytes(content)
         with replacing(path / INDEX) as partial:
             partial.write_bytes(text)
-            # Pictures of the earlier solution must never stand beside the new one.
-            for picture in (FIGURE, REPORT):
-                (path / picture).unlink(missing_ok=True)
+            for picture, hidden in pictures.items():
+                with suppress(OSError):
+                    picture.replace(hidden)
     except OSError as error:
-        for file in added:
-            file.unlink(missing_ok=True)
+        _discard(added)
+        for picture, hidden in pictures.items():
+            with suppress(OSError):
+                hidden.replace(picture)
         raise PdesymError(f"cannot store the run in {path}: {error.strerror}; what it held before is kept") from None
-    for entry in path.iterdir():
-        if _is_ours(entry) and entry not in files:
-            entry.unlink()
+    _discard([*pictures, *(entry for entry in path.iterdir() if _is_ours(entry) and entry not in files)])
 
 
 def damaged(path: Path, cause: str) -> PdesymError:

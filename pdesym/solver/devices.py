@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import torch
 
@@ -28,12 +29,25 @@ def choose_device(settings: Settings, is_heavy: bool) -> torch.device:
 
 
 def memory_for(settings: Settings, device: torch.device) -> float:
-    """In bytes: what the settings say, or else most of a card's free memory, or a third of the machine's."""
+    """In bytes: what the settings say, or else most of a card's free memory, or a third of what the process may use."""
     if settings.memory:
         return 1e9 * settings.memory
     if device.type == "cuda":
         return 0.7 * torch.cuda.mem_get_info(device)[0]
-    return (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else USUAL_MEMORY) / 3
+    whole = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else USUAL_MEMORY
+    return min([whole, *group_limits(Path("/"))]) / 3
+
+
+def group_limits(root: Path) -> Iterator[int]:
+    """Those of the control groups, of either version, that a container or a batch system has put this process in."""
+    with suppress(OSError):
+        for _, controllers, group in (
+            line.split(":", 2) for line in (root / "proc/self/cgroup").read_text("utf-8").splitlines()
+        ):
+            if (name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controllers)) is not None:
+                for folder in (own := Path(group.lstrip("/")), *own.parents):
+                    with suppress(OSError, ValueError):
+                        yield int((root / "sys/fs/cgroup" / controllers / folder / name).read_bytes())
 
 
 @contextmanager

@@ -87,6 +87,17 @@ def unit(text: str) -> Unit:
     return Unit(_exact(Fraction(one - zero)), sp.Rational(Fraction(zero)), dimension)
 
 
+def is_unit(text: str) -> bool:
+    """A dash stands for none. What starts as a number is not looked up, which spares loading the units."""
+    if text == "-" or re.match(r"[-+−.]|\d(?!/)", text):
+        return text == "-"
+    try:
+        unit(text)
+    except UnitError:
+        return False
+    return True
+
+
 def _exact(factor: Fraction) -> sp.Expr:
     """pint holds pi to 50 digits. A degree must be just pi/180, for a full turn to be one."""
     for power in (0, 1, -1):

@@ -160,3 +160,18 @@ def test_faces_sections_and_combinations_of_a_part():
         assert quadrature(on(shape), place, 4).weight.sum() == pytest.approx(expected)
         assert len(sample(on(shape), place, 50, np.random.default_rng(0)).x) == 50
     assert is_empty(on(brick), Place(surface=brick, predicate=sp.Eq(z, sp.Rational(1, 10))))
+
+
+def untidy_files():
+    binary, text = BRICK.export(file_type="stl"), BRICK.export(file_type="stl_ascii").encode()
+    noisy = BRICK.triangles + 2e-8 * np.random.default_rng(0).uniform(-1, 1, BRICK.triangles.shape)
+    name = "Gehäuse für Kühlkörper".encode("latin-1")
+    yield binary + b"\n"
+    yield name.ljust(80) + binary[80:]
+    yield text.replace(b"solid", b"solid " + name)
+    yield trimesh.Trimesh(**trimesh.triangles.to_kwargs(noisy), process=False).export(file_type="stl")
+
+
+@pytest.mark.parametrize("content", [*untidy_files()], ids=["a trailing byte", "Latin-1", "Latin-1 text", "noise"])
+def test_an_untidy_stl_file_gives_the_same_part(content):
+    assert Polyhedron(content).bounds == stl(BRICK).bounds

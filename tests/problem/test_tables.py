@@ -52,6 +52,11 @@ def table(text):
         CLEAN.replace("-", "−"),
         CLEAN.upper(),
         "# " + CLEAN,
+        "# x u\n5.000000000000000000e-01 -1.250750000000000000e+03\n2.0e+00 3.000000000000000062e-03\n",
+        "% Model: u against x\n% Nodes: 2\n% x     u\n  0.5   -1250.75  \n\n  2     0.003\n",
+        "x u\nm K\n0,5 -1250,75\n2 0,003\n",
+        "x and u\nx,u\n[m],degC\n0.5,-1250.75\n2,0.003\n",
+        "x;u\n-;1/s\n0,5;-1250,75\nNaN ;N/A \n2;0,003\n",
         "sep=,\n" + CLEAN,
         'Probe "A, u against x\nx,in metres,rig,4\n\n' + CLEAN,
         "Temperature in °C\n".encode("cp1252") + CLEAN.encode(),
@@ -91,6 +96,12 @@ def test_names_that_differ_only_by_case():
     assert list(read("x,T\n1,2", "xtT")) == ["x", "T"]
 
 
+def test_units_in_a_row_or_after_a_space_are_converted():
+    for text in ("x,u\nmm,degC\n5,20\n", "% x (mm)   u (degC)\n5 20\n"):
+        found = read_csv(text.encode(), "a.csv", ["x", "u"], in_si=True)
+        assert [*found["x"], *found["u"]] == pytest.approx([0.005, 293.15])
+
+
 def test_one_column():
     assert read("x\n0,5\n\n1,25\n")["x"].tolist() == read("x\n0.5\n1.25")["x"].tolist() == [0.5, 1.25]
 
@@ -114,7 +125,9 @@ def test_every_digit_survives(separator, mark):
         ("Title\n\nx (m),u\n1,2\n", 3, "no column is named x"),
         ("x,t,U [K]\n1,2,3\n", 1, "name it u, without units"),
         ("x,u,u\n1,2,3\n", 1, "2 columns are named u"),
-        ("x,u\nm,K\n1,2\n", 2, "x is 'm', which is not a number"),
+        ("x,u\nm,2\n1,2\n", 2, "x is 'm', which is not a number"),
+        ("x t u\n1 2 3\n\n4 5\n", 4, "fewer than 3 numbers"),
+        ("x u\n1 2\n4 5 6 7\n", 3, "more cells"),
         ("x,u\n1,2\n\n3,#DIV/0!\n", 4, "u is '#DIV/0!'"),
         ("x,u\n1,True\n2,False\n", 2, "not a number"),
         ("x,u\n1,2\nx,u\n3,4\n", 3, "not a number"),

@@ -156,6 +156,42 @@ def test_a_disk_that_fills_at_any_write_changes_nothing(lines, run, monkeypatch,
         assert slope_of(run) == 1
 
 
+@needs_fork
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_locks(lines, run, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    monkeypatch.chdir(run.parent)
+    lines[1].save(run, overwrite=True, pictures=False)
+    with folder.claim_fresh("line") as first, folder.claim_fresh("line") as second:
+        assert (slope_of(run), first.name, second.name) == (2, "line-2.run", "line-3.run")
+
+
+def test_files_that_a_reader_holds(lines, run, monkeypatch):
+    """As on Windows, where they can be neither replaced nor deleted."""
+    rename, blocked = Path.replace, [True] * (len(folder.PAUSES) + 3)
+
+    def replace_unless_held(source, target):
+        if Path(target).name == folder.INDEX and blocked and blocked.pop():
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return rename(source, target)
+
+    def never_unlink(*_, **__):
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    (run / folder.FIGURE).write_bytes(b"earlier")
+    monkeypatch.setattr(Path, "replace", replace_unless_held)
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    with pytest.raises(PdesymError, match="Access is denied"):
+        lines[1].save(run, overwrite=True, pictures=False)
+    assert (slope_of(run), (run / folder.FIGURE).read_bytes()) == (1, b"earlier")
+    monkeypatch.setattr(Path, "unlink", never_unlink)
+    lines[1].save(run, overwrite=True, pictures=False)
+    assert (slope_of(run), (run / folder.FIGURE).exists()) == (2, False)
+
+
 def test_a_first_write_that_was_cut_short_does_not_block_the_folder(lines, run):
     (run / folder.INDEX).rename(run / ".pdesym-partial-run.json")
     lines[1].save(run, pictures=False)

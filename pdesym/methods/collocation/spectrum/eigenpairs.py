@@ -12,6 +12,7 @@ from pdesym.methods.collocation.least_squares import Samples
 from pdesym.methods.collocation.mass import MassMatrix
 from pdesym.methods.collocation.spectrum.pencil import Pairs, Pencil, Shifted
 from pdesym.methods.collocation.spectrum.symbol import Order
+from pdesym.models.chebyshev import least_squares
 from pdesym.solver.modes import value_of
 from pdesym.solver.pencil import refusal
 from pdesym.training.linearisation import Linearisation
@@ -151,7 +152,7 @@ def _aligned(pencil: Pencil, found: Pairs, guesses: list[Tensor], distances: Arr
         equal = np.minimum(tol * distances[number], 10 * (found.errors + found.errors[number]))
         twins = np.flatnonzero(np.abs(found.values - found.values[number]) <= equal).tolist()
         wanted = pencil.measure(guesses[number]) if number < len(guesses) else measured[number]
-        mix = torch.linalg.lstsq(measured[twins].T, wanted[:, None]).solution[:, 0]
+        mix = least_squares(measured[twins].T, wanted[:, None])[:, 0]
         for candidate in (mix, *torch.eye(len(twins)).to(mix)):
             vector, seen = candidate @ vectors[twins], candidate @ measured[twins]
             whole = float(wanted.norm() if candidate is mix else seen.norm())
