@@ -1,6 +1,5 @@
 """`pdesym eval`."""
 
-import re
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -46,14 +45,15 @@ def evaluate(
 
     from pdesym.problem.csv_reader import MAX_BYTES
     from pdesym.problem.tables import read_csv
-    from pdesym.results.evaluation import OutsideError
+    from pdesym.results.evaluation import Evaluator, OutsideError
     from pdesym.results.grids import make_grid
+    from pdesym.results.quantities import of_expression
     from pdesym.results.tables import write_columns
 
     solution = pdesym.load_run(run)
     names = [coordinate.name for coordinate in solution.problem.coordinates]
-    labelled = [_labelled(text) for text in expressions or ()] or [(None, None)]
-    evaluators = [(label, solution.evaluator(text)) for label, text in labelled]
+    shown = [of_expression(solution, text) for text in expressions or ()]
+    evaluators = [Evaluator(solution.problem, quantity.parts) for quantity in shown] or [solution.evaluator()]
     if at is None:
         rows, points = None, make_grid(solution.problem, grid).points()
     else:
@@ -68,7 +68,7 @@ def evaluate(
         points = np.column_stack([rows[name] for name in names])
 
     columns, refuses = list(points.T), outside == Outside.refuse if outside else at is not None
-    for label, evaluator in evaluators:
+    for evaluator in evaluators:
         try:
             columns += list(evaluator.arrays(solution.model(mode), points, refuses))
         except OutsideError as error:
@@ -76,18 +76,6 @@ def evaluate(
             if rows is None:
                 raise PdesymError(f"{error.cause}; {fix}") from None
             raise rows.error(int(error.rows[0]), error.cause, fix) from None
-        names += _column_names(label, list(evaluator.expressions))
+        names += evaluator.expressions
     warn_if_unfinished(solution, run)
     write_columns(sys.stdout, names, columns)
-
-
-def _labelled(text: str) -> tuple[str | None, str | None]:
-    match = re.fullmatch(r"\s*([^\W\d]\w*)\s*=(?!=)(.*)", text, re.DOTALL)
-    return (match[1], match[2]) if match else (None, text)
-
-
-def _column_names(label: str | None, parts: list[str]) -> list[str]:
-    """A label takes the place of the expression's text, and keeps what tells its components apart."""
-    if label is None or len(parts) == 1:
-        return [label] if label else parts
-    return [label + re.findall(r"(?:\[\d+\])*(?:_re|_im)?$", part)[0] for part in parts]

@@ -12,6 +12,7 @@ from pdesym.language.expressions import Interpreter
 from pdesym.language.printing import expression_text, to_spec
 from pdesym.language.scope import read_file
 from pdesym.language.syntax import parse_fragment
+from pdesym.language.vocabulary import Vocabulary
 from pdesym.problem.latex import expression_latex
 from pdesym.problem.record import Option, Problem, Source, StageCall, to_latex
 
@@ -67,8 +68,7 @@ def load(path: str | Path, constants: Mapping[str, str | float] | None = None) -
 
 def parse_expression(problem: Problem, text: str) -> dict[str, sp.Expr]:
     """An expression in the names of a problem's spec, as real scalar components by column name."""
-    source = problem.source if problem.source.text else Source(to_spec(problem))
-    return lowering.expression(lowering.lower(source, None, source.files)[1], text)
+    return Vocabulary(problem).components(text)
 
 
 def parse_stage(text: str) -> StageCall:

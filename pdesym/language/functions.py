@@ -60,7 +60,9 @@ BY_COMPONENT: dict[str, Callable[[sp.Expr], sp.Expr]] = {
     "conj": _conjugate,
 }
 SEVERAL = {"min": _real(sp.Min), "max": _real(sp.Max), "atan2": _real(sp.atan2)}
-ALGEBRA = {f.__name__: f for f in (tensors.transpose, tensors.trace, tensors.det, tensors.inv, tensors.eye)}
+ALGEBRA = {
+    f.__name__: f for f in (tensors.transpose, tensors.trace, tensors.det, tensors.inv, tensors.eye, tensors.mises)
+}
 OPERATORS = ("grad", "div", "curl", "lap")
 PRODUCTS = ("dot", "outer", "cross")
 NAMES = (*SCALAR, *BY_COMPONENT, *SEVERAL, *ALGEBRA, *OPERATORS, *PRODUCTS, "diff", "integral", "sum", "exact", "table")

@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-import sympy as sp
-
 from pdesym.errors import Diagnostic, Position
 from pdesym.language import (
     domain,
@@ -24,7 +22,7 @@ from pdesym.language import (
     unit_checks,
     unknowns,
 )
-from pdesym.language.diagnostics import Errors, Mistake, located, suggestion
+from pdesym.language.diagnostics import Errors, Mistake, suggestion
 from pdesym.language.expressions import Interpreter, components
 from pdesym.language.normals import own_normals
 from pdesym.language.scope import COORDINATES, FIELDS, KINDS, Declaration, Scope
@@ -203,15 +201,3 @@ def _unused(scope: Scope) -> list[Diagnostic]:
     return [
         Diagnostic(d.node.position, f"{d.node.text} is declared but never used", severity="warning") for d in unused
     ]
-
-
-def expression(scope: Scope, text: str) -> dict[str, sp.Expr]:
-    node = parse_fragment(text, "--expr", "argument", [shape.name for shape in scope.named("shape")])
-    with located(node.position):
-        parts = components(scope, node.text, scope.value(node), "[{}]")
-        parts = {name: own_normals(scope, part) for name, part in parts.items()}
-        for part in parts.values():
-            equations.check_derivatives(scope, part)
-            if not part.free_symbols.isdisjoint(map(normal, scope.space)):
-                raise Mistake("the normal is defined only on a boundary", "write the derivative, as in u_x")
-        return parts

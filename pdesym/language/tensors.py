@@ -132,6 +132,16 @@ def inv(matrix: Value) -> Value:
     )
 
 
+def mises(stress: Value) -> sp.Expr:
+    """Von Mises' equivalent stress. Entries that a matrix of size two lacks are zero, as in plane stress."""
+    if shape(stress) not in ((2, 2), (3, 3)):
+        raise Mistake(f"mises takes a stress matrix of size two or three, not {describe(stress)}")
+    size = range(len(stress))
+    normal = [*(stress[i][i] for i in size), 0][:3]
+    shear = sum((stress[i][j] + stress[j][i]) ** 2 for i in size for j in size if i < j) * sp.Rational(3, 4)
+    return sp.sqrt(sum((normal[i] - normal[i - 1]) ** 2 for i in range(3)) / 2 + shear)
+
+
 def eye(size: Value) -> Value:
     if not scalar(size).is_Integer or size < 1:
         raise Mistake("eye takes a whole number of rows, as in eye(2)")

@@ -18,8 +18,7 @@ from pdesym.symbolic.units import Dimension, Unit
 Terms = list[tuple[Node | str, Value]]
 
 
-def infer(scope: Scope, problem: Problem, errors: Errors) -> dict[str, str]:
-    """The SI unit of each name whose dimension is determined, and is not that of a pure number."""
+def checked(scope: Scope, problem: Problem, errors: Errors) -> Checker:
     checker = Checker(scope)
     for node, terms in _constraints(checker, problem):
         with errors.caught(node.position):
@@ -28,6 +27,12 @@ def infer(scope: Scope, problem: Problem, errors: Errors) -> dict[str, str]:
                 if isinstance(label, Node) and node.kind in ("equation", "definition", "comparison"):
                     checker.require_one_zero(label, value)
     errors.raise_any()
+    return checker
+
+
+def infer(scope: Scope, problem: Problem, errors: Errors) -> dict[str, str]:
+    """The SI unit of each name whose dimension is determined, and is not that of a pure number."""
+    checker = checked(scope, problem, errors)
     named = {name: checker.variable(name) for name in (d.name for d in scope.named(*COORDINATES, *assignments.SOUGHT))}
     for output in scope.named("output"):
         parts = components(checker, output.name, checker.meaning(output), "_{}")

@@ -14,7 +14,8 @@ from pdesym.reproduction.protocols import DEFAULT
 from pdesym.reproduction.runner import Run, problem_named, truth, values
 from pdesym.results.convergence import Progress, traces
 from pdesym.results.grids import Grid
-from pdesym.results.panels import Map, Panel, colours, error_colours, label, set_out
+from pdesym.results.maps import Map
+from pdesym.results.panels import Panel, colours, error_colours, label, set_out
 from pdesym.training.monitor import Record
 
 TIMES = 0.25, 0.5, 0.75, 1.0

@@ -14,13 +14,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter, StrMethodFormatter
 
 from pdesym.arrays import Array
-from pdesym.geometry.shapes import Shape
 from pdesym.problem.record import Problem
-from pdesym.results.grids import Grid
-from pdesym.results.physical import angles
 
 LEFT, RIGHT, BAR, BELOW, ABOVE = 0.8, 0.15, 0.8, 0.6, 0.55
 """The margins round a panel, in inches. Matplotlib's layout engines would draw everything twice to find them."""
+WIDEST, SHORTEST_BAR = 9.0, 0.9
+SLENDER = 3
+"""A ratio of width to height."""
+PEAK = 0.5
+"""The percentage of a map that may lie beyond each end of its colours."""
 
 
 class Panel(Protocol):
@@ -35,18 +37,38 @@ class Panel(Protocol):
     def draw(self, axes: Axes) -> None: ...
 
 
-def set_out(figure: Figure, rows: Sequence[Sequence[Panel]]) -> None:
-    """Size the figure to its panels, and draw them."""
-    height = 2.0 if max(map(len, rows)) > 3 else 2.7
-    width = max(sum(LEFT + height * panel.aspect + panel.extra + RIGHT for panel in row) for row in rows)
-    pitch = BELOW + height + ABOVE
-    figure.set_size_inches(width, pitch * len(rows))
-    for number, row in enumerate(reversed(rows)):
-        left = LEFT
-        for panel in row:
-            box = left / width, (number + BELOW / pitch) / len(rows), height * panel.aspect / width
-            panel.draw(figure.add_axes((*box, height / pitch / len(rows))))
-            left += height * panel.aspect + panel.extra + RIGHT + LEFT
+def set_out(figure: Figure, rows: Sequence[Sequence[Panel]], warning: str = "") -> None:
+    """Size the figure to its panels, and draw them. Slender ones go below each other."""
+    rows = [part for row in rows for part in ([[p] for p in row] if any(p.aspect > SLENDER for p in row) else [row])]
+    height = 2.2 if max(map(len, rows)) > 3 else 4.0 if max(map(len, rows)) == 1 else 2.7
+    sizes = [[min(height, WIDEST / panel.aspect) * np.array([panel.aspect, 1]) for panel in row] for row in rows]
+    pitches = [BELOW + max(SHORTEST_BAR, *(h for _, h in row)) + ABOVE for row in sizes]
+    width = max(sum(LEFT + w + panel.extra + RIGHT for panel, (w, _) in zip(*both)) for both in zip(rows, sizes))
+    whole = np.array([max(width, 5.0 if warning else 3.0), sum(pitches) + 0.3 * bool(warning)])
+    figure.set_size_inches(*whole)
+    if warning:
+        figure.text(0.5, 1 - 0.08 / whole[1], warning, color="firebrick", weight="bold", ha="center", va="top")
+    for number, (row, own) in enumerate(zip(rows, sizes)):
+        left, middle = LEFT, sum(pitches[number + 1 :]) + (pitches[number] + BELOW - ABOVE) / 2
+        for panel, size in zip(row, own):
+            (x, y), (w, h) = np.array([left, middle - size[1] / 2]) / whole, size / whole
+            panel.draw(figure.add_axes((x, y, w, h)))
+            left += size[0] + panel.extra + RIGHT + LEFT
+
+
+def colour_bar(axes: Axes, shades: ScalarMappable | None) -> None:
+    if shades:
+        width, height = np.divide(axes.bbox.size, axes.figure.dpi)
+        length = max(1, SHORTEST_BAR / height)
+        bar = axes.inset_axes((1 + (0.1 if length == 1 else 0.2) / width, (1 - length) / 2, 0.12 / width, length))
+        ends, (low, high) = shades.get_array(), shades.get_clim()
+        is_beyond = (False, False) if ends is None else (ends[0] < low, ends[1] > high)
+        axes.figure.colorbar(shades, bar, extend=("neither", "min", "max", "both")[is_beyond[0] + 2 * is_beyond[1]])
+        for side in (side for side in (0, 1) if ends is not None and is_beyond[side]):
+            place = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "center", "fontsize": 7}
+            bar.annotate(f"{('min', 'max')[side]} {ends[side]:.3g}", (1, 1.08 * side - 0.04), (3, 0), **place)  # type: ignore[arg-type,index]
+        _mark(bar.yaxis, length * height)
+        bar.yaxis.set_offset_position("right" if is_beyond[1] else "left")
 
 
 def label(axes: Axes, x: str, y: str, title: str) -> None:
@@ -55,20 +77,23 @@ def label(axes: Axes, x: str, y: str, title: str) -> None:
     axes.set(xlabel=x, ylabel=y)
     axes.xaxis.set_label_coords(0.5, -0.27 * axes.figure.dpi / axes.bbox.height)
     axes.yaxis.set_label_coords(-0.55 * axes.figure.dpi / axes.bbox.width, 0.5)
-    _mark(axes.xaxis)
-    _mark(axes.yaxis)
+    _mark(axes.xaxis, axes.bbox.width / axes.figure.dpi / 1.4)
+    _mark(axes.yaxis, axes.bbox.height / axes.figure.dpi)
 
 
 def with_unit(problem: Problem, name: str) -> str:
-    return f"{name} [{unit}]" if (unit := problem.units.get(name.strip("|"))) else name
+    unit = problem.units.get(problem.space[0].name if name.startswith("distance") and problem.space else name)
+    return f"{name} [{unit}]" if unit else name
 
 
-def _mark(axis: Axis) -> None:
+def _mark(axis: Axis, inches: float) -> None:
     """Few ticks, with labels short enough for the margins."""
     axis.set_tick_params(labelsize=8)
     axis.get_offset_text().set_fontsize(8)
     if axis.get_scale() == "linear":
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(
+            MaxNLocator(int(np.clip(3 * inches, 1, 5)), steps=[1, 2, 5, 10], min_n_ticks=1 + (inches > 0.3))
+        )
         axis.set_major_formatter(formatter := ScalarFormatter())
         formatter.set_powerlimits((-3, 5))
     else:
@@ -90,9 +115,23 @@ def error_colours(error: Array) -> tuple[Array, ScalarMappable]:
     return np.maximum(error, high / 1000), ScalarMappable(LogNorm(high / 1000, high), "inferno")
 
 
-def colours(arrays: Sequence[Array]) -> ScalarMappable:
-    """A diverging map for values that swing about zero, and a sequential one for others."""
-    low, high = limits(arrays)
+def colours(arrays: Sequence[Array], ends: tuple[float, float] | None = None, may_peak: bool = False) -> ScalarMappable:
+    """A diverging map for values that swing about zero, and a sequential one for others.
+
+    A narrow peak, as that of a stress at a corner, is left beyond the scale. The values are then an even sample.
+    """
+    low, high = whole = limits(arrays)
+    if may_peak and len(finite := np.concatenate([values[np.isfinite(values)] for values in arrays])):
+        usual = np.percentile(finite, [PEAK, 100 - PEAK])
+        low, high = np.where((np.abs(whole - usual) > np.ptp(usual) / 2) & (np.ptp(usual) > 0), usual, whole).tolist()
+    shades = _scale(*ends) if ends else _scale(low, high)
+    shades.set_array(np.array(whole))
+    if ends:
+        shades.set_clim(ends)
+    return shades
+
+
+def _scale(low: float, high: float) -> ScalarMappable:
     if min(-low, high) > 0.3 * (reach := max(-low, high)):
         return ScalarMappable(Normalize(-reach, reach), "coolwarm")
     return ScalarMappable(Normalize(low, high), "viridis")
@@ -121,69 +160,3 @@ class Curves:
         if len(self.lines) > 1:
             axes.legend(fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2)
         label(axes, *self.labels, self.title)
-
-
-@dataclass(frozen=True)
-class Map:
-    """Values over a grid's two free coordinates. A radius and an angle are drawn in the plane that they span."""
-
-    problem: Problem
-    grid: Grid
-    values: Array
-    colours: ScalarMappable
-    title: str
-    bar: bool = True
-    outline: Shape | None = None
-    flow: tuple[Array, Array] | None = None
-
-    @property
-    def extra(self) -> float:
-        return BAR if self.bar else 0.0
-
-    @property
-    def aspect(self) -> float:
-        """True to scale for a plane in space, unless it is very slender."""
-        x, y, labels = self._plane()
-        lengths = {c.name for c in self.problem.space} - set(angles(self.problem))
-        if labels == self.grid.free and not lengths.issuperset(labels):
-            return 1.4
-        ratio = float(np.ptp(x) / np.ptp(y))
-        return ratio if 0.4 <= ratio <= 4 else float(np.clip(ratio, 0.7, 2.5))
-
-    def _plane(self) -> tuple[Array, Array, tuple[str, str]]:
-        first, second = self.grid.free
-        x, y = np.meshgrid(self.grid.axes[first], self.grid.axes[second], indexing="ij")
-        turns = angles(self.problem)
-        if second not in turns or first != self.problem.coordinates[0].name:
-            return x, y, (first, second)
-        if self.problem.system == "spherical" and second == turns[0]:
-            return x * np.sin(y), x * np.cos(y), (f"{first} sin {second}", f"{first} cos {second}")
-        return x * np.cos(y), x * np.sin(y), (f"{first} cos {second}", f"{first} sin {second}")
-
-    def draw(self, axes: Axes) -> None:
-        x, y, labels = self._plane()
-        norm, cmap = self.colours.norm, self.colours.cmap
-        assert isinstance(norm, Normalize)
-        if labels == self.grid.free:
-            dx, dy = (x[1, 0] - x[0, 0]) / 2, (y[0, 1] - y[0, 0]) / 2
-            extent = x.min() - dx, x.max() + dx, y.min() - dy, y.max() + dy
-            axes.imshow(
-                self.values.T, cmap, norm, aspect="auto", origin="lower", extent=extent, interpolation="bilinear"
-            )
-        else:
-            axes.pcolormesh(x, y, self.values, cmap=cmap, norm=norm, shading="gouraud", rasterized=True)
-        if self.outline:
-            level = self.outline.level(self.grid.points()[:, : self.outline.dimension]).reshape(x.shape)
-            if level.min() < (edge := self.outline.slack(1e-6)) < level.max():
-                axes.contour(x, y, level, [edge], colors="0.2", linewidths=1.2)
-        if self.flow:
-            u, v = (np.ma.masked_invalid(component.T) for component in self.flow)
-            axes.streamplot(x[:, 0], y[0], u, v, density=0.7, color="white", linewidth=0.7, arrowsize=0.7)
-        if self.bar:
-            inches = axes.bbox.width / axes.figure.dpi
-            bar = axes.inset_axes((1 + 0.1 / inches, 0, 0.12 / inches, 1))
-            axes.figure.colorbar(self.colours, bar)
-            _mark(bar.yaxis)
-            bar.yaxis.set_offset_position("left")
-        axes.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
-        label(axes, with_unit(self.problem, labels[0]), with_unit(self.problem, labels[1]), self.title)

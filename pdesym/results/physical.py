@@ -31,6 +31,22 @@ def cartesian(problem: Problem, points: Array) -> Array:
     return np.column_stack([*columns, np.zeros((len(points), 3 - len(columns)))])
 
 
+def in_cartesian_frame(problem: Problem, points: Array, values: Array) -> Array:
+    """Vectors or matrices [point, ...] with physical components, as ones of size three along x, y and z."""
+    count, step = len(problem.space), 1e-5
+    values = np.pad(values, [(0, 0), *((0, 3 - size) for size in values.shape[1:])])
+    if not angles(problem) or values.ndim == 1:
+        return values
+    # The directions do not depend on the radius, and exist on the axis as limits.
+    at = np.column_stack([np.ones(len(points)), points[:, 1:count]]) + 1e-9
+    frame = np.stack(
+        [cartesian(problem, at + move) - cartesian(problem, at - move) for move in step * np.eye(count)], 2
+    )
+    frame /= np.linalg.norm(frame, axis=1, keepdims=True)
+    frame = frame if count == 3 else np.dstack([frame, np.cross(frame[:, :, 0], frame[:, :, 1])])
+    return np.asarray(np.einsum("nij,nj->ni", frame, values) if values.ndim == 2 else frame @ values @ frame.mT)
+
+
 def velocity(problem: Problem) -> dict[str, str]:
     """By space coordinate, the field that is a flow's component along it. Empty if there is no flow, or an angle.
 

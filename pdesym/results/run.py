@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from pdesym.errors import PdesymError
-from pdesym.language import parse_expression, to_latex
+from pdesym.language import to_latex
+from pdesym.language.vocabulary import Vocabulary
 from pdesym.models.base import Model
 from pdesym.models.corrected import Corrected
 from pdesym.models.modules import ModuleNetwork
@@ -87,7 +88,7 @@ class Run:
         """The real components of an expression, or else the fields."""
         if expression not in self._evaluators:
             fields = {f.name: f.function for f in self.problem.fields}
-            parts = fields if expression is None else parse_expression(self.problem, expression)
+            parts = fields if expression is None else self.vocabulary.components(expression)
             self._evaluators[expression] = Evaluator(self.problem, parts)
         return self._evaluators[expression]
 
@@ -135,6 +136,10 @@ class Run:
         table = "".join(f"<tr><th>{html.escape(name)}</th><td>{html.escape(text)}</td></tr>" for name, text in rows)
         notes = "".join(f"<pre>{html.escape(note)}</pre>" for note in self.summary.notes)
         return f"{formulas}<table>{table}</table>{notes}"
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.problem)
 
     @cached_property
     def _evaluators(self) -> dict[str | None, Evaluator]:

@@ -7,11 +7,11 @@ import numpy as np
 
 from pdesym.arrays import Array
 from pdesym.errors import PdesymError
+from pdesym.results.cuts import Cut
 from pdesym.results.grids import Choices, Grid, GridLike, Span, make_grid, parse_grid
 from pdesym.results.overview import eigenvalue_texts
 from pdesym.results.physical import angles
 from pdesym.results.run import Run
-from pdesym.results.samples import fields_at
 
 COLUMNS = 4
 MOST_SLICES = 16
@@ -25,6 +25,8 @@ class Slice:
     grid: Grid
     mode: int
     title: str = ""
+    when: str = ""
+    """The title, without the space coordinates."""
 
 
 Series = list[Slice]
@@ -32,15 +34,37 @@ Series = list[Slice]
 
 
 def choose_series(
-    solution: Run, grid: GridLike, mode: int | None, *, rows: int = 1, moving: str | None = None
+    solution: Run,
+    grid: GridLike,
+    mode: int | None,
+    *,
+    rows: int = 1,
+    moving: str | None = None,
+    cut: Cut | None = None,
+    spanned: int | None = None,
 ) -> list[Series]:
     """The first two coordinates with a range span the panels, and the others are sliced.
 
     Values that `grid` lists are each shown; otherwise there are fewer slices the more `rows` a series takes.
-    With `moving`, the one series holds the frames along that coordinate.
+    With `moving`, the one series holds the frames along that coordinate. With `spanned`, that many of the space
+    coordinates stand for a cut or for the whole body, and the others are not sliced.
     """
     problem = solution.problem
     choices = parse_grid(problem, grid)
+    for name, ends in solution.summary.reach.items():
+        if ends and isinstance(own := choices[name], Span) and own.low < ends[1] and ends[0] < own.high:
+            choices[name] = replace(own, low=max(own.low, ends[0]), high=min(own.high, ends[1]))
+    if spanned:
+        whole = parse_grid(problem)
+        if named := [
+            c.name
+            for c in problem.space
+            if not isinstance(own := choices[c.name], Span)
+            or replace(own, count=None) != whole[c.name]
+            or c.name == moving
+        ]:
+            raise PdesymError(f"a cut or a whole body has its own place in space; leave {named[0]} out of the grid")
+        choices |= {c.name: np.array(x) for c, x in zip(problem.space[spanned:], problem.bounds[0, spanned:])}
     frames = _frames(choices, moving) if moving else {}
     choices |= frames
     spans = {name: choice for name, choice in choices.items() if isinstance(choice, Span)}
@@ -65,7 +89,12 @@ def choose_series(
 
     def sliced(values: dict[str, Array]) -> Series:
         grids = [Grid(base.axes | dict(zip(values, map(np.array, point)))) for point in product(*values.values())]
-        return [Slice(g, m, _title(solution, g, m, list(values))) for m in modes for g in grids]
+        space, found = [c.name for c in problem.space], []
+        for m, g in product(modes, grids):
+            when = _title(solution, g, m, list(values), space)
+            title = ", ".join(filter(None, [cut.title, when])) if cut else _title(solution, g, m, list(values), [])
+            found.append(Slice(cut.through(g) if cut else g, m, title, when))
+        return found
 
     if moving:
         return [sliced(frames)]
@@ -111,16 +140,17 @@ def _telling_values(solution: Run, choices: Choices, hidden: dict[str, Span], mo
         values = span.low + (span.high - span.low) * np.array(shares)
         trials = np.tile(points, (len(values), 1, 1))
         trials[:, :, axis] = values[:, None]
-        first, *_ = fields_at(solution, np.vstack(list(trials)), mode).values()
+        first = solution.evaluator().arrays(solution.model(mode), np.vstack(list(trials)), False)[0]
         spreads = np.ma.masked_invalid(first.reshape(len(values), -1)).std(axis=1).filled(0)
         best = np.argmax(spreads >= 0.3 * spreads.max())
         fixed_coordinates[name], points = np.array(values[best]), trials[best]
     return fixed_coordinates
 
 
-def _title(solution: Run, grid: Grid, mode: int, first: list[str]) -> str:
+def _title(solution: Run, grid: Grid, mode: int, first: list[str], left_out: list[str]) -> str:
     """The fixed coordinates, with those that vary in the series first."""
     names = [*first, *(name for name, values in grid.axes.items() if not values.ndim and name not in first)]
+    names = [name for name in names if name not in left_out]
     parts = [
         f"{name} = {_short(float(grid.axes[name]), solution, name)} {solution.problem.units.get(name, '')}".strip()
         for name in names
