@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from pdesym.resources import VERSION
 
 if TYPE_CHECKING:
-    from pdesym.analysis import manufacture as manufacture, verify as verify
+    from pdesym.analysis import verify as verify
+    from pdesym.analysis.manufactured import manufacture as manufacture
     from pdesym.compiler.autograd import compile_residuals
     from pdesym.errors import PdesymError as PdesymError, SpecError as SpecError, UnsupportedError as UnsupportedError
     from pdesym.language import load as load, parse as parse, to_latex as to_latex, to_spec as to_spec
@@ -26,15 +27,22 @@ __version__ = VERSION
 _HOMES = {
     **dict.fromkeys(["PdesymError", "SpecError", "UnsupportedError"], "errors"),
     **dict.fromkeys(["load", "parse", "to_latex", "to_spec"], "language"),
-    **dict.fromkeys(["manufacture", "verify"], "analysis"),
     "Problem": "problem.record",
     "Solution": "results.solution",
     "Stage": "stages",
     "check": "planning",
     "compile": "compiler.autograd",
     "load_run": "results.solution",
+    "manufacture": "analysis.manufactured",
     "solve": "pipeline",
+    "verify": "analysis",
 }
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext pdesym` gives the `%%pde` cell."""
+    import_module("pdesym.editors.notebook").register(shell)
+
 
 if not TYPE_CHECKING:
     __all__ = sorted(_HOMES)

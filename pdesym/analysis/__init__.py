@@ -1,8 +1,7 @@
 """What can be said of a problem without solving it: verification, manufactured solutions and well-posedness."""
 
-from pdesym.analysis.manufactured import FORMATS, manufacture
 from pdesym.analysis.posedness import Analysis, check
 from pdesym.analysis.report import Check, Verification
 from pdesym.analysis.verification import refute, verify
 
-__all__ = ["FORMATS", "Analysis", "Check", "Verification", "check", "manufacture", "refute", "verify"]
+__all__ = ["Analysis", "Check", "Verification", "check", "refute", "verify"]

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import pdesym
-from pdesym.cli import analyse, evaluate, examples, pictures, reproduce, solve, sweep
+from pdesym.cli import analyse, editing, evaluate, examples, pictures, processes, reproduce, solve, sweep
 from pdesym.errors import PdesymError, SpecError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -43,6 +43,7 @@ app.command()(analyse.manufacture)
 app.command()(sweep.sweep)
 app.command()(examples.examples)
 app.command()(reproduce.reproduce)
+app.command()(editing.lsp)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -52,6 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):  # Specs, code and tables are UTF-8, wherever they are redirected to.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
+    if arguments is None:
+        processes.begin_start_up()
     try:
         app(arguments, prog_name="pdesym")
     except (PdesymError, OSError) as error:

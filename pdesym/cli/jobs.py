@@ -3,15 +3,18 @@
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pdesym import stages
+from pdesym.cli import processes
 from pdesym.cli.arguments import warn
 from pdesym.cli.progress import progress
 from pdesym.errors import PdesymError
 from pdesym.problem.record import Option, Problem, StageCall
+from pdesym.rewriting import standard_form
 from pdesym.solver import settings
 
 if TYPE_CHECKING:
@@ -30,7 +33,7 @@ class Job:
 
     def checked_settings(self) -> settings.Settings:
         """Refuses a bad option or stage, without importing torch."""
-        stages.resolve(self.problem, [*self.problem.stages, *self.stages])
+        stages.resolve(standard_form(self.problem).problem, [*self.problem.stages, *self.stages])
         return settings.resolve([*settings.defaults(self.problem), *self.problem.options, *self.options])
 
     def run(
@@ -43,6 +46,7 @@ class Job:
         from pdesym.pipeline import solve
         from pdesym.results import storage
 
+        processes.end_start_up()
         limit = self.checked_settings().max_time
         left = Option("max_time", max(limit - (time.monotonic() - began), limit / 2, 1e-3))
         failures: set[str] = set()
@@ -73,9 +77,20 @@ class Job:
         return as_asked(solution)
 
 
-def store(solution: "Solution", path: Path) -> None:
+def store(solution: "Solution", path: Path, claims: ExitStack) -> Path:
+    """In the claimed folder; or if that cannot be written, in a new one beside it."""
+    from pdesym.results import folder, storage
+
+    try:
+        storage.write(solution, path)
+    except PdesymError as error:
+        storage.write(solution, path := claims.enter_context(folder.claim_fresh(str(path).removesuffix(".run"))))
+        warn(f"warning: {error}. This run goes to {path}")
+    return path
+
+
+def draw(solution: "Solution", path: Path) -> None:
     from pdesym.results import storage
 
-    storage.write(solution, path)
     for failure in storage.write_pictures(solution, path):
         warn(f"warning: {failure}")

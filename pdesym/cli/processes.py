@@ -1,5 +1,7 @@
 """A solve as a process: the signals that stop it, and the other ranks that torchrun starts beside it."""
 
+import atexit
+import gc
 import os
 import re
 import signal
@@ -16,6 +18,21 @@ if TYPE_CHECKING:
 
 PATIENCE = timedelta(minutes=10)
 """A rank that is silent for this long is taken as lost."""
+
+
+_USUAL_THRESHOLDS = gc.get_threshold()
+
+
+def begin_start_up() -> None:
+    """Imports make a million objects and no garbage. Collecting meanwhile, and again on exit, takes a second in all."""
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+
+
+def end_start_up() -> None:
+    if gc.get_threshold() != _USUAL_THRESHOLDS:
+        gc.freeze()
+        gc.set_threshold(*_USUAL_THRESHOLDS)
 
 
 def _in_team() -> bool:

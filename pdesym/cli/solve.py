@@ -1,6 +1,7 @@
 """`pdesym solve`."""
 
 import shlex
+import sys
 import time
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -52,11 +53,12 @@ def solve(
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run in --out.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in SPEC or in --out.")] = False,
+    pictures: Annotated[bool, typer.Option(help="Store the figure and the report too.")] = True,
     as_json: AsJson = False,
 ) -> None:
     """Solve a spec, and store the run with its figure and report."""
     began = time.monotonic()
-    from pdesym.cli.jobs import Job, store
+    from pdesym.cli.jobs import Job, draw, store
     from pdesym.language import parse_option, parse_stage
     from pdesym.results import folder
 
@@ -92,11 +94,13 @@ def solve(
         if path is None:
             return
         try:
-            store(solution, path)
+            path = store(solution, path, stack)
         except PdesymError:
             warn(solution)
             raise
-        _report(solution, path, as_json)
+        _report(solution, path, as_json, pictures)
+        if pictures:
+            draw(solution, path)
     raise typer.Exit(0 if solution.summary.status == "converged" else 1)
 
 
@@ -119,7 +123,7 @@ def _continuing(job: "Job", earlier: "Solution") -> "Job":
     return replace(job, problem=problem, options=[*kept, *job.options], stages=[*stages, *job.stages], earlier=earlier)
 
 
-def _report(solution: "Solution", path: Path, as_json: bool) -> None:
+def _report(solution: "Solution", path: Path, as_json: bool, has_pictures: bool) -> None:
     from pdesym.results import folder
     from pdesym.results.overview import overview_text
 
@@ -132,5 +136,6 @@ def _report(solution: "Solution", path: Path, as_json: bool) -> None:
     if as_json:
         print_json(summary.to_json() | {"run": str(path)})
     else:
-        report = [("report", str(path / folder.REPORT))] if (path / folder.REPORT).exists() else []
+        report = [("report", str(path / folder.REPORT))] * has_pictures
         print(overview_text(summary, solution.settings.tol, ("stored in", str(path)), *report))
+    sys.stdout.flush()

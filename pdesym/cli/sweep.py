@@ -46,8 +46,8 @@ def sweep(
     ] = None,
 ) -> None:
     """Solve over constants, settings, stages or seeds; write one table."""
-    from pdesym.cli.jobs import store
-    from pdesym.results import folder
+    from pdesym.cli.jobs import draw
+    from pdesym.results import folder, storage
     from pdesym.results.tables import write_rows
 
     texts = {("--set", name): text for name, text in assignments("--set", constants).items()}
@@ -71,7 +71,8 @@ def sweep(
             try:
                 with folder.claim(out / name, overwrite=False) as path:
                     solution = job.run(path, stop, time.monotonic())
-                    store(solution, path)
+                    storage.write(solution, path)
+                    draw(solution, path)
                 figures = {("", "run"): name, **_figures(solution.summary)}
             except PdesymError as error:
                 warn(error)

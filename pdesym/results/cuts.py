@@ -76,10 +76,8 @@ class Cut:
     def through(self, grid: Grid) -> "CutGrid":
         """In place of a grid's space, with as many points as its first coordinates have."""
         axes = [*grid.axes.items()]
-        own = {
-            name: np.linspace(ends[0], ends[1], len(line))
-            for name, ends, (_, line) in zip(self.directions, self.ends.T, axes)
-        }
+        lines = (np.linspace(low, high, len(line)) for (low, high), (_, line) in zip(self.ends.T, axes))
+        own = dict(zip(self.directions, lines))
         return CutGrid(own | dict(axes[len(self.origin) :]), self)
 
 

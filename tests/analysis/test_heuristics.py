@@ -11,7 +11,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pdesym.analysis import check, manufacture, verify
+from pdesym.analysis import check, verify
+from pdesym.analysis.manufactured import manufacture
 from pdesym.errors import SpecError
 from pdesym.language import parse
 

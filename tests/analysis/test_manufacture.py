@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pdesym.analysis import manufacture, verify
+from pdesym.analysis import verify
+from pdesym.analysis.manufactured import manufacture
 from pdesym.errors import PdesymError, SpecError, UnsupportedError
 from pdesym.language import load, parse
 

@@ -1,0 +1,1 @@
+"""Support for writing specs: a language server, a lexer for highlighting, and a notebook cell."""
