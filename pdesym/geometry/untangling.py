@@ -1,6 +1,7 @@
 """Bending the inner edges of a curved mesh, and moving its inner vertices, so that no cell folds."""
 
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -48,8 +49,9 @@ def untangled(mesh: Mesh, is_folded: Flags, freedom: Array) -> Mesh:
     is_free = np.asarray(freedom.any((1, 2)))
     flat, widths = _straight(mesh), np.ptp(mesh.vertices[mesh.cells], axis=1).max(1)
     shift, cells = np.zeros((len(is_free), mesh.dimension)), np.flatnonzero(is_folded)
+    own = cache(lambda cell: _tangents(mesh.nodes[cell, None], slopes))
     for _ in range(_STEPS):
-        tangents = _tangents(mesh.nodes[cells] + basis @ shift[numbers[cells]], slopes)
+        tangents = _tangents(shift[numbers[cells]], basis_slopes) + np.concatenate([*map(own, cells.tolist())], 2)
         shares = _determinants(tangents) / flat[cells, None]
         mean = np.maximum(shares[:, : len(weights)] @ weights / weights.sum(), _AIM)
         rows = np.flatnonzero(shares.min(1) < _ENOUGH * mean)

@@ -74,25 +74,37 @@ def rayleigh(f):
     return 1 - 2 * f / (1 + f - 0.305827 * f**4)
 
 
-PAIRS = {
+def output(name, value):
+    return lambda solution: [(solution.summary.outputs[name], value)]
+
+
+BY_NGSOLVE = {  # From references/parts.py. The solids are good to 2e-4.
+    "electromagnet": output("gap", 0.149188),
+    "heat_sink": output("rise", 42.622),
+    "lifting_lug": output("sway", 6.2039e-5),
+    "silencer": output("loss_dB", 18.50785),
+    "tuning_fork": output("hertz", 311.7774),
+}
+PAIRS = BY_NGSOLVE | {
     "allen_cahn": sampled("known/allen_cahn"),
     "best_fin": best_fin,
-    "blasius": lambda solution: [(solution.summary.outputs["shear"], 0.332057336215)],
+    "blasius": output("shear", 0.332057336215),
     "bouncing_ball": bouncing_ball,
     "burgers": sampled("known/burgers"),
     "burgers_inviscid": sampled("known/burgers_inviscid"),
     "cavity": sampled("shipped/cavity"),  # The velocity, good to 1e-5.
-    "cooled_block": lambda solution: [(solution.summary.outputs["carried"], 5e6 * 0.005 * 0.002)],  # All that is made.
+    "convection": sampled("../benchmarks/dynamics/convection_rolls"),
+    "cooled_block": output("carried", 5e6 * 0.005 * 0.002),  # All that is made.
     "delayed_feedback": delayed_feedback,
     "drum": lambda solution: [(solution.summary.eigenvalues[0], jn_zeros(0, 1)[0] ** 2)],
     "four_holes": sampled("shipped/four_holes"),  # A multipole series.
     "freezing_lake": freezing_lake,
-    "hidden_source": lambda solution: [(solution.summary.outputs["middle"], 15)],  # The noise leaves 1e-3 of that.
+    "hidden_source": output("middle", 15),  # The noise leaves 1e-3 of that.
     "inverse_diffusivity": inverse_diffusivity,
     # By conformal mapping, the corner of a long bent strip resists as 1 - 2 ln(2)/pi squares. Good to 1e-4 here.
-    "l_shape": lambda solution: [(solution.summary.outputs["flow"], 1 / (3 - 2 * np.log(2) / np.pi))],
+    "l_shape": output("flow", 1 / (3 - 2 * np.log(2) / np.pi)),
     "measured_inlet": measured_inlet,
-    "perforated_plate": lambda solution: [(solution.summary.outputs["conductivity"], rayleigh(np.pi / 16))],
+    "perforated_plate": output("conductivity", rayleigh(np.pi / 16)),
     "pin_fin": pin_fin,
     "quenched_bar": quenched_bar,
     "round_inclusion": sampled("fresh/round_inclusion"),

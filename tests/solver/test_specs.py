@@ -7,6 +7,7 @@ from pdesym.resources import shipped
 from ..accuracy.shipped_specs import true_error
 
 HEAVY = {"allen_cahn", "cavity", "cooled_block", "euler_manufactured", "heat3d", "sod", "wave3d"}
+HEAVY |= {"convection", "electromagnet", "heat_sink", "lifting_lug"}
 SPECS = [
     pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem in HEAVY))
     for path in sorted(shipped("specs").glob("*.pde"))

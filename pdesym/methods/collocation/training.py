@@ -227,7 +227,7 @@ def _heaviest(settings: Settings) -> str:
 
 def point_counts(context: Context, parameters: int, cells: int, optimiser: str) -> dict[str, int]:
     settings = context.settings
-    usual = max(500, 2 * parameters // cells) if optimiser == "lm" else 2000 * (8 if context.like.is_cuda else 1)
+    usual = max(500, 2 * parameters // cells) if optimiser == "lm" else 2000
     if optimiser == "lm" and parameters > LARGEST_DENSE * cells:
         usual = LARGEST_DENSE // (2 * len(context.problem.fields))
     interior = settings.points or (usual if len(context.problem.symbols) > 1 else max(200, usual // 4))
