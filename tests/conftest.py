@@ -19,7 +19,7 @@ class Outcome:
     def table(self):
         import pandas as pd
 
-        return pd.read_csv(io.StringIO(self.out))
+        return pd.read_csv(io.StringIO(self.out), float_precision="round_trip")
 
 
 @pytest.fixture

@@ -162,7 +162,10 @@ class Picture:
                 if len(series) == 1 and grid.free[1] in [c.name for c in problem.coordinates[len(problem.space) :]]:
                     row.append(self._profiles(last, quantity, maps[0].values))
                 for title, error in errors:
-                    (error, shades), title = error_colours(error), f"{kind}\n{title}".strip()
+                    (error, shades), title = (
+                        error_colours(error),
+                        f"{kind}\n{replace(last, title=title).heading}".strip(),
+                    )
                     row.append(replace(maps[-1], values=error, colours=shades, title=title, vectors=()))
                 yield row
             else:
@@ -192,7 +195,7 @@ class Picture:
     def _curves(self, piece: Slice, quantity: Quantity, lines: list[tuple[str, Array]]) -> Curves:
         along = piece.grid.free[0]
         labels = with_unit(self.solution.problem, along), quantity.label
-        return Curves(piece.grid.axes[along], lines, labels, "" if lines[1:] else piece.title, self.limits)
+        return Curves(piece.grid.axes[along], lines, labels, piece.where if lines[1:] else piece.heading, self.limits)
 
     def _profiles(self, piece: Slice, quantity: Quantity, values: Array) -> Curves:
         """Curves through a map, at five values of its second coordinate."""
@@ -212,7 +215,7 @@ class Picture:
         )
         for piece, found, array in zip(series, values, arrays):
             vectors = [Vectors(style, vector.stacked(found)) for style, vector in overlays.items()]
-            title = f"{quantity.label}\n{piece.title}".strip()
+            title = f"{quantity.label}\n{piece.heading}".strip()
             maps.append(Map(problem, piece.grid, array, shades, title, outline=outline, vectors=vectors))
         return maps
 

@@ -66,7 +66,7 @@ def colour_bar(axes: Axes, shades: ScalarMappable | None) -> None:
         axes.figure.colorbar(shades, bar, extend=("neither", "min", "max", "both")[is_beyond[0] + 2 * is_beyond[1]])
         for side in (side for side in (0, 1) if ends is not None and is_beyond[side]):
             place = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "center", "fontsize": 7}
-            bar.annotate(f"{('min', 'max')[side]} {ends[side]:.3g}", (1, 1.08 * side - 0.04), (3, 0), **place)  # type: ignore[arg-type,index]
+            bar.annotate(f"{('min', 'max')[side]}\n{ends[side]:.3g}", (1, side), (3, 22 * side - 11), **place)  # type: ignore[arg-type,index]
         _mark(bar.yaxis, length * height)
         bar.yaxis.set_offset_position("right" if is_beyond[1] else "left")
 

@@ -27,6 +27,12 @@ class Slice:
     title: str = ""
     when: str = ""
     """The title, without the space coordinates."""
+    where: str = ""
+    """Of a cut, which all the slices of a series share."""
+
+    @property
+    def heading(self) -> str:
+        return ", ".join(filter(None, [self.where, self.title]))
 
 
 Series = list[Slice]
@@ -92,8 +98,8 @@ def choose_series(
         space, found = [c.name for c in problem.space], []
         for m, g in product(modes, grids):
             when = _title(solution, g, m, list(values), space)
-            title = ", ".join(filter(None, [cut.title, when])) if cut else _title(solution, g, m, list(values), [])
-            found.append(Slice(cut.through(g) if cut else g, m, title, when))
+            title = when if cut else _title(solution, g, m, list(values), [])
+            found.append(Slice(cut.through(g), m, title, when, cut.title) if cut else Slice(g, m, title, when))
         return found
 
     if moving:

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from matplotlib.quiver import Quiver
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersVerdict import vtkCellSizeFilter
@@ -64,6 +65,13 @@ def test_von_mises_stress_at_true_proportions(bar):
     picture = draw_figure(bar, expressions=["s = mises(stress)"]).axes[0]
     assert_allclose(shown(picture)[2], 200e6 * np.sqrt(1 + 3), rtol=1e-8)
     assert (picture.get_title(), picture.bbox.width / picture.bbox.height) == ("s [Pa]", pytest.approx(20))
+
+
+def test_a_peak_is_named_within_the_figure(bar):
+    figure = draw_figure(bar, expressions=["-1.234567*stress[0, 0]*(x/1[m] - 1)"], limits=(-1e8, 1e8), mesh=True)
+    notes = [text for text in figure.findobj(Text) if text.get_text().startswith(("min", "max"))]
+    assert {text.get_text() for text in notes} == {"min\n-2.47e+08", "max\n2.47e+08"}
+    assert max(text.get_window_extent().x1 for text in notes) < figure.bbox.x1
 
 
 def test_arrows_point_along_the_vector(bar):

@@ -1,4 +1,4 @@
-"""A stand-in for a CUDA card. Its tensors live on the host and are marked, and each call that a card refuses is noted."""
+"""A stand-in for a CUDA card. Its tensors are marked ones on the host, and each call that a card refuses is noted."""
 
 import traceback
 from contextlib import suppress
@@ -56,16 +56,13 @@ class MockCard(TorchFunctionMode):
         if len(on_host) == len(tensors):
             return function(*args, **kwargs)
         if name in ("__getitem__", "__setitem__") and is_on_card(args[0]):
-            is_copy = all(
-                isinstance(i, int | slice) or i in (None, ...) for i in tree_leaves(args[1]) if not hasattr(i, "shape")
-            )
-            is_copy &= not any(hasattr(i, "shape") for i in tree_leaves(args[1]))
-            on_host = [] if is_copy else [tensor for tensor in on_host if tensor is args[-1] is not args[1]]
+            is_copy = not any(hasattr(index, "shape") for index in tree_leaves(args[1]))
+            on_host = [tensor for tensor in on_host if name == "__setitem__" and tensor is args[2] and not is_copy]
         if name in ("numpy", "__array__") or (name not in ACROSS_DEVICES and any(t.dim() for t in on_host)):
             frames = [frame for frame in traceback.extract_stack() if frame.filename.startswith(PACKAGE)]
             self.refused |= {f"{frame.filename}:{frame.lineno}: {name}" for frame in frames[-1:]}
         result = function(*args, **kwargs)
-        if name == "new_tensor" or name == "copy_":
+        if name in ("new_tensor", "copy_"):
             return placed(result) if is_on_card(args[0]) else result
         return placed(result)
 

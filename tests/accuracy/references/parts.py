@@ -1,6 +1,6 @@
 """Print NGSolve's values for the shipped parts that have no closed form, each at two degrees.
 
-Run it with the interpreter of tests/benchmarks/requirements.txt. Lengths are in millimetres where that suits the mesher.
+Run it with the interpreter of tests/benchmarks/requirements.txt. Lengths are in millimetres.
 """
 
 import math
