@@ -88,7 +88,8 @@ def _solve(
     options, declined = [*options, Option("tol", tol)] if tol else options, list[Progress]()
     earlier = (resume.summary.method, stored_split(resume)) if resume else ()
     for attempt in attempts(problem, options, stages, *earlier):
-        context, method = Context(attempt.plan, monitor), attempt.choice
+        method = attempt.choice
+        context = Context(attempt.plan, monitor, bool(problem.time) and method.package in SPECIALISED)
         progress = Progress(problem, context, method.name, stages, attempt.split, resume, listener, checkpoint)
         with suppress(*[Declined] * (context.settings.method == "auto" and method.package in SPECIALISED)):
             with progress:

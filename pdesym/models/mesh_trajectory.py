@@ -75,7 +75,8 @@ class MeshTrajectory(LinearTrajectory):
         return MeshQuadrature(self.boxes(rule.boxes), rule.order, self.space)
 
     def describe(self) -> str:
-        return f"{self.snapshot(self.slabs[0].mean).describe()}, in {len(self.slabs)} time slabs"
+        count = len(self.slabs)
+        return f"{self.snapshot(self.slabs[0].mean).describe()}, in {count} time slab{'s' * (count > 1)}"
 
     def state(self) -> StateDict:
         finest = replace(self.space, search=Search(self.space.mesh.finest))

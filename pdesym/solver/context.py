@@ -35,10 +35,11 @@ from pdesym.training.weightings import Apinn, Weighting
 class Context:
     """`like` has the dtype and device to work in, `guesses` the unknowns' first values, and `start` the fields'."""
 
-    def __init__(self, plan: Plan, monitor: Monitor) -> None:
+    def __init__(self, plan: Plan, monitor: Monitor, is_stepped: bool = False) -> None:
         self.plan, self.problem, self.settings, self.monitor = plan, plan.problem, plan.settings, monitor
         self.rng = np.random.default_rng(self.settings.seed)
-        device = choose_device(self.settings, plan.asks_for_perceptrons or len(self.problem.symbols) > 2)
+        is_heavy = plan.asks_for_perceptrons or len(self.problem.symbols) > 2
+        device = choose_device(self.settings, is_heavy and not is_stepped)
         self.like = torch.zeros((), dtype=torch.float64, device=device)
         self.threads = torch.get_num_threads()
         self.memory = min(distributed.gather(memory_for(self.settings, device)))

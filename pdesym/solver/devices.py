@@ -17,7 +17,7 @@ USUAL_MEMORY = 16e9
 
 
 def choose_device(settings: Settings, is_heavy: bool) -> torch.device:
-    """`auto` takes a card only for heavy work: small fits are too short to repay launching kernels."""
+    """`auto` takes a card only for heavy work: small fits and steps in time do not repay launching kernels."""
     if settings.device == "auto":
         fast = is_heavy and torch.cuda.is_available() and torch.cuda.get_device_capability() in FAST_DOUBLES
         return torch.device("cuda" if fast else "cpu")

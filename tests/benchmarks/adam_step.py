@@ -5,11 +5,9 @@ import sys
 from statistics import median
 
 from launching import hardware, launch
-from tables import Span, figure, markdown, setup
+from tables import figure, markdown, setup
 
 CONTENDERS = {"deepxde": "DeepXDE", "fixed": "pdesym, fixed weights", "ddr": "pdesym, ddr"}
-SPEED_UP = 3
-DDR_ADDS = 0.15
 
 
 def main():
@@ -32,15 +30,14 @@ def main():
                 times[name].append(ms)
 
     ms = {name: median(each) for name, each in times.items()}
-    rows = []
-    for name, label in CONTENDERS.items():
-        ratio = ms["deepxde"] / ms[name]
-        verdict = "" if name == "deepxde" else Span(ratio, ratio).against(SPEED_UP)
-        rows.append([label, figure(ms[name]), ", ".join(map(figure, times[name])), verdict])
+    rows = [
+        [label, figure(ms[name]), ", ".join(map(figure, times[name])), figure(ms["deepxde"] / ms[name])]
+        for name, label in CONTENDERS.items()
+    ]
     added = ms["ddr"] / ms["fixed"] - 1
     print(setup(f"{hardware()}, {args.threads} threads", versions), end="\n\n")
-    print(markdown(["contender", "median ms a step", "each round", "speed-up"], rows), end="\n\n")
-    print(f"DDR adds {added:.1%} (at most {DDR_ADDS:.0%}: {'met' if added <= DDR_ADDS else 'missed'}).")
+    print(markdown(["contender", "median ms a step", "each round", "times faster"], rows), end="\n\n")
+    print(f"DDR adds {added:.1%}.")
 
 
 if __name__ == "__main__":

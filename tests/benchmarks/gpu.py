@@ -1,39 +1,52 @@
-"""Time default solves and Adam steps on the CPU and on a CUDA card. Each device first does one untimed solve."""
+"""Time solves and Adam steps on the CPU and on a CUDA card. Each device first does some untimed solves."""
 
 import argparse
-import time
+import sys
+from itertools import product
 
 import torch
 from adam_pdesym import STAGES, step_ms
 from launching import hardware
 from problems import DDR_POINTS
+from run_dynamics import VORTEX
 from run_pdesym import SPECS, VERSIONS
 from tables import figure, markdown, setup
 
 import pdesym
 
-USUAL_SPECS = ["diffusion", "helmholtz", "burgers", "wave2d", "heat3d", "allen_cahn", "cavity"]
+CASES = {
+    "heat_sink": ("heat_sink", {}),
+    "lifting_lug": ("lifting_lug", {"tol": 3e-2}),
+    "cooled_block": ("cooled_block", {}),
+    "wave3d": ("wave3d", {}),
+    "gray_scott": ("../tests/benchmarks/dynamics/gray_scott", {}),
+    "vortex": (None, {"tol": 2e-4}),
+    "sod": ("sod", {"tol": 1e-2}),
+    "burgers": ("burgers", {}),
+    "euler_manufactured": ("euler_manufactured", {}),
+    "wave2d, collocation": ("wave2d", {"method": "collocation"}),
+    "diffusion, mlp": ("diffusion", {"network": "mlp", "tol": 1e-6}),
+    "burgers, mlp": ("burgers", {"network": "mlp", "tol": 1e-3}),
+    "heat3d, mlp": ("heat3d", {"network": "mlp", "tol": 1e-3}),
+}
 DEVICES = ("cpu", "cuda")
 
 
-def timed_solve(name, device, budget):
-    """Seconds, and the cell of the table."""
-    began = time.perf_counter()
-    summary = pdesym.solve(pdesym.load(SPECS / f"{name}.pde"), device=device, max_time=budget).summary
-    seconds = time.perf_counter() - began
-    estimate = "no estimate" if summary.estimated_error is None else f"{summary.estimated_error:.1e}"
-    return seconds, f"{figure(seconds)} ({summary.status}, {estimate})"
+def problem_of(spec):
+    return pdesym.load(SPECS / f"{spec}.pde") if spec else pdesym.parse(VORTEX.replace(";", "\n"))
 
 
-def solves(names, budget, devices):
-    for device in devices:
-        timed_solve("diffusion", device, budget)
+def solves(budget, devices):
+    for device, spec in product(devices, ("diffusion", "drum", "inverse_diffusivity")):
+        pdesym.solve(problem_of(spec), device=device)
     rows = []
-    for name in names:
-        pdesym.check(pdesym.load(SPECS / f"{name}.pde"))  # fills SymPy's cache, which would favour the second device
-        seconds, cells = zip(*(timed_solve(name, device, budget) for device in devices))
-        rows.append([name, *cells, f"{figure(seconds[0] / seconds[1])}x"])
-    return markdown(["spec", *(f"{device}: seconds (status, estimate)" for device in devices), "ratio"], rows)
+    for name, (spec, settings) in CASES.items():
+        pdesym.check(problem_of(spec))  # fills SymPy's cache, which would favour the second device
+        found = [pdesym.solve(problem_of(spec), device=d, max_time=budget, **settings).summary for d in devices]
+        cells = [figure(s.seconds) if s.status == "converged" else f"> {figure(s.seconds)}" for s in found]
+        rows.append([name, found[0].method, *cells])
+        print(*rows[-1], file=sys.stderr)
+    return markdown(["problem", "method", *(f"{device}, s" for device in devices)], rows)
 
 
 def adam_steps(steps, multiples, devices):
@@ -49,9 +62,7 @@ def adam_steps(steps, multiples, devices):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    shipped = sorted(path.stem for path in SPECS.glob("*.pde"))
-    parser.add_argument("--specs", nargs="+", choices=shipped, default=USUAL_SPECS, metavar="NAME")
-    parser.add_argument("--seconds", type=float, default=30.0, help="the budget of each solve")
+    parser.add_argument("--seconds", type=float, default=20.0, help="the budget of each solve")
     parser.add_argument("--steps", type=int, default=200, help="timed Adam steps")
     args = parser.parse_args()
     print(setup(hardware(), VERSIONS.items()), end="\n\n")
@@ -59,7 +70,7 @@ def main():
         print("torch finds no CUDA card, so nothing was measured.")
         return
     print(f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}", end="\n\n")
-    print(solves(args.specs, args.seconds, DEVICES), end="\n\n", flush=True)
+    print(solves(args.seconds, DEVICES), end="\n\n", flush=True)
     print(adam_steps(args.steps, (1, 16), DEVICES))
 
 

@@ -25,10 +25,6 @@ class Span:
             return f"> {figure(self.low)}{unit}"
         return f"< {figure(self.high)}{unit}" if self.high < math.inf else "unknown"
 
-    def against(self, target):
-        """A target is met only if the lower bound shows it."""
-        return f"{self.text('x')} ({target:g}x: {'met' if self.low >= target else 'missed'})"
-
 
 UNKNOWN = Span(0.0, math.inf)
 

@@ -26,3 +26,9 @@ def test_the_default_solver_converges_on_a_card(name):
     solution = pdesym.solve(pdesym.load(shipped("specs") / f"{name}.pde"), tol=1e-4, device="cuda")
     assert solution.summary.status == "converged"
     assert true_error(name, solution) < 3e-4
+
+
+@pytest.mark.parametrize(("name", "device"), [("wave3d", "cpu"), ("drum", "cpu"), ("ball_robin", "cuda")])
+def test_auto_takes_the_card_for_heavy_work_only(name, device):
+    solution = pdesym.solve(pdesym.load(shipped("specs") / f"{name}.pde"), tol=1e-2)
+    assert solution.models[0].constants.device.type == device

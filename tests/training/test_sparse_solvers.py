@@ -11,6 +11,7 @@ from pdesym.methods.elements import system
 from pdesym.training.cholesky import NotDefiniteError
 from pdesym.training.frontal import CellMatrices, Frontal, Pattern
 from pdesym.training.iterative import ConjugateGradients, single_precision
+from pdesym.training.shifted import ShiftedIteration
 
 
 def tick():
@@ -121,3 +122,28 @@ def test_an_iteration_does_not_hide_that_a_balanced_part_is_free_to_turn(iterati
     summary = pdesym.solve(pdesym.parse(spec), tol=1e-3, method="elements").summary
     assert summary.status != "converged"
     assert "free" in "".join(summary.notes)
+
+
+@pytest.mark.parametrize("shifts", [[3.2 + 4.8j, 4.8 + 1.6j], [5.0]], ids=str)
+def test_shifted_systems_agree_with_dense_solves_until_the_budget_is_spent(shifts):
+    stiffness, dense = random_matrix(3, 2, 60, "definite")
+    mass = CellMatrices(stiffness.pattern, torch.eye(10, dtype=torch.float64).expand_as(stiffness.values))
+    shifts, lumped = np.array(shifts), np.diag(mass.diagonal().numpy())
+    right = shifts[:, None] * np.random.default_rng(0).normal(size=(len(shifts), len(dense)))
+    real = single_precision(stiffness.plus(50, mass), tick)
+    solve = ShiftedIteration(stiffness, mass, torch.tensor(shifts), real, 1e-10, 5, lambda: torch.neg, tick)
+    expected = [dense_solution(mass, dense + z * lumped, row) for z, row in zip(shifts, right)]
+    np.testing.assert_allclose(solve(torch.tensor(right)), expected, atol=1e-8)
+    np.testing.assert_array_equal(solve(torch.tensor(right)), -right)
+
+
+@pytest.mark.parametrize("wall", ["T = exact(T)", "T_n + T^4 = exact(T_n + T^4)"])
+def test_steps_in_time_by_iteration_meet_the_tolerance(solve, monkeypatch, wall):
+    calls, iterated = [], ShiftedIteration._iterated
+    monkeypatch.setattr(system, "PRODUCT", 1e-9)
+    monkeypatch.setattr(ShiftedIteration, "_iterated", lambda *given: calls.append(iterated(*given)) or calls[-1])
+    text = "space x, y in disk([0, 0], 1); time t in [0, 1]; field T; manufacture q; lap(T) + q = T_t"
+    text += f"; {wall} on boundary; T = exact(T) on t = 0; exact T = 2 + exp(x)*cos(y + 3*t)/3"
+    summary = solve(text, tol=1e-4, method="elements").summary
+    assert (summary.status, summary.exact_error < 1e-4) == ("converged", True)
+    assert calls and all(found is not None for found in calls)

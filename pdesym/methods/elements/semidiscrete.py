@@ -15,7 +15,7 @@ from pdesym.errors import SpecError
 from pdesym.methods.elements.assembly import Galerkin
 from pdesym.methods.elements.integrals import CellIntegrals, Values
 from pdesym.methods.elements.steady import flat
-from pdesym.methods.elements.system import COPIES, FAINT, require_memory
+from pdesym.methods.elements.system import COPIES, FAINT, FIRST, cheapest, require_memory, shifted
 from pdesym.problem.evolution import evolution
 from pdesym.solver import diagnosis
 from pdesym.solver.context import Context
@@ -45,6 +45,7 @@ class Semidiscrete:
     galerkin: Galerkin
     peaks: Array
     """Each field's greatest root mean square, so far or as expected."""
+    accuracy: float
 
     def __post_init__(self) -> None:
         form = self.galerkin.form
@@ -74,7 +75,10 @@ class Semidiscrete:
                     part: own | {slot: like.new_ones(1, 1)} if slot in own else own for part, own in weights.items()
                 }
         mass = galerkin.matrices((part, {(s, s): w for s, w in own.items()}) for part, own in weights.items())
-        factors, found = Frontal(mass, False, galerkin.tick), []
+        factors = (
+            Frontal(mass, False, galerkin.tick) if galerkin.form.multipliers else cheapest(self.context, galerkin, mass)
+        )
+        found = []
         for order, base in enumerate([galerkin.fixed_values, *[0 * level] * (galerkin.form.order - 1)]):
             given = {f: own[order] for f, own in enumerate(form.initial) if own[order:]}
             loads = (
@@ -83,7 +87,7 @@ class Semidiscrete:
                 for (f, _), w in own.items()
                 if f in given
             )
-            found.append(base + factors.solve(galerkin.vector(loads) - mass @ base))
+            found.append(base + factors.solve(galerkin.vector(loads) - mass @ base, FIRST * self.accuracy))
             for span in (span for f, span in enumerate(galerkin.space.spans) if not (order or f in given)):
                 found[0][span] = level[span]
         if not bool(torch.stack(found).isfinite().all()):
@@ -115,14 +119,8 @@ class Semidiscrete:
         """The stages uncouple in the eigenvectors of `derivative`, and one of each conjugate pair is solved."""
         galerkin, middle, (rates, vectors) = self.galerkin, len(times) // 2, np.linalg.eig(derivative)
         matrices, kept = self.tangents(times[middle], [jet[middle] for jet in jets]), rates.imag >= 0
-        entries = 2 * kept.sum() * galerkin.pattern.dissection.entries(False)
-        require_memory(self.context, entries + (2 + COPIES + len(jets)) * matrices[0].values.numel())
-        factors = []
-        for z in rates[kept].tolist():
-            values = matrices[0].values.to(torch.as_tensor(rates).dtype, copy=True)
-            for order, matrix in enumerate(matrices[1:], 1):
-                values.add_(matrix.values, alpha=z**order)
-            factors.append(Frontal(CellMatrices(galerkin.pattern, values), False, galerkin.tick))
+        accuracy = None if galerkin.form.multipliers else FIRST * (self.accuracy if self.is_linear else 1)
+        stages = shifted(self.context, matrices, rates[kept], accuracy)
         tables = np.linalg.inv(vectors)[kept], (vectors * (1 + (rates.imag > 0)))[:, kept]
         forth, back = (torch.as_tensor(table, device=galerkin.like.device) for table in tables)
 
@@ -130,7 +128,7 @@ class Semidiscrete:
             if bool((given := right * galerkin.pattern.fixed).any()):
                 for order, matrix in enumerate(matrices):
                     right = right - right.new_tensor(np.linalg.matrix_power(derivative, order)) @ (matrix @ given.T).T
-            return (back @ torch.stack([f.solve(row) for f, row in zip(factors, forth @ right.to(forth))])).real + given
+            return (back @ stages(forth @ right.to(forth))).real + given
 
         return solve
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pdesym.arrays import Array
 from pdesym.methods.elements.assembly import Galerkin
 from pdesym.solver.context import Context
 from pdesym.training.cholesky import NotDefiniteError
@@ -17,6 +18,7 @@ from pdesym.training.frontal import CellMatrices, Frontal
 from pdesym.training.iterative import ConjugateGradients, Factors, TwoLevel, single_precision
 from pdesym.training.monitor import Stopped
 from pdesym.training.newton import Solve
+from pdesym.training.shifted import ShiftedIteration
 
 FAINT = 1e-3
 """A field that is zero is measured against this part of the size that the equations suggest."""
@@ -30,6 +32,8 @@ LARGE, DENSE = 1e10, 400
 """Iterations repay their setup from this many operations. Single precision does from this many for each entry."""
 STEPS, SINGLE_STEPS = 8, 20
 """The two-level steps of all solves, over the fields and the squared degree; the most that beat exact factors."""
+SHIFTED_STEPS = 60
+"""What iterations take over the four or five time steps that usually have one length."""
 
 
 def require_memory(context: Context, entries: float) -> None:
@@ -75,6 +79,35 @@ def cheapest(context: Context, galerkin: Galerkin, matrix: CellMatrices) -> Fact
         with suppress(NotDefiniteError):
             return ConjugateGradients(matrix, best[2].preconditioner(matrix, tick), int(best[1]), single, tick)
     return single()
+
+
+def shifted(context: Context, matrices: list[CellMatrices], shifts: Array, accuracy: float | None) -> Solve:
+    """For the sum of each matrix times a power of z, with a right side [shift, unknown] for each z.
+
+    Given an `accuracy`, two symmetric matrices are iterated on until that has cost as much as their factors would.
+    """
+    pattern, size, tick = matrices[0].pattern, matrices[0].values.numel(), context.monitor.tick
+    plan, held = pattern.dissection, (2 + COPIES + len(matrices)) * size
+    entries, on_device = 2 * len(shifts) * plan.entries(False), torch.as_tensor(shifts, device=pattern.device)
+
+    def exact() -> Solve:
+        require_memory(context, entries + held)
+        factors = []
+        for z in shifts.tolist():
+            values = matrices[0].values.to(on_device.dtype, copy=True)
+            for order, matrix in enumerate(matrices[1:], 1):
+                values.add_(matrix.values, alpha=z**order)
+            factors.append(Frontal(CellMatrices(pattern, values), False, tick))
+        return lambda right: torch.stack([factor.solve(row) for factor, row in zip(factors, right)])
+
+    work = 8 * len(shifts) * plan.operations + FACTOR * entries if 8 * (entries + held) < context.memory else math.inf
+    budget = work / (PRODUCT * (2 * size + plan.entries(True)))
+    if accuracy and len(matrices) == 2 and budget > SHIFTED_STEPS and all(m.is_symmetric for m in matrices):
+        require_memory(context, held + plan.entries(True) / 2)
+        with suppress(NotDefiniteError):
+            real = single_precision(matrices[0].plus(float(np.abs(shifts).mean()), matrices[1]), tick)
+            return ShiftedIteration(matrices[0], matrices[1], on_device, real, accuracy, budget, exact, tick)
+    return exact()
 
 
 @dataclass

@@ -78,7 +78,7 @@ class MeshScheme(Scheme[MeshTrajectory]):
     def system(self) -> Semidiscrete:
         context = self.context
         galerkin = Galerkin(self.kernels, self.tags, self.tags.space(self.degree), context.like, context.monitor.tick)
-        return Semidiscrete(context, galerkin, FLOOR * context.scales.size)
+        return Semidiscrete(context, galerkin, FLOOR * context.scales.size, self.accuracy)
 
     def slabs(self, unfinished: MeshTrajectory | None) -> Iterator[Slab]:
         system, form, monitor = self.system, evolution(self.context.problem), self.context.monitor
