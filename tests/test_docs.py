@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 NOT_RUN = re.compile(
-    r"(\S*/)?(pip3?|uv|uvx|pipx|git clone|python3? -m (venv|pip|pytest)|pytest|torchrun|pdesym reproduce)\b"
+    r"(\S*/)?(pip3?|uv|uvx|pipx|micromamba|git clone|python3? -m (venv|pip|pytest)|pytest|torchrun|pdesym reproduce)\b"
     r"|(\.|source) \S*/activate|.*(\.ci/run|benchmarks)"
 )
 """Commands that install, run tests or benchmarks, or take hours or several processes."""

@@ -134,7 +134,7 @@ class Series(LinearTrajectory):
         lines = [np.unique(column, return_inverse=True) for column in x.T]
         is_grid = len(weights) * math.prod(len(line) for line, _ in lines) <= 4 * len(x)
         if is_grid or len(weights) == 1:
-            states, weights = torch.tensordot(weights, states, 1), torch.eye(len(weights)).to(weights)
+            states, weights = torch.tensordot(weights, states, 1), weights.new_ones(1, 1)
 
         def part(field: int, index: tuple[int, ...]) -> Tensor:
             tables = [

@@ -156,3 +156,9 @@ def test_display_keeps_text_as_text(cooling_rod):
 def test_evaluating_in_chunks_keeps_the_order(cooling_rod):
     x, t = np.random.default_rng(0).random((2, 200_000))
     np.testing.assert_allclose(cooling_rod(x=x, t=t)["u"], np.exp(-t) * np.sin(np.pi * x), atol=1e-11)
+
+
+def test_a_trajectory_is_read_at_a_million_times(solve):
+    t = np.random.default_rng(0).random(1_000_000)
+    solution = solve("time t in [0, 1]; field u; u' = -u; u(0) = 1", tol=1e-8)
+    np.testing.assert_allclose(solution(t=t)["u"], np.exp(-t), rtol=1e-7)
