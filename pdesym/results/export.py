@@ -11,7 +11,7 @@ import numpy as np
 from pdesym.errors import PdesymError
 from pdesym.results.folder import replacing
 from pdesym.results.grids import Grid, GridLike, make_grid
-from pdesym.results.quantities import Values, of_expression, of_flow, real_tensors, written
+from pdesym.results.quantities import Quantity, Values, of_expression, of_flow, real_tensors, written
 from pdesym.results.run import Run
 from pdesym.results.samples import Sampler
 from pdesym.results.tables import write_columns
@@ -59,7 +59,8 @@ def to_xarray(solution: Run, grid: GridLike = None, mode: int = 0, expressions: 
     import xarray
 
     problem, summary, points = solution.problem, solution.summary, make_grid(solution.problem, grid)
-    values, variables, shown = _on_grid(solution, points, mode, expressions), {}, written(solution, expressions)
+    shown = written(solution, expressions)
+    values, variables = _on_grid(solution, points, mode, shown), {}
     arguments = {} if expressions else {field.name: field.arguments for field in problem.fields}
     for name in values:
         own = [symbol.name for symbol in arguments.get(name, problem.symbols) if symbol.name in points.free]
@@ -91,36 +92,38 @@ def _require_package(package: str, extra: str) -> None:
         raise PdesymError(f"this needs the package {package}; install it with: pip install 'pdesym[{extra}]'")
 
 
-def _on_grid(solution: Run, grid: Grid, mode: int, expressions: Sequence[str]) -> Values:
-    found = Sampler(solution, written(solution, expressions)).values(grid.points(), mode)
+def _on_grid(solution: Run, grid: Grid, mode: int, shown: Sequence[Quantity]) -> Values:
+    found = Sampler(solution, shown).values(grid.points(), mode)
     return {name: values.reshape(grid.shape) for name, values in found.items()}
 
 
 def _csv(solution: Run, path: Path, grid: GridLike, mode: int, expressions: Sequence[str]) -> None:
-    values = _on_grid(solution, axes := make_grid(solution.problem, grid), mode, expressions)
+    axes = make_grid(solution.problem, grid)
+    points = axes.points()
+    values = Sampler(solution, written(solution, expressions)).values(points, mode)
     with replacing(path) as partial, partial.open("w", encoding="utf-8") as stream:
-        write_columns(stream, [*axes.axes, *values], [*axes.points().T, *map(np.ravel, values.values())])
+        write_columns(stream, [*axes.axes, *values], [*points.T, *values.values()])
 
 
 def _npz(solution: Run, path: Path, grid: GridLike, mode: int, expressions: Sequence[str]) -> None:
     axes = make_grid(solution.problem, grid)
-    _require_names(solution, expressions)
+    _require_names(shown := written(solution, expressions))
     # np.savez takes the names as keywords, and so would mistake a field named `file` for its own argument.
     with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for name, array in (axes.axes | _on_grid(solution, axes, mode, expressions)).items():
+        for name, array in (axes.axes | _on_grid(solution, axes, mode, shown)).items():
             with archive.open(f"{name}.npy", "w") as file:
                 np.save(file, array)
 
 
 def _netcdf(solution: Run, path: Path, grid: GridLike, mode: int, expressions: Sequence[str]) -> None:
-    _require_names(solution, expressions)
+    _require_names(written(solution, expressions))
     dataset = to_xarray(solution, grid, mode, expressions)
     with replacing(path) as partial:
         dataset.to_netcdf(partial)
 
 
-def _require_names(solution: Run, expressions: Sequence[str]) -> None:
-    for quantity in written(solution, expressions):
+def _require_names(shown: Sequence[Quantity]) -> None:
+    for quantity in shown:
         if not quantity.name.isidentifier():
             raise PdesymError(f'this format needs a name for each array, as in --expr "a = {quantity.name}"')
 

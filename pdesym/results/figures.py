@@ -161,11 +161,9 @@ class Picture:
                 row = [*surface, *_one_bar(maps)]
                 if len(series) == 1 and grid.free[1] in [c.name for c in problem.coordinates[len(problem.space) :]]:
                     row.append(self._profiles(last, quantity, maps[0].values))
-                for title, error in errors:
-                    (error, shades), title = (
-                        error_colours(error),
-                        f"{kind}\n{replace(last, title=title).heading}".strip(),
-                    )
+                for _, error in errors:
+                    error, shades = error_colours(error)
+                    title = f"{kind}\n{last.heading}".strip()
                     row.append(replace(maps[-1], values=error, colours=shades, title=title, vectors=()))
                 yield row
             else:
