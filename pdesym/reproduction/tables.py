@@ -45,5 +45,5 @@ def _text(measure: str, value: float | None) -> str:
     if value is None:
         return "-"
     if measure in ("error", "mse"):
-        return f"{value:.2e}".replace("e-0", "e-")
+        return f"{value:.2e}".replace("e-0", "e-").replace("e+0", "e")
     return f"{value:,.0f}" if value >= 10 else f"{value:.1f}"
