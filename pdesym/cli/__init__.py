@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -55,8 +56,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
     if arguments is None:
         processes.begin_start_up()
-    try:
-        app(arguments, prog_name="pdesym")
-    except (PdesymError, OSError) as error:
-        print(error if isinstance(error, SpecError) else f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+    with processes.exit_without_teardown() if arguments is None else nullcontext():
+        try:
+            app(arguments, prog_name="pdesym")
+        except (PdesymError, OSError) as error:
+            print(error if isinstance(error, SpecError) else f"error: {error}", file=sys.stderr)
+            sys.exit(2)

@@ -5,6 +5,7 @@ import gc
 import os
 import re
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +43,29 @@ def _in_team() -> bool:
 def is_first() -> bool:
     """Whether this process is the one that prints and writes."""
     return not _in_team() or os.environ.get("RANK", "0") == "0"
+
+
+@contextmanager
+def exit_without_teardown() -> Iterator[None]:
+    """A rank ends with the block's status once its exit handlers have run, and leaves the interpreter standing.
+
+    torch keeps a destroyed group alive, and with it gloo's threads. One that frees its last tensor while the
+    interpreter is torn down aborts the process.
+    """
+    status = 1  # Python's own, for an exception that nothing catches.
+
+    def leave() -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
+    if _in_team():
+        atexit.register(leave)  # Handlers run in reverse, so those of the block come before this one.
+    try:
+        yield
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        raise
 
 
 @contextmanager

@@ -3,6 +3,8 @@ import os
 import random
 import signal
 import socket
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -53,6 +55,44 @@ def test_only_the_first_rank_speaks_and_writes(endless):
     first, second = distributed(endless, "--option", "steps=5")
     assert second.communicate(timeout=90) == ("", "")
     assert json.loads(first.communicate(timeout=90)[0])["seconds"] == load_run("run").summary.seconds
+    assert (first.returncode, second.returncode) == (1, 0)
+
+
+FATAL_TEARDOWN = """
+import atexit, os, sys
+from pdesym import cli
+
+class Late:
+    def __del__(self, end=os._exit):
+        end(134)
+
+@cli.app.command()
+def work():
+    atexit.register(print, "handled")
+    print("buffered")
+    {ending}
+
+sys.late = Late()
+cli.main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("size", "ending", "status"),
+    [
+        ("2", "pass", 0),
+        ("2", "sys.exit(3)", 3),
+        ("2", "raise cli.PdesymError('lost')", 2),
+        ("2", "1/0", 1),
+        ("1", "pass", 134),
+    ],
+)
+def test_a_rank_ends_before_a_thread_of_gloo_can_abort_it(size, ending, status):
+    """gloo's abort depends on the scheduler, so an object that ends the process in teardown stands in for it."""
+    command = [sys.executable, "-c", FATAL_TEARDOWN.format(ending=ending), "work"]
+    environment = os.environ | {"WORLD_SIZE": size, "PYTHONUNBUFFERED": ""}
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stdout) == (status, "buffered\nhandled\n")
 
 
 def test_a_lost_rank_ends_the_job_and_spares_the_checkpoint(endless, next_checkpoint):

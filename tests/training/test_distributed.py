@@ -25,7 +25,7 @@ for text, settings in runs[1:4] if sys.argv[2] == "few" else runs:
     solution = pdesym.solve(pdesym.parse(text.replace(";", "\\n")), device="cpu", group=dist.group.WORLD, **settings)
     figures = [r.get("loss") or r.get("residual") or r.get("estimate") for r in solution.history]
     found.append([*figures, *solution.summary.eigenvalues])
-print(json.dumps(found))
+print(json.dumps(found), flush=True)
 """
 
 
