@@ -4,6 +4,7 @@ import pytest
 from pdesym.cli import main
 from pdesym.models.perceptron import Architecture
 from pdesym.reproduction.protocols import trials
+from pdesym.reproduction.tables import _text
 
 
 def run(capsys, *arguments):
@@ -35,6 +36,10 @@ def test_a_finished_trial_is_not_run_again(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("pdesym.reproduction.runner.solve", None)
     monkeypatch.setattr("pdesym.reproduction.report.figures", lambda runs: ())
     assert run(capsys, *arguments, "--seeds", 2)[1].out == first.out
+
+
+def test_errors_are_written_alike_on_both_sides_of_one():
+    assert [_text("error", value) for value in (1.04, 0.177, 2e-10)] == ["1.04e0", "1.77e-1", "2.00e-10"]
 
 
 @pytest.mark.parametrize("paper", ["ddr", "ddc"])
